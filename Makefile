@@ -1,0 +1,49 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+TREE := build/tree
+FOLDERS := analysis cli daemon drivers simulators viewer
+
+.PHONY: demo test lint bench tree
+
+demo: .venv/run.installed
+	$(BIN)/kayser demo $(ARGS)
+
+test: .venv/test.installed
+	$(BIN)/python -m pytest $(ARGS)
+
+lint: .venv/lint.installed tree
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	cd $(TREE) && for platform in linux win32; do \
+		../../$(BIN)/mypy --config-file ../../pyproject.toml --platform $$platform -p kayser || exit 1; \
+	done
+	cd $(TREE) && ../../$(BIN)/lint-imports --config ../../pyproject.toml --no-cache
+
+# A forced OpenBLAS kernel can halve the speed of both sides.
+bench: .venv/run.installed build/peers/installed
+	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE \
+		$(BIN)/python -m benchmarks --peers build/peers/bin/python $(ARGS)
+
+# mypy, import-linter and editors do not follow setuptools' mapping of folders to packages.
+tree:
+	rm -rf $(TREE) && mkdir -p $(TREE)/kayser
+	for entry in core/*.py core/py.typed core/files core/protocol $(FOLDERS); do \
+		ln -s ../../../$$entry $(TREE)/kayser/; \
+	done
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/run.installed: pyproject.toml constraints.txt | $(BIN)/python
+	$(PIP) --editable .
+	touch $@
+
+.venv/%.installed: pyproject.toml constraints.txt | $(BIN)/python
+	$(PIP) --editable ".[$*]"
+	touch $@ .venv/run.installed
+
+build/peers/installed: benchmarks/peers.txt constraints.txt
+	$(PYTHON) -m venv build/peers
+	build/peers/bin/python -m pip install --quiet --constraint constraints.txt --requirement $<
+	touch $@

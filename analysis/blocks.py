@@ -1,0 +1,134 @@
+"""Walking through a tile in blocks of absorbance that fit a core's cache."""
+
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from kayser.analysis import block_kernels
+from kayser.analysis.threads import in_shares
+from kayser.errors import FormatError
+from kayser.tile import Calibration, Signal, Tile
+
+Array = NDArray[Any]
+
+_BLOCK_VALUES = 210_000
+# BLAS and the vector units treat every pixel alike only when no partial register is left over.
+_WIDTH_STEP = 96
+_MAX_WIDTH = 1920
+_ALIGNMENT_BYTES = 64
+
+_Outcome = TypeVar("_Outcome")
+
+
+class Block:
+    """One thread's working memory, which moves along a tile.
+
+    Arrays always have the full width. Only the first `count` columns belong to `pixels`; the
+    rest are marked as rejected.
+    """
+
+    def __init__(self, bands: int, dtype: DTypeLike) -> None:
+        self.width = block_width(bands)
+        self.dtype = np.dtype(dtype)
+        self.pixels = slice(0, 0)
+        self.count = 0
+        self.reasons = np.zeros(self.width, np.uint8)
+        self._arrays: dict[Hashable, Array] = {}
+        self.absorbance = self.scratch("absorbance", bands)
+
+    def scratch(self, owner: Hashable, rows: int) -> Array:
+        """An array of rows × width that stays its owner's from block to block."""
+        if (array := self._arrays.get((owner, rows))) is None:
+            size = rows * self.width * self.dtype.itemsize
+            memory = np.zeros(size + _ALIGNMENT_BYTES, np.uint8)
+            aligned = memory[-memory.ctypes.data % _ALIGNMENT_BYTES :][:size]
+            array = self._arrays[owner, rows] = aligned.view(self.dtype).reshape(rows, self.width)
+        return array
+
+    def line(self, owner: Hashable) -> Array:
+        """Scratch space with one value for each pixel."""
+        line: Array = self.scratch(owner, 1)[0]
+        return line
+
+    def load(self, tile: Tile, start: int, stop: int) -> None:
+        self.count = stop - start
+        self.reasons[: self.count] = 0
+        self.reasons[self.count :] = 255
+        if tile.calibration is not None:
+            _load_counts(tile.values, tile.calibration, start, stop, self.absorbance)
+            return
+        self.absorbance[:, : self.count] = tile.values[:, start:stop]
+        if tile.signal is not Signal.ABSORBANCE:
+            scale = np.float32(0.01 if tile.signal is Signal.PERCENT else 1)
+            block_kernels.ratio_to_absorbance(self.absorbance, scale)
+
+
+def block_width(bands: int) -> int:
+    return min(_MAX_WIDTH, max(1, _BLOCK_VALUES // bands // _WIDTH_STEP) * _WIDTH_STEP)
+
+
+def over_blocks(
+    work: Callable[[Iterator[Block]], _Outcome],
+    tile: Tile,
+    chosen: NDArray[np.intp] | None = None,
+    dtype: DTypeLike = np.float32,
+) -> list[_Outcome]:
+    """Give each thread its share of a tile's blocks, and return what `work` made of each share.
+
+    With `chosen`, only those pixels are read, and `Block.pixels` counts along `chosen`.
+    """
+    require_sample(tile.signal, has_background=tile.calibration is not None)
+    bands, total = len(tile.values), tile.pixels if chosen is None else len(chosen)
+
+    def blocks(starts: Sequence[int]) -> Iterator[Block]:
+        block = Block(bands, dtype)
+        for start in starts:
+            stop = min(start + block.width, total)
+            block.pixels = slice(start, stop)
+            if chosen is None:
+                block.load(tile, start, stop)
+            else:
+                block.load(tile.take(chosen[start:stop]), 0, stop - start)
+            yield block
+
+    return in_shares(lambda starts: work(blocks(starts)), range(0, total, block_width(bands)))
+
+
+def require_sample(signal: Signal, has_background: bool = True) -> None:
+    if signal is Signal.SINGLE_BEAM or (signal is Signal.COUNTS and not has_background):
+        raise FormatError(
+            "This is a background or single-beam measurement, by its metadata or else by its "
+            "name, so it has no absorbance. Open the sample's file."
+        )
+
+
+def _load_counts(counts: Array, held: Calibration, start: int, stop: int, out: Array) -> None:
+    background = held.background
+    if counts.strides[0] < 0 and background.strides[0] < 0:
+        counts, background, descending = counts[::-1], background[::-1], True
+    else:
+        descending = False
+    if not all(
+        frames.flags.c_contiguous and frames.dtype in (np.uint16, np.float32)
+        for frames in (counts, background)
+    ):
+        counts, background = (
+            f[:, start:stop].astype(np.float32, "C") for f in (counts, background)
+        )
+        dark, background_dark = held.dark[start:stop], held.background_dark[start:stop]
+        start, stop = 0, stop - start
+    else:
+        dark, background_dark = held.dark, held.background_dark
+    block_kernels.counts_to_absorbance(
+        _read_only(counts), dark, _read_only(background), background_dark,
+        np.float32(held.full_scale), descending, start, stop, out,
+    )  # fmt: skip
+
+
+def _read_only(frames: Array) -> Array:
+    """numba would compile anew for each mix of writable and read-only arguments."""
+    view = frames.view()
+    view.flags.writeable = False
+    return view

@@ -1,0 +1,41 @@
+"""How kernels are compiled: serial, without the GIL, and cached in Kayser's own folder.
+
+numba's cache misses edits to a callee in another file, so a kernel calls only its own module.
+"""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+
+import kayser
+from kayser.home import state_folder
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+
+def kernel(function: _Function) -> _Function:
+    """Compile with IEEE results for NaN and infinity, and sums in the order written."""
+    return _compile(function, {"contract"})
+
+
+def reducing_kernel(function: _Function) -> _Function:
+    """Compile a kernel whose sums may be reordered, so that they vectorise."""
+    return _compile(function, {"contract", "reassoc"})
+
+
+def inlined(function: _Function) -> _Function:
+    return cast(_Function, numba.njit(inline="always")(function))
+
+
+def _compile(function: _Function, fastmath: set[str]) -> _Function:
+    compiled = numba.njit(nogil=True, fastmath=fastmath, error_model="numpy")(function)
+    users_folder = numba.config.CACHE_DIR
+    numba.config.CACHE_DIR = users_folder or str(state_folder("kernels") / kayser.__version__)
+    try:
+        compiled.enable_caching()
+    except RuntimeError:
+        pass  # no folder is writable, so each process compiles for itself
+    finally:
+        numba.config.CACHE_DIR = users_folder
+    return cast(_Function, compiled)

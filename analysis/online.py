@@ -1,0 +1,143 @@
+"""The live merge: k-means on the weighted codes of all tiles, with colours that stay put."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.optimize import linear_sum_assignment
+
+from kayser.analysis.codebook import Codebook
+from kayser.analysis.kmeans import (
+    Labels,
+    Points,
+    Subspace,
+    Weights,
+    kmeans,
+    means,
+    nearest,
+    quantise,
+)
+from kayser.analysis.model import Model
+from kayser.analysis.program import Program
+from kayser.analysis.recipe import Clustering
+from kayser.analysis.sampling import Reservoir, Spectra
+from kayser.analysis.threads import single_threaded_blas
+from kayser.palette import REJECTED
+
+_POOL_LIMIT, _POOL_MERGED = 4096, 2048
+_BLANK_PIXELS = 2048
+
+
+@dataclass(frozen=True)
+class Colouring:
+    """The current model, as a table for each tile from its codes to labels."""
+
+    lookups: dict[int, NDArray[np.int8]]
+    pixels: NDArray[np.int64]  # of each label
+
+
+class OnlineClustering:
+    """Holds a bounded pool of weighted mean spectra, and each tile code's entry in that pool.
+
+    `cluster_spectra` is all that is needed to give the same colours again after a restart.
+    """
+
+    def __init__(
+        self, program: Program, settings: Clustering, cluster_spectra: Spectra | None = None
+    ) -> None:
+        bands = program.wavenumber.size
+        self.cluster_spectra = cluster_spectra  # labels × bands of absorbance
+        self._program, self._settings = program, settings
+        self._sums, self._weights = np.zeros((0, bands)), np.zeros(0)
+        self._entries: dict[int, NDArray[np.int16]] = {}  # by tile; −1 for a code without pixels
+        self._blank = Reservoir(_BLANK_PIXELS, bands)
+
+    def __contains__(self, tile: int) -> bool:
+        return tile in self._entries
+
+    def add(self, tile: int, codebook: Codebook) -> None:
+        used = codebook.pixels > 0
+        entries = np.where(used, len(self._weights) + np.cumsum(used) - 1, -1)
+        self._entries[tile] = entries.astype(np.int16)
+        pixels = codebook.pixels[used].astype(np.float64)
+        self._sums = np.vstack([self._sums, codebook.spectra[used] * pixels[:, None]])
+        self._weights = np.concatenate([self._weights, pixels])
+        self._blank.offer(codebook.blank_priorities, codebook.blank_spectra)
+        if len(self._weights) > _POOL_LIMIT:
+            with single_threaded_blas():
+                self._merge_down()
+
+    def remove(self, tile: int, codebook: Codebook) -> None:
+        entries, used = self._entries.pop(tile), codebook.pixels > 0
+        pixels = codebook.pixels[used].astype(np.float64)
+        np.subtract.at(self._sums, entries[used], codebook.spectra[used] * pixels[:, None])
+        np.subtract.at(self._weights, entries[used], pixels)
+
+    def recolour(self) -> Colouring:
+        """Fit again on everything so far."""
+        labels = np.full(len(self._weights) + 1, REJECTED, np.int8)  # the last is for entry −1
+        with single_threaded_blas():
+            entries, spectra, weights, features, fitted = self._pool()
+            if len(entries):
+                found = self._cluster(features, weights, fitted)
+                self.cluster_spectra = means(spectra, weights, found)[0]
+                labels[entries] = found
+        pixels = np.bincount(labels[entries], weights).astype(np.int64)
+        return Colouring({tile: labels[own] for tile, own in self._entries.items()}, pixels)
+
+    def live_labels_of(self, final: Model) -> list[int]:
+        """For each cluster of the final model, the live label whose colour it should keep."""
+        entries, spectra, weights, features, fitted = self._pool()
+        if not len(entries) or (previous := self._previous_centres(fitted)) is None:
+            return list(range(len(final.centres)))
+        settled = nearest(np.nan_to_num(final.program.transform(spectra)[0]), final.centres)
+        sizes = len(final.centres), max(len(final.centres), len(previous))
+        order: list[int] = _match(settled, nearest(features, previous), weights, sizes).tolist()
+        return order
+
+    def _cluster(self, features: Points, weights: Weights, fitted: Program) -> Labels:
+        previous = self._previous_centres(fitted)
+        found = kmeans(features, weights, self._settings.clusters, self._settings.seed, previous)
+        if previous is None:
+            return found.labels
+        count = len(found.centres)
+        old = np.minimum(nearest(features, previous), count - 1)
+        return _match(found.labels, old, weights, (count, count))[found.labels]
+
+    def _previous_centres(self, fitted: Program) -> Points | None:
+        if self.cluster_spectra is None:
+            return None
+        return np.nan_to_num(fitted.transform(self.cluster_spectra)[0])
+
+    def _pool(self) -> tuple[Labels, Spectra, Weights, Points, Program]:
+        """The entries that are in use and pass the recipe, corrected by what is known now."""
+        entries = np.flatnonzero(self._weights > 0)
+        weights = self._weights[entries]
+        spectra = (self._sums[entries] / weights[:, None]).astype(np.float32)
+        if not len(entries):
+            return entries, spectra, weights, spectra, self._program
+        fitted = self._program.fit(spectra, self._blank.contents()[1], weights)
+        features, reasons = fitted.transform(spectra)
+        kept = reasons == 0
+        return entries[kept], spectra[kept], weights[kept], features[kept], fitted
+
+    def _merge_down(self) -> None:
+        entries, _, weights, features, _ = self._pool()
+        # Entries that the recipe now rejects share the last place, so that they can be removed.
+        merged = np.full(len(self._weights), _POOL_MERGED)
+        if len(entries):
+            generator = np.random.default_rng(self._settings.seed)
+            reduced = Subspace.of(features, generator).project(features)
+            merged[entries] = quantise(reduced, weights, _POOL_MERGED, generator)
+        sums = np.zeros((_POOL_MERGED + 1, self._sums.shape[1]))
+        np.add.at(sums, merged, self._sums)
+        self._sums, self._weights = sums, np.bincount(merged, self._weights, len(sums))
+        renumbered = np.append(merged, -1).astype(np.int16)
+        self._entries = {tile: renumbered[own] for tile, own in self._entries.items()}
+
+
+def _match(new: Labels, old: Labels, weights: Weights, sizes: tuple[int, int]) -> Labels:
+    """For each new label the old one to take over, so that the most pixels keep their label."""
+    overlap = np.zeros(sizes)
+    np.add.at(overlap, (new, old), weights)
+    return np.asarray(linear_sum_assignment(overlap, maximize=True)[1], np.intp)

@@ -1,0 +1,19 @@
+"""Why a pixel was rejected. The numbers are stored in results, so they never change."""
+
+from enum import IntEnum
+
+
+class Reason(IntEnum):
+    """The first test that a pixel failed."""
+
+    NONE = 0
+    INVALID = 1  # not a number, or a dead pixel of the background
+    SATURATED = 2  # detector at full scale, no light at all, or absorbance above the ceiling
+    NO_TISSUE = 3
+    FLAT = 4  # nothing left to normalise
+    EMSC_SCALE = 5
+    EMSC_RESIDUAL = 6
+
+    @property
+    def key(self) -> str:
+        return self.name.lower()

@@ -1,0 +1,95 @@
+"""Choosing the pixels to fit on, by their coordinates alone.
+
+Each pixel's priority is a hash of its row and column, and a sample is the pixels of lowest
+priority. So it depends neither on how a region was tiled nor on the order of its tiles.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kayser.analysis.program import Program
+from kayser.analysis.reasons import Reason
+from kayser.tile import Tile, Window
+
+Priorities = NDArray[np.uint64]
+Spectra = NDArray[np.float32]
+
+_BLANK_PIXELS = 2048
+
+
+class Reservoir:
+    """The `size` spectra of lowest priority among all that were offered."""
+
+    def __init__(self, size: int, bands: int) -> None:
+        self.size = size
+        self.limit = np.iinfo(np.uint64).max  # no higher priority can still get in
+        self._parts = [(np.empty(0, np.uint64), np.empty((0, bands), np.float32))]
+        self._count = 0
+
+    def offer(self, priorities: Priorities, spectra: Spectra) -> None:
+        self._parts.append((priorities, spectra))
+        self._count += len(priorities)
+        if self._count > 1.5 * self.size:
+            self.contents()
+
+    def contents(self) -> tuple[Priorities, Spectra]:
+        """In order of priority, which is a random order."""
+        parts = [part for part in self._parts if len(part[0])] or self._parts[:1]
+        priorities = np.concatenate([part[0] for part in parts])
+        spectra = parts[0][1] if len(parts) == 1 else np.concatenate([part[1] for part in parts])
+        order = np.argsort(priorities, kind="stable")[: self.size]
+        self._parts, self._count = [(priorities[order], spectra[order])], len(order)
+        if len(order) == self.size > 0:
+            self.limit = int(priorities[order[-1]])
+        return self._parts[0]
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Absorbance of kept pixels and, where a wax model is wanted, of pixels without tissue."""
+
+    program: Program
+    seed: int
+    tissue: Reservoir
+    blank: Reservoir
+
+    @classmethod
+    def empty(
+        cls, program: Program, size: int, seed: int, blank_size: int = _BLANK_PIXELS
+    ) -> "Sample":
+        bands = program.wavenumber.size
+        blank = Reservoir(blank_size if program.wants_wax else 0, bands)
+        return cls(program, seed, Reservoir(size, bands), blank)
+
+    def draw(self, tile: Tile, window: Window) -> None:
+        """Offer a tile's pixels. The tile holds the program's bands."""
+        gate = self.program.gate
+        first_look = gate.test(tile.bands(gate.bands))
+        priorities = pixel_priorities(window, self.seed)
+        for reservoir, wanted in ((self.tissue, Reason.NONE), (self.blank, Reason.NO_TISSUE)):
+            candidates = np.flatnonzero((first_look == wanted) & (priorities <= reservoir.limit))
+            found = 0
+            # A closer look rejects some candidates, so a second round may be needed.
+            while candidates.size and found < reservoir.size:
+                count = min(candidates.size, max(reservoir.size - found, reservoir.size // 8, 64))
+                order = np.argpartition(priorities[candidates], count - 1)
+                chosen, candidates = np.sort(candidates[order[:count]]), candidates[order[count:]]
+                spectra = np.empty((count, self.program.wavenumber.size), np.float32)
+                good = self.program.test(tile, chosen, spectra) == wanted
+                reservoir.offer(priorities[chosen[good]], spectra if good.all() else spectra[good])
+                found += int(good.sum())
+
+
+def pixel_priorities(window: Window, seed: int) -> Priorities:
+    """The SplitMix64 hash of each pixel's place. It is one-to-one, so no two pixels tie."""
+    rows = np.arange(window.top, window.bottom, dtype=np.uint64)
+    columns = np.arange(window.left, window.right, dtype=np.uint64)
+    state = ((rows[:, None] << 32) | columns).ravel()
+    state += (seed + 1) * 0x9E3779B97F4A7C15 % (1 << 64)
+    for shift, multiplier in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        state ^= state >> shift
+        state *= multiplier
+    state ^= state >> 31
+    return state.astype(np.uint64, copy=False)

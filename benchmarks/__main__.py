@@ -1,0 +1,32 @@
+import argparse
+import os
+import platform
+import tempfile
+from pathlib import Path
+
+from threadpoolctl import threadpool_info
+
+from benchmarks import daemon, pipeline
+from benchmarks.harness import Bench
+from kayser.analysis.threads import thread_count
+
+SUITES = {"label": pipeline.label, "analyze": pipeline.analyze_field, "daemon": daemon.latency}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description="Time Kayser beside its peers.")
+    parser.add_argument("--peers", required=True, help="the Python that has the peers installed")
+    parser.add_argument("suites", nargs="*", help=f"any of {', '.join(SUITES)}; by default all")
+    arguments = parser.parse_args()
+    kernels = {library.get("architecture", "?") for library in threadpool_info()}
+    print(f"{platform.machine()}, {thread_count()} threads, BLAS kernel {', '.join(kernels)}")
+    Path("build").mkdir(exist_ok=True)
+    with tempfile.TemporaryDirectory(dir="build") as scratch:  # a real disk, which /tmp may not be
+        os.environ["KAYSER_HOME"] = str(Path(scratch, "home").absolute())
+        bench = Bench(arguments.peers, Path(scratch))
+        for name in arguments.suites or SUITES:
+            SUITES[name](bench)
+    raise SystemExit(0 if bench.all_agree else 1)
+
+
+main()

@@ -1,0 +1,3 @@
+from kayser.cli.main import main
+
+main()

@@ -1,0 +1,186 @@
+"""Commands that run a daemon, or watch one."""
+
+import json
+import math
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from kayser.cli.options import PATH, json_option, recipe_options, signal_option, wavenumber_range
+from kayser.cli.output import RunBoard, note, print_json, print_summary
+from kayser.errors import KayserError
+from kayser.home import state_folder
+
+if TYPE_CHECKING:
+    from kayser.analysis.recipe import Recipe
+    from kayser.daemon.pipeline import Pipeline
+
+_SECONDS = click.FloatRange(min=0)
+_headless_option = click.option("--headless", is_flag=True, help="Start no viewer.")
+
+
+@click.command()
+@click.option("--instrument", default="qcl", show_default=True, help="What to simulate.")
+@click.option("--sample", type=PATH, metavar="FILE", help="Lay this image on the virtual stage.")
+@click.option("--tiles", type=click.IntRange(1, 1000), default=6, metavar="N",
+              help="How many fields to scan; each takes 200 MB of disk.  [default: 6]")  # fmt: skip
+@click.option(
+    "--out", type=PATH, metavar="DIR", help="The run folder. An unfinished one is resumed."
+)
+@click.option("--fast", is_flag=True, help="Drop the instrument's timing.")
+@_headless_option
+@json_option
+@recipe_options
+def demo(
+    instrument: str,
+    sample: Path | None,
+    tiles: int,
+    out: Path | None,
+    fast: bool,
+    headless: bool,
+    as_json: bool,
+    recipe: "Recipe",
+) -> None:
+    """Scan a virtual slide and watch its map grow.
+
+    With --headless, the command ends when the scan does.
+    """
+    from kayser.daemon.scan import check_recipe, demo_scan, run_scan
+    from kayser.files.durable import unused_path
+    from kayser.files.run_writer import RunWriter
+
+    scan = demo_scan(instrument, tiles, sample, fast)
+    check_recipe(scan, recipe)
+    out = out or unused_path(state_folder("runs") / time.strftime("demo-%Y%m%d-%H%M%S"))
+    with RunWriter(out, scan.source) as run, _daemon(recipe, headless) as (pipeline, board):
+        try:
+            with board.bars:
+                run_scan(scan, run, pipeline)
+        except KeyboardInterrupt:
+            note(
+                f"Stopped. The finished tiles are kept; the same command with --out {out} resumes."
+            )
+            raise SystemExit(130) from None
+        if (status := board.ended[run.path]).state == "failed":
+            raise KayserError(f"The tiles are kept in {out}, but have no map. {status.message}")
+        summary = json.loads((run.results_path / "summary.json").read_bytes())
+        if as_json:
+            print_json({"run": run.path, "folder": run.results_path, **summary})
+        else:
+            print_summary(summary, run.results_path)
+        if not headless:
+            note("The viewer stays open. Press Ctrl-C to end.")
+            with suppress(KeyboardInterrupt):
+                while True:
+                    time.sleep(60)
+
+
+@click.command()
+@click.argument("folder", type=PATH)
+@click.option("--out", type=PATH, metavar="DIR", help="Where each acquisition's run folder goes.")
+@click.option("--until-idle", type=_SECONDS, default=math.inf, metavar="SECONDS",
+              help="Finish every run and exit once nothing has changed for this long.")  # fmt: skip
+@click.option("--idle", type=_SECONDS, default=900, metavar="SECONDS",
+              help="End an unfinished mosaic after this long without a change.  [default: 900]")  # fmt: skip
+@click.option("--settle", type=_SECONDS, default=1, metavar="SECONDS",
+              help="Read a file once it has not changed for this long.  [default: 1]")  # fmt: skip
+@click.option("--axis", callback=wavenumber_range, metavar="FIRST:LAST",
+              help="The bands' range in cm-1, for Agilent tiles whose .dmt is not there yet.")  # fmt: skip
+@signal_option
+@_headless_option
+@json_option
+@recipe_options
+def watch(
+    folder: Path,
+    out: Path | None,
+    until_idle: float,
+    idle: float,
+    settle: float,
+    axis: tuple[float, float] | None,
+    signal: str | None,
+    headless: bool,
+    as_json: bool,
+    recipe: "Recipe",
+) -> None:
+    """Follow a vendor's folder and map what appears.
+
+    Subfolders, and files that are already there, count too. Nothing is written to FOLDER.
+    The exit status is 1 if a file could not be read, or a run got no map.
+    """
+    from kayser.daemon.watch import Watch, check_folders
+    from kayser.drivers.folder import WatchSettings
+    from kayser.tile import Signal
+
+    out = out or state_folder("runs")
+    check_folders(folder, out)
+    settings = WatchSettings(settle, idle, axis, Signal(signal) if signal else None)
+    with _daemon(recipe, headless) as (pipeline, board):
+        note(f"Watching {folder}. Runs go to {out}. Press Ctrl-C to stop.")
+        following = Watch(folder, out, pipeline, settings, note)
+        with board.bars, suppress(KeyboardInterrupt):
+            following.run(until_idle)
+    problems = [problem for each in following.problems.values() for problem in each]
+    failed = [run for run, status in board.ended.items() if status.state == "failed"]
+    earlier = sorted(following.earlier_runs - board.ended.keys())
+    if as_json:
+        runs = [
+            {"run": r, "name": s.name, "state": s.state, "message": s.message}
+            for r, s in board.ended.items()
+        ]
+        print_json({"runs": runs, "finished_earlier": earlier, "problems": problems})
+    else:
+        click.echo(
+            f"Runs finished: {len(board.ended) - len(failed)}. Failed: {len(failed)}. "
+            f"Finished earlier: {len(earlier)}. Files left out: {len(problems)}."
+        )
+    if failed or problems:
+        raise SystemExit(1)
+
+
+@click.command()
+@click.option("--daemon", metavar="NAME", help="Which daemon.  [default: the newest]")
+@click.option(
+    "--port",
+    type=click.IntRange(0, 65535),
+    default=0,
+    metavar="PORT",
+    help="[default: any free one]",
+)
+@click.option("--no-browser", is_flag=True, help="Only print the address.")
+def view(daemon: str | None, port: int, no_browser: bool) -> None:
+    """Show a running daemon's maps in a browser."""
+    from kayser.viewer.gateway import serve
+    from kayser.viewer.launch import browser_at
+
+    with ExitStack() as stack, suppress(KeyboardInterrupt):
+
+        def on_ready(url: str) -> None:
+            click.echo(url)
+            if not no_browser:
+                stack.enter_context(browser_at(url))
+
+        serve(daemon, port, on_ready)
+
+
+@contextmanager
+def _daemon(recipe: "Recipe", headless: bool) -> Iterator[tuple["Pipeline", RunBoard]]:
+    from kayser.daemon.pipeline import Pipeline
+    from kayser.viewer.launch import browser_at, viewer_process
+
+    board = RunBoard()
+    with Pipeline(recipe, board.show) as pipeline, ExitStack() as stack:
+        name = pipeline.hub.address.daemon
+        if headless:
+            note(f"To watch: kayser view --daemon {name}")
+        else:
+            url = stack.enter_context(viewer_process(name))
+            stack.enter_context(browser_at(url))
+            note(f"Viewer: {url}")
+        yield pipeline, board
+
+
+COMMANDS = (demo, watch, view)

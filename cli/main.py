@@ -1,0 +1,42 @@
+"""The command group, and the one place where errors become messages."""
+
+import signal
+import sys
+from typing import Any
+
+import click
+
+import kayser
+from kayser.cli import live, offline
+from kayser.errors import KayserError, explain
+
+
+class _UserError(click.ClickException):
+    exit_code = 2
+
+
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            raise
+        except (KayserError, OSError) as error:
+            raise _UserError(explain(error)) from None
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(kayser.__version__, prog_name="Kayser")
+def commands() -> None:
+    """Live pseudo-colour maps from infrared microscopes. For research use, not diagnosis."""
+
+
+for command in (*live.COMMANDS, *offline.COMMANDS):
+    commands.add_command(command)
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(errors="replace")  # type: ignore[union-attr]  # Windows pipes lack cm⁻¹
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # stop as cleanly as on Ctrl-C
+    commands(prog_name="kayser")

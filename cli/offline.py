@@ -1,0 +1,163 @@
+"""Commands that work on finished files and run folders."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+import kayser
+from kayser.cli.options import PATH, json_option, recipe_options, set_option, signal_option
+from kayser.cli.output import note, print_json, print_summary, progress_bar
+
+if TYPE_CHECKING:
+    from kayser.analysis.recipe import Recipe
+
+
+@click.command()
+@click.argument("inputs", metavar="INPUT...", nargs=-1, required=True, type=PATH)
+@click.option(
+    "--out", type=PATH, metavar="DIR", help="Where results go.  [default: a new NAME-results]"
+)
+@signal_option
+@json_option
+@recipe_options
+def analyze(
+    inputs: tuple[Path, ...], out: Path | None, signal: str | None, as_json: bool, recipe: "Recipe"
+) -> None:
+    """Cluster finished files or run folders.
+
+    Several inputs share one model, so a colour means the same in all of them.
+    """
+    from kayser.analysis.final_pass import analyze
+    from kayser.analysis.result_files import earlier_files
+    from kayser.files.durable import safe_name, unused_path
+    from kayser.files.opening import open_each
+
+    images = open_each(inputs, signal=signal)
+    out = out or unused_path(Path(f"{safe_name(images[0].name)}-results"))
+    earlier_files(out)  # refuses a folder that is not ours before the work is done
+    with progress_bar("Analysing") as progress:
+        summary = analyze(images, recipe=recipe, progress=progress).save(out)
+    if as_json:
+        print_json({"folder": out, **summary})
+    else:
+        print_summary(summary, out)
+
+
+@click.command()
+@click.argument("source", metavar="INPUT", type=PATH)
+@click.argument("output", type=PATH)
+@click.option(
+    "--overwrite", is_flag=True, help="Replace an earlier export. The input is never replaced."
+)
+@signal_option
+@json_option
+def export(source: Path, output: Path, overwrite: bool, signal: str | None, as_json: bool) -> None:
+    """Write absorbance, or a map, as ENVI.
+
+    INPUT is an image or a run folder for absorbance, or a results folder for its cluster map.
+    OUTPUT ends in .hdr, .img or .dat.
+    """
+    from kayser.analysis.export import export
+
+    with progress_bar("Exporting") as progress:
+        files, notes = export(source, output, signal=signal, overwrite=overwrite, progress=progress)
+    if as_json:
+        print_json({"files": files, "notes": notes})
+    else:
+        click.echo("\n".join([*notes, f"Wrote {' and '.join(map(str, files))}"]))
+
+
+@click.command()
+@click.argument("source", metavar="INPUT", type=PATH)
+@signal_option
+@json_option
+def info(source: Path, signal: str | None, as_json: bool) -> None:
+    """Describe an image or a run folder."""
+    image = kayser.open(source, signal=signal)
+    region, (rows, columns, bands) = image.region, image.shape
+    first_cm1, last_cm1 = region.wavenumber[0], region.wavenumber[-1]
+    scanned = sum(piece.window.pixels for piece in image.pieces)
+    if as_json:
+        print_json(
+            {
+                "name": image.name,
+                "rows": rows,
+                "columns": columns,
+                "bands": bands,
+                "wavenumber_range_cm1": [first_cm1, last_cm1],
+                "signal": region.signal,
+                "pixel_size_um": image.pixel_size_um,
+                "tiles": len(image.pieces),
+                "not_scanned": rows * columns - scanned,
+                "notes": region.notes,
+            }
+        )
+        return
+    pitch = image.pixel_size_um
+    lines = {
+        "Name": image.name,
+        "Size": f"{rows} rows × {columns} columns × {bands} bands",
+        "Axis": f"{first_cm1:.6g} to {last_cm1:.6g} cm⁻¹",
+        "Signal": region.signal,
+        "Pixel": f"{pitch[0]:.4g} × {pitch[1]:.4g} µm" if pitch else "size not given",
+        "Tiles": f"{len(image.pieces)}, covering {100 * scanned / (rows * columns):.4g} % of the image",
+    }
+    for title, text in [*lines.items(), *(("Note", text) for text in region.notes)]:
+        click.echo(f"{title:8}{text}")
+
+
+@click.command()
+@click.argument("name", metavar="[NAME|FILE]", required=False)
+@set_option
+@json_option
+def recipes(name: str | None, settings: dict[str, object], as_json: bool) -> None:
+    """List the built-in recipes, or print one as TOML to edit.
+
+    For example: kayser recipes tissue > mine.toml
+    """
+    import msgspec
+
+    from kayser.analysis.recipe import built_in_recipes, load_recipe, recipe_text
+
+    if name is None:
+        descriptions = {each: load_recipe(each).description for each in built_in_recipes()}
+        if as_json:
+            print_json(descriptions)
+        else:
+            click.echo("\n".join(f"{each:8}{text}" for each, text in descriptions.items()))
+        return
+    recipe = load_recipe(name, settings)
+    if as_json:
+        print_json(msgspec.to_builtins(recipe))
+    else:
+        click.echo(
+            msgspec.toml.encode(recipe).decode() if settings else recipe_text(name), nl=False
+        )
+
+
+@click.command()
+@click.argument("run", type=PATH)
+@json_option
+def verify(run: Path, as_json: bool) -> None:
+    """Check every tile of a run against its checksum.
+
+    The exit status is 1 if anything is damaged, changed or missing.
+    """
+    import msgspec
+
+    from kayser.files.verify import verify
+
+    with progress_bar("Verifying") as progress:
+        found = verify(run, progress)
+    if as_json:
+        print_json(msgspec.to_builtins(found))
+    else:
+        click.echo("\n".join(found.problems) or f"All {found.tiles} tile files are intact.")
+        if not found.finished:
+            note("The run has not had its final pass.")
+    if not found.ok:
+        raise SystemExit(1)
+
+
+COMMANDS = (analyze, export, info, recipes, verify)

@@ -1,0 +1,69 @@
+"""Options that several commands share."""
+
+import functools
+import math
+import tomllib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+PATH = click.Path(path_type=Path)
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print the report as JSON.")
+signal_option = click.option(
+    "--signal",
+    type=click.Choice(["absorbance", "transmittance", "percent"], case_sensitive=False),
+    help="What the values are, where a file does not say or says wrongly.",
+)
+set_option = click.option(
+    "--set",
+    "settings",
+    multiple=True,
+    metavar="KEY=VALUE",
+    callback=lambda context, option, pairs: dict(map(_setting, pairs)),
+    help="Change a setting of the recipe, as in tissue.minimum=0.1. Repeatable.",
+)
+
+
+def recipe_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Add --recipe, --set and --clusters, and hand the command the `recipe` that they describe."""
+
+    @click.option("--recipe", default="tissue", show_default=True, metavar="NAME|FILE",
+                  help="A built-in recipe or a TOML file; see `kayser recipes`.")  # fmt: skip
+    @set_option
+    @click.option("--clusters", type=int, metavar="K", help="The number of clusters.")
+    @functools.wraps(command)
+    def with_recipe(
+        recipe: str, settings: dict[str, object], clusters: int | None, **rest: Any
+    ) -> None:
+        from kayser.analysis.recipe import load_recipe
+
+        command(recipe=load_recipe(recipe, settings, clusters), **rest)
+
+    return with_recipe
+
+
+def wavenumber_range(
+    context: object, option: object, text: str | None
+) -> tuple[float, float] | None:
+    if text is None:
+        return None
+    try:
+        first, last = map(float, text.split(":"))
+        if 0 < min(first, last) < max(first, last) < math.inf:
+            return first, last
+    except ValueError:
+        pass
+    raise click.BadParameter("give the first and last band in cm-1, as in 902.5:3949.5")
+
+
+def _setting(pair: str) -> tuple[str, object]:
+    key, equals, text = pair.partition("=")
+    if not equals:
+        raise click.BadParameter(f"write KEY=VALUE, as in tissue.minimum=0.1; got {pair!r}")
+    try:
+        return key.strip(), tomllib.loads(f"value = {text}")["value"]
+    except tomllib.TOMLDecodeError:
+        return key.strip(), text.strip()  # a bare word

@@ -1,0 +1,99 @@
+"""Reports on standard output; progress and notes on standard error."""
+
+import json
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+if TYPE_CHECKING:
+    from rich.progress import Progress, TaskID
+
+    from kayser.protocol.messages import Status
+
+
+def print_json(report: object) -> None:
+    click.echo(json.dumps(report, indent=2, default=str))
+
+
+def note(text: str) -> None:
+    print(text, file=sys.stderr, flush=True)  # through the progress bars' own redirection
+
+
+def print_summary(summary: dict[str, Any], folder: Path) -> None:
+    for name, region in summary["regions"].items():
+        causes = ", ".join(
+            f"{n:,} {why.replace('_', ' ')}" for why, n in region["rejections"].items()
+        )
+        parts = [f"{region['kept']:,} pixels in {summary['clusters']} clusters"]
+        parts += [f"{region['rejected']:,} rejected ({causes})"] if causes else []
+        parts += [f"{region['not_scanned']:,} not scanned"] if region["not_scanned"] else []
+        click.echo(f"{name}: {'; '.join(parts)}.")
+        for text in region["notes"]:
+            click.echo(f"  {text}")
+    click.echo(f"Results are in {folder}: {', '.join(summary['files'])}, summary.json")
+
+
+@contextmanager
+def progress_bar(title: str) -> Iterator[Callable[[float], None]]:
+    """A bar to call with the fraction done. Only a terminal shows it."""
+    if not sys.stderr.isatty():
+        yield lambda done: None
+        return
+    with _bars() as bars:
+        task = bars.add_task(title, total=1, detail="")
+        yield lambda done: bars.update(task, completed=done)
+
+
+class RunBoard:
+    """A bar for each run in progress, and a line for each run that ends."""
+
+    def __init__(self) -> None:
+        self.ended: dict[Path, Status] = {}
+        self.bars = _bars()
+        self._tasks: dict[Path, TaskID] = {}
+        self._told: dict[Path, set[str]] = {}
+        self._mutex = threading.Lock()
+
+    def show(self, run: Path, status: "Status") -> None:
+        with self._mutex:
+            if run not in self._tasks:
+                self._tasks[run] = self.bars.add_task(status.name, detail="", total=None)
+                self.ended.pop(run, None)
+                note(f"{status.name}: recording to {run}")
+            told = self._told.setdefault(run, set())
+            for text in (text for text in status.notes if text not in told):
+                told.add(text)
+                note(f"{status.name}: {text}")
+            total, done = status.tiles_planned, status.tiles_mapped
+            self.bars.update(self._tasks[run], total=total, completed=done, detail=status.message)
+            if status.state in ("finished", "failed"):
+                self.bars.remove_task(self._tasks.pop(run))
+                self.ended[run] = status
+                del self._told[run]
+                outcome = (
+                    status.message or f"{done} of {total or done} tiles; see {run / 'results'}"
+                )
+                note(f"{status.name}: {status.state}. {outcome}")
+
+
+def _bars() -> "Progress":
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+
+    return Progress(
+        TextColumn("{task.description}", markup=False),
+        BarColumn(),
+        TaskProgressColumn(),
+        TimeElapsedColumn(),
+        TextColumn("{task.fields[detail]}", markup=False),
+        console=Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True),
+        transient=True,
+        redirect_stdout=False,
+        refresh_per_second=4,
+        disable=not sys.stderr.isatty(),
+    )

@@ -1,0 +1,17 @@
+"""Kayser: live pseudo-colour tissue maps from infrared microscopes. For research use."""
+
+from typing import TYPE_CHECKING
+
+from kayser.lazy import lazy_exports
+
+if TYPE_CHECKING:
+    from kayser.errors import KayserError
+    from kayser.files.opening import open
+    from kayser.image import Image
+    from kayser.protocol.client import Client
+
+__version__ = "0.1.0"
+__all__ = ["Client", "Image", "KayserError", "open"]
+__getattr__ = lazy_exports(
+    __name__, Client="protocol.client", Image="image", KayserError="errors", open="files.opening"
+)

@@ -1,0 +1,28 @@
+"""Errors that a user can act on. Each message names the cause and, where there is one, the remedy."""
+
+
+class KayserError(Exception):
+    """The base of every error that is shown to the user as a message, without a traceback."""
+
+
+class FormatError(KayserError):
+    """A file is damaged, unfinished, or not what its name says."""
+
+
+class RecipeError(KayserError):
+    """A recipe is wrong in itself, or does not suit the data."""
+
+
+class RunFolderError(KayserError):
+    """A run folder cannot be read, written or resumed."""
+
+
+class DaemonError(KayserError):
+    """No daemon answers, or it went away."""
+
+
+def explain(error: KayserError | OSError) -> str:
+    """The error as one sentence, without Python's ``[Errno 2]``."""
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror}."
+    return str(error)

@@ -1,0 +1,1 @@
+"""Vendors' files, run folders and exports. Signals stay as they were measured."""

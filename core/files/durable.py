@@ -1,0 +1,84 @@
+"""Files that appear whole or not at all, and that survive a power cut once they have appeared."""
+
+import os
+import re
+import secrets
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+PARTIAL_SUFFIX = ".partial"
+
+
+@contextmanager
+def atomic_file(path: Path, reserve_bytes: int = 0) -> Iterator[BinaryIO]:
+    """Write under a temporary name, then sync and rename. An error leaves nothing behind.
+
+    Reserving the space makes a full disk show before the work of filling the file.
+    """
+    partial = path.with_name(f".{secrets.token_hex(6)}{PARTIAL_SUFFIX}")
+    try:
+        with partial.open("xb") as file:
+            if reserve_bytes and sys.platform == "linux":
+                os.posix_fallocate(file.fileno(), 0, reserve_bytes)
+            elif reserve_bytes:
+                file.truncate(reserve_bytes)
+            yield file
+            sync_file(file)
+        replace(partial, path)
+    except OSError as error:
+        if error.filename in (None, str(partial)):
+            error.filename = str(path)
+        raise
+    finally:
+        partial.unlink(missing_ok=True)
+    sync_folder(path.parent)
+
+
+def write_atomically(path: Path, content: bytes) -> None:
+    with atomic_file(path) as file:
+        file.write(content)
+
+
+def sync_file(file: BinaryIO) -> None:
+    file.flush()
+    os.fsync(file.fileno())
+
+
+def sync_folder(folder: Path) -> None:
+    """Make a rename durable. Windows cannot open a folder, and journals renames itself."""
+    if sys.platform != "win32":
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+def replace(source: Path, target: Path) -> None:
+    """Rename over a target, waiting out the virus scanners that hold new files on Windows."""
+    for wait_s in (0.01, 0.05, 0.2, 1.0) if sys.platform == "win32" else ():
+        try:
+            source.replace(target)
+        except PermissionError:
+            time.sleep(wait_s)
+        else:
+            return
+    source.replace(target)
+
+
+def safe_name(text: str) -> str:
+    """Users' text as one file name that is harmless on every platform."""
+    return re.sub(r"[^\w.-]+", "_", text)[-60:].strip("._-") or "unnamed"
+
+
+def unused_path(path: Path) -> Path:
+    """The path itself if nothing is there, else the first of ``path-2``, ``path-3`` … that is free."""
+    candidate, copy = path, 1
+    while candidate.exists():
+        copy += 1
+        candidate = path.with_name(f"{path.name}-{copy}")
+    return candidate

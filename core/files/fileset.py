@@ -1,0 +1,97 @@
+"""Which files in a folder belong to one acquisition, judged by their names."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from kayser.files.raw import FilePiece
+from kayser.image import Image
+
+ENVI_DATA_SUFFIXES = (".dat", ".img", ".bsq", ".bil", ".bip", ".raw", ".bin", "")
+_SUFFIXES = {".hdr", ".bsp", ".seq", ".dmt", ".dms", *ENVI_DATA_SUFFIXES}
+_MOSAIC_TILE = re.compile(r"(.+)_(\d{4})_(\d{4})\.(dmd|drd)", re.IGNORECASE)
+_MOSAIC_GRID_FILE = "irmosaicinfo.cfg"
+
+
+@dataclass(frozen=True, repr=False)
+class FileImage(Image):
+    """An image in a vendor's files, some of which may be missing or unfinished."""
+
+    pieces: Sequence[FilePiece]
+    complete: bool = True
+    problems: tuple[str, ...] = ()  # one for each file that is there but was left out
+
+
+@dataclass
+class FileSet:
+    """The files of one acquisition."""
+
+    folder: Path
+    key: str  # the same for every spelling of the name that vendors use within one set
+    members: dict[str, Path] = field(default_factory=dict)  # by lower-case suffix
+    tiles: dict[tuple[int, int], Path] = field(default_factory=dict)  # by tile row and column
+    interferograms: list[Path] = field(default_factory=list)
+
+    @property
+    def is_mosaic(self) -> bool:
+        return bool(self.tiles or self.interferograms or {".dmt", ".dms"} & self.members.keys())
+
+    @property
+    def paths(self) -> list[Path]:
+        return [*self.tiles.values(), *self.interferograms, *self.members.values()]
+
+    @property
+    def name(self) -> str:
+        """The name as the user typed it: metadata files are often lower-cased, data files not."""
+        by_trust = sorted(self.paths, key=lambda path: path.suffix.lower() in (".dmt", ".hdr"))
+        return _stem(by_trust[0])
+
+    @property
+    def envi_data(self) -> Path | None:
+        return next((self.members[s] for s in ENVI_DATA_SUFFIXES if s in self.members), None)
+
+    def add(self, path: Path) -> None:
+        if (tile := _MOSAIC_TILE.fullmatch(path.name)) is None:
+            self.members[path.suffix.lower()] = path
+        elif tile[4].lower() == "dmd":
+            self.tiles[int(tile[3]), int(tile[2])] = path
+        else:
+            self.interferograms.append(path)
+
+
+def group_files(folder: Path, names: Iterable[str]) -> list[FileSet]:
+    """Sort a folder's file names into acquisitions. Names that belong to none are dropped."""
+    by_stem: dict[str, list[Path]] = defaultdict(list)
+    sets, grid_file = [], None
+    for name in sorted(names):
+        path = folder / name
+        if name.startswith("."):
+            continue
+        if name.lower() == _MOSAIC_GRID_FILE:
+            grid_file = path
+        elif path.suffix.lower() == ".fsm":
+            sets.append(FileSet(folder, name, {".fsm": path}))
+        elif path.suffix.lower() in _SUFFIXES or _MOSAIC_TILE.fullmatch(name):
+            by_stem[_stem(path).casefold()].append(path)
+    for stem, paths in by_stem.items():
+        # Where letter case alone tells two files apart, it tells their sets apart too.
+        case_matters = len({path.name.casefold() for path in paths}) < len(paths)
+        found: dict[str, FileSet] = {}
+        for path in paths:
+            key = _stem(path) if case_matters else stem
+            found.setdefault(key, FileSet(folder, key)).add(path)
+        sets += [s for s in found.values() if s.is_mosaic or s.members.keys() - {"", ".bin"}]
+    # The grid file has no name of its own, so it is trusted only beside a single mosaic.
+    if grid_file and len(mosaics := [s for s in sets if s.is_mosaic]) == 1:
+        mosaics[0].add(grid_file)
+    return sets
+
+
+def _stem(path: Path) -> str:
+    if tile := _MOSAIC_TILE.fullmatch(path.name):
+        return tile[1]
+    stem = Path(path.stem)
+    doubled = path.suffix.lower() == ".hdr" and stem.suffix.lower() in ENVI_DATA_SUFFIXES
+    return stem.stem if doubled else path.stem

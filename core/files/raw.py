@@ -1,0 +1,186 @@
+"""Cubes of plain numbers inside a vendor's file: where they lie, and how a part is read.
+
+Files are read and never memory-mapped: a vendor's program that shortens a mapped file would kill
+the reader.
+"""
+
+import hashlib
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, BinaryIO, Literal
+
+import msgspec
+import numpy as np
+import xxhash
+from numpy.typing import NDArray
+
+from kayser.errors import FormatError
+from kayser.image import strips
+from kayser.tile import Signal, Tile, Window
+
+Interleave = Literal["bsq", "bil", "bip"]
+
+
+class Stamp(msgspec.Struct, frozen=True):
+    """What tells, without reading a file, that it has not changed."""
+
+    size: int
+    modified_ns: int
+    changed_ns: int
+
+    @classmethod
+    def of(cls, status: os.stat_result) -> "Stamp":
+        return cls(status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+
+
+def checksum_of(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()  # type: ignore[arg-type]
+
+
+class RawCube(msgspec.Struct, frozen=True, omit_defaults=True):
+    """The place and order of a cube's values in a file."""
+
+    path: str
+    stamp: Stamp
+    offset: int
+    dtype: str
+    interleave: Interleave
+    rows: int
+    columns: int
+    bands: int
+    pixel_prefix_bytes: int = 0  # before each spectrum of a "bip" file
+    bottom_up: bool = False
+    descending: bool = False
+    missing_value: float | None = None
+    checksum: str | None = None  # of the whole file; known once a run has recorded it
+
+    @property
+    def pixel_bytes(self) -> int:
+        return self.pixel_prefix_bytes + self.bands * np.dtype(self.dtype).itemsize
+
+    @property
+    def end(self) -> int:
+        return self.offset + self.rows * self.columns * self.pixel_bytes
+
+    def require_length(self) -> None:
+        if self.stamp.size < self.end:
+            raise FormatError(
+                f"{self.path} is cut short: {self.rows} × {self.columns} pixels of {self.bands} "
+                f"bands need {self.end:,} bytes, and it has {self.stamp.size:,}. "
+                "Wait until it is written, or copy it again."
+            )
+
+    def read_bytes(self, start: int, count: int) -> NDArray[np.uint8]:
+        """Bytes counted from the cube's own start."""
+        buffer = np.empty(count, np.uint8)
+        with Path(self.path).open("rb", buffering=0) as file:
+            self._fill(file, start, buffer)
+        return buffer
+
+    def read(self, top: int, rows: int, bands: slice) -> NDArray[Any]:
+        """Whole rows as bands × rows × columns, top row first and bands ascending."""
+        low, high, _ = bands.indices(self.bands)
+        if self.descending:
+            low, high = self.bands - high, self.bands - low
+        if self.bottom_up:
+            top = self.rows - top - rows
+        read = self._read_frames if self.interleave == "bsq" else self._read_lines
+        values = read(top, rows, low, high)
+        self._require_unchanged()
+        if self.missing_value is not None:
+            values = np.where(values == self.missing_value, np.float32("nan"), values)
+        return values[:: -1 if self.descending else 1, :: -1 if self.bottom_up else 1]
+
+    def _read_frames(self, top: int, rows: int, low: int, high: int) -> NDArray[Any]:
+        frames = np.empty((high - low, rows, self.columns), self.dtype)
+        row_bytes = self.columns * frames.itemsize
+        with Path(self.path).open("rb", buffering=0) as file:
+            for index, part in enumerate([frames] if rows == self.rows else frames):
+                self._fill(file, ((low + index) * self.rows + top) * row_bytes, part)
+        return frames
+
+    def _read_lines(self, top: int, rows: int, low: int, high: int) -> NDArray[Any]:
+        row_bytes, size = self.columns * self.pixel_bytes, np.dtype(self.dtype).itemsize
+        lines = self.read_bytes(top * row_bytes, rows * row_bytes)
+        if self.interleave == "bil":
+            strides = (self.columns * size, row_bytes, size)
+        else:
+            strides = (size, row_bytes, self.pixel_bytes)
+        shape = (self.bands, rows, self.columns)
+        return np.ndarray(shape, self.dtype, lines, self.pixel_prefix_bytes, strides)[low:high]
+
+    def _fill(self, file: BinaryIO, start: int, buffer: NDArray[Any]) -> None:
+        file.seek(self.offset + start)
+        if not read_fully(file, buffer):
+            raise FormatError(f"{self.path} has become shorter since it was opened.")
+
+    def _require_unchanged(self) -> None:
+        path = Path(self.path)
+        if Stamp.of(path.stat()) != self.stamp and (
+            self.checksum is None or checksum_of(path) != self.checksum
+        ):
+            raise FormatError(f"{path} has changed since it was opened.")
+
+
+def read_fully(file: BinaryIO, buffer: NDArray[Any]) -> bool:
+    """Fill a contiguous array from an unbuffered file, and say whether there was enough."""
+    rest = buffer.reshape(-1).view(np.uint8).data
+    while rest and (count := file.readinto(rest)):  # type: ignore[attr-defined]
+        rest = rest[count:]
+    return not rest
+
+
+@dataclass(frozen=True)
+class FilePiece:
+    """The rows of a raw cube from `first_row` on, placed at `window` in their region."""
+
+    window: Window
+    cube: RawCube
+    signal: Signal
+    first_row: int = 0
+
+    def load(self, bands: slice) -> Tile:
+        values = self.cube.read(self.first_row, self.window.rows, bands)
+        return Tile(values.reshape(len(values), -1), self.signal)
+
+
+def pieces_of(cube: RawCube, signal: Signal, top: int = 0, left: int = 0) -> list[FilePiece]:
+    """A cube as pieces, with its top left pixel at (`top`, `left`)."""
+    return [
+        FilePiece(Window(top + strip.top, left, strip.rows, strip.columns), cube, signal, strip.top)
+        for strip in strips(cube.rows, cube.columns, cube.pixel_bytes)
+    ]
+
+
+def has_blank_stretch(cube: RawCube) -> bool:
+    """Whether a whole frame's or row's worth of zeros, or the cube's end, may be still to fill."""
+    length = cube.end - cube.offset
+    stretch = min(length // max(cube.bands, cube.rows), 1 << 12) // 2 or 1
+    # Any run of zeros that is twice this long covers one of the aligned stretches.
+    step = stretch * max(1, (1 << 22) // stretch)
+    for start in range(0, length - stretch + 1, step):
+        chunk = cube.read_bytes(start, min(step, (length - start) // stretch * stretch))
+        if not chunk.reshape(-1, stretch).any(axis=1).all():
+            return True
+    return not cube.read_bytes(length - min(length, 16), min(length, 16)).any()
+
+
+def require_written(cube: RawCube) -> None:
+    """Refuse a file that has its full length but whose last frames are still zero.
+
+    A baseline correction can zero the very last band of a finished file, but not the last two.
+    """
+    cube.require_length()
+    length = cube.end - cube.offset
+    tail = length // cube.bands * min(2, cube.bands) if cube.interleave == "bsq" else length
+    chunk = 1 << 20
+    for end in range(length, length - tail, -chunk):
+        start = max(end - chunk, length - tail)
+        if cube.read_bytes(start, end - start).any():
+            return
+    raise FormatError(
+        f"{cube.path} has its full length but ends in zeros, so it has not been filled yet. "
+        "Wait until it is written, or copy it again."
+    )

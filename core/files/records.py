@@ -1,0 +1,54 @@
+"""What a run folder says besides its tiles: how it began, and each decision since."""
+
+from datetime import UTC, datetime
+from typing import Literal
+
+import msgspec
+
+from kayser.image import Region
+
+RUN_VERSION = 1
+
+Ending = Literal["complete", "idle"]
+
+
+def now() -> datetime:
+    return datetime.now(UTC)
+
+
+class Opening(msgspec.Struct, frozen=True, kw_only=True):
+    """The content of ``run.json``."""
+
+    format: Literal["kayser-run"]
+    version: int
+    kayser: str
+    created: datetime
+    source: str  # what is being measured, and how; only the same source may resume the run
+
+
+class _Record(msgspec.Struct, frozen=True, kw_only=True, tag_field="record"):
+    time: datetime = msgspec.field(default_factory=now)
+
+
+class RegionDeclared(_Record, tag="region"):
+    """A region's geometry and axis. A later record replaces an earlier one."""
+
+    region: Region
+
+
+class TileSetAside(_Record, tag="set-aside"):
+    """A tile that is kept, but left out of every analysis."""
+
+    tile: int
+    reason: str
+
+
+class Closed(_Record, tag="closed"):
+    """The run ended and had its final pass. Any later tile or record opens it again."""
+
+    ending: Ending
+    tiles: int
+    analysis_error: str | None = None
+
+
+Record = RegionDeclared | TileSetAside | Closed

@@ -1,0 +1,173 @@
+"""Reading a run folder. Everything known about a run is rebuilt from its files."""
+
+import math
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+import numpy as np
+from msgspec.structs import replace
+from numpy.typing import NDArray
+
+from kayser.errors import FormatError, RunFolderError
+from kayser.files.raw import FilePiece
+from kayser.files.records import RUN_VERSION, Closed, Opening, Record, RegionDeclared, TileSetAside
+from kayser.files.tile_file import Role, TileHeader, read_frames, read_header, read_sealed
+from kayser.image import Image, Piece, Region
+from kayser.tile import Calibration, Tile, Window
+
+_Stored = TypeVar("_Stored")
+
+
+class TileStore:
+    """The tiles of a run by number. It keeps the last background in memory."""
+
+    def __init__(self, run: Path) -> None:
+        self.folder = run / "tiles"
+        self._background: tuple[int, NDArray[Any], NDArray[np.float32]] | None = None
+
+    def path(self, number: int) -> Path:
+        return self.folder / f"{number:06}.h5"
+
+    def piece(self, number: int, header: TileHeader, region: Region) -> Piece:
+        return _StoredPiece(self, number, header, region)
+
+    def load(self, number: int, header: TileHeader, region: Region, bands: slice) -> Tile:
+        if vendor := header.vendor:
+            read_sealed(self.path(number))
+            if vendor.cube.bands != len(region.wavenumber):
+                raise FormatError(f"{vendor.cube.path} does not have the bands of the other tiles.")
+            return FilePiece(header.window, vendor.cube, region.signal, vendor.first_row).load(
+                bands
+            )
+        calibration = None
+        if header.background is not None:
+            if self._background is None or self._background[0] != header.background:
+                self._background = None  # free the old one first
+                path = self.path(header.background)
+                self._background = (
+                    header.background,
+                    read_frames(path),
+                    self._dark(read_header(path)),
+                )
+            _, background, background_dark = self._background
+            full_scale = header.full_scale or math.inf
+            calibration = Calibration(self._dark(header), background, background_dark, full_scale)
+        return Tile(read_frames(self.path(number)), header.signal, calibration).bands(bands)
+
+    def _dark(self, header: TileHeader) -> NDArray[np.float32]:
+        if header.dark is None:
+            return np.zeros(header.window.pixels, np.float32)
+        return np.array(read_frames(self.path(header.dark))[0], np.float32)
+
+
+@dataclass(frozen=True)
+class _StoredPiece:
+    store: TileStore
+    number: int
+    header: TileHeader
+    region: Region
+
+    @property
+    def window(self) -> Window:
+        return self.header.window
+
+    def load(self, bands: slice) -> Tile:
+        return self.store.load(self.number, self.header, self.region, bands)
+
+
+class RunFolder:
+    """A run as its folder stood when it was opened."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path.absolute()
+        self.opening = read_opening(self.path)
+        self.store = TileStore(self.path)
+        self.region: Region | None = None
+        self.headers: dict[int, TileHeader] = {}
+        self.samples: dict[int, TileHeader] = {}  # those not superseded, in the order of arrival
+        self.set_aside: dict[int, str] = {}
+        self.damaged: list[str] = []
+        self.closed: Closed | None = None
+        self.last_tile = self.last_record = 0
+        for number, file in numbered(self.store.folder, ".h5"):
+            try:
+                self._index_tile(number, read_header(file))
+            except FormatError as error:
+                self.last_tile = number
+                self.damaged.append(str(error))
+        for number, file in numbered(self.path / "records", ".json"):
+            self._index_record(number, _decode(file, Record))  # type: ignore[arg-type]
+
+    @property
+    def results_path(self) -> Path:
+        return self.path / "results"
+
+    def usable_tiles(self) -> list[int]:
+        """The samples that make up the region as it was last declared."""
+        rows, columns = (self.region.rows, self.region.columns) if self.region else (0, 0)
+        return [
+            number
+            for number, header in self.samples.items()
+            if number not in self.set_aside
+            and header.window.bottom <= rows
+            and header.window.right <= columns
+        ]
+
+    def image(self, tiles: list[int] | None = None) -> Image:
+        """The run as an image, with one piece for each of `tiles`, by default the usable ones."""
+        if self.region is None or not self.region.wavenumber:
+            raise RunFolderError(f"{self.path} has no spectral axis yet, so it cannot be read.")
+        numbers = self.usable_tiles() if tiles is None else tiles
+        pieces = [self.store.piece(number, self.headers[number], self.region) for number in numbers]
+        left_out = [*self.damaged]
+        left_out += [f"Tile {n} {why}." for n, why in self.set_aside.items() if n in self.samples]
+        notes = (*self.region.notes, *(f"Left out: {problem}" for problem in left_out))
+        return Image(replace(self.region, notes=notes), pieces)
+
+    def _index_tile(self, number: int, header: TileHeader) -> None:
+        self.last_tile, self.closed = number, None
+        self.headers[number] = header
+        if header.role is Role.SAMPLE:
+            self.samples[number] = header
+            for old in header.supersedes:
+                self.samples.pop(old, None)
+
+    def _index_record(self, number: int, record: Record) -> None:
+        self.last_record, self.closed = number, None
+        match record:
+            case RegionDeclared():
+                self.region = record.region
+            case TileSetAside():
+                self.set_aside[record.tile] = record.reason
+            case Closed():
+                self.closed = record if record.tiles >= self.last_tile else None
+                # The number of a lost tile is never given to another.
+                self.last_tile = max(self.last_tile, record.tiles)
+
+
+def read_opening(run: Path) -> Opening:
+    path = run / "run.json"
+    if not path.is_file():
+        raise RunFolderError(f"{run} is not a run folder: it has no run.json.")
+    version = _decode(path, dict).get("version")
+    if isinstance(version, int) and version > RUN_VERSION:
+        raise RunFolderError(
+            f"{run} is a run folder of version {version}, and this Kayser reads up to version "
+            f"{RUN_VERSION}. Upgrade Kayser to open it."
+        )
+    return _decode(path, Opening)
+
+
+def numbered(folder: Path, suffix: str) -> list[tuple[int, Path]]:
+    """The files in a folder whose names are numbers, in order."""
+    files = (file for file in folder.glob(f"*{suffix}") if file.stem.isdecimal())
+    return sorted((int(file.stem), file) for file in files)
+
+
+def _decode(path: Path, kind: type[_Stored]) -> _Stored:
+    try:
+        return msgspec.json.decode(path.read_bytes(), type=kind)
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise RunFolderError(f"{path} is damaged ({error}). Restore it from a copy.") from None

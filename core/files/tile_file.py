@@ -1,0 +1,167 @@
+"""One immutable HDF5 file for each tile, sealed with a checksum over the whole file.
+
+HDF5 lays out the file in memory, without its frames. Those go in by plain writes, so they are
+hashed and synced as they arrive, and a full disk never reaches the HDF5 library.
+"""
+
+import io
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from datetime import datetime
+from enum import StrEnum
+from pathlib import Path
+from typing import Any
+
+import h5py
+import msgspec
+import numpy as np
+import xxhash
+from numpy.typing import DTypeLike, NDArray
+
+from kayser.axis import Axis
+from kayser.errors import FormatError, RunFolderError
+from kayser.files.durable import atomic_file, sync_file
+from kayser.files.raw import RawCube, read_fully
+from kayser.tile import Signal, Window
+
+_SEAL_BYTES = 512  # an HDF5 user block, which HDF5 readers skip
+_SYNC_EVERY_BYTES = 1 << 24
+
+
+class Role(StrEnum):
+    SAMPLE = "sample"
+    BACKGROUND = "background"
+    DARK = "dark"
+
+
+class VendorRows(msgspec.Struct, frozen=True):
+    """Where a tile's values lie, when they stay in a vendor's file."""
+
+    cube: RawCube
+    first_row: int = 0
+
+
+class TileHeader(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """What a tile is. Other tiles of the run are named by their numbers."""
+
+    role: Role
+    signal: Signal
+    region: str
+    window: Window
+    started: datetime
+    attempt: int = 1
+    supersedes: tuple[int, ...] = ()
+    stage_um: tuple[float, float] | None = None  # x and y of the field's centre
+    pixel_size_um: tuple[float, float] | None = None
+    dark: int | None = None
+    background: int | None = None
+    full_scale: float | None = None
+    vendor: VendorRows | None = None
+
+
+@dataclass(frozen=True)
+class Frames:
+    """A tile's frames, which may still be arriving. A dark frame has no wavenumber."""
+
+    frames: Iterable[NDArray[Any]]
+    dtype: DTypeLike
+    wavenumber: Axis | None = None  # in the order of the frames
+
+    @property
+    def count(self) -> int:
+        return 1 if self.wavenumber is None else self.wavenumber.size
+
+    def checked(self, window: Window) -> Iterator[NDArray[Any]]:
+        arrived = 0
+        for frame in self.frames:
+            arrived += 1
+            if frame.shape != (window.rows, window.columns) or frame.dtype != self.dtype:
+                raise RunFolderError(
+                    f"A frame of {frame.shape} {frame.dtype} does not fit its tile."
+                )
+            if arrived > self.count:
+                break
+            yield np.ascontiguousarray(frame)
+        if arrived != self.count:
+            raise RunFolderError(
+                f"A tile of {self.count} frames got {arrived}, and was not stored."
+            )
+
+
+def write_tile(path: Path, header: TileHeader, content: Frames | None) -> None:
+    """Commit a tile, or leave no file if a frame is missing or anything fails."""
+    head, frame_bytes, tail = _lay_out(header, content)
+    digest = xxhash.xxh3_128(head[_SEAL_BYTES:])
+    with atomic_file(path, reserve_bytes=len(head) + frame_bytes + len(tail)) as file:
+        file.write(head)
+        unsynced_bytes = 0
+        for frame in content.checked(header.window) if content else ():
+            digest.update(frame.data)
+            unsynced_bytes += file.write(frame.data)
+            if unsynced_bytes >= _SYNC_EVERY_BYTES:
+                sync_file(file)  # so that little is left to sync after the last frame
+                unsynced_bytes = 0
+        digest.update(tail)
+        file.write(tail)
+        file.seek(0)
+        file.write(_seal(digest.hexdigest()))
+
+
+def read_header(path: Path) -> TileHeader:
+    """Read a tile's header alone, which is quick but does not check the seal."""
+    try:
+        with h5py.File(path, "r", locking=False) as file:
+            return msgspec.json.decode(file.attrs["header"].tobytes(), type=TileHeader)
+    except (OSError, KeyError, ValueError, RuntimeError, TypeError, AttributeError):
+        raise FormatError(f"{path} is damaged: its header cannot be read.") from None
+
+
+def read_sealed(path: Path) -> NDArray[np.uint8]:
+    """A tile's bytes, once they are known to be those that were written."""
+    content = np.empty(path.stat().st_size, np.uint8)
+    with path.open("rb", buffering=0) as file:
+        read_fully(file, content)
+    if content[:_SEAL_BYTES].tobytes() != _seal(
+        xxhash.xxh3_128_hexdigest(content[_SEAL_BYTES:].data)
+    ):
+        raise FormatError(f"{path} is damaged: it does not match its checksum.")
+    return content
+
+
+def read_frames(path: Path) -> NDArray[Any]:
+    """A tile's checked values as bands × pixels, bands ascending."""
+    content = read_sealed(path)
+    with h5py.File(path, "r", locking=False) as file:
+        stored = file["signal"]
+        frames = np.frombuffer(
+            content, stored.dtype, math.prod(stored.shape), stored.id.get_offset()
+        )
+        descending = "wavenumber" in file and file["wavenumber"][0] > file["wavenumber"][-1]
+        return frames.reshape(len(stored), -1)[:: -1 if descending else 1]
+
+
+def _lay_out(header: TileHeader, content: Frames | None) -> tuple[bytes, int, bytes]:
+    """The file before its frames, their size in bytes, and the file after them."""
+    memory = io.BytesIO()
+    with h5py.File(memory, "w", userblock_size=_SEAL_BYTES, alignment_interval=64) as file:
+        file.attrs["header"] = np.bytes_(msgspec.json.encode(header))
+        start = size = 0
+        if content is not None:
+            if content.wavenumber is not None:
+                file["wavenumber"] = content.wavenumber
+            layout = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
+            layout.set_alloc_time(h5py.h5d.ALLOC_TIME_EARLY)
+            shape = (content.count, header.window.rows, header.window.columns)
+            signal = file.create_dataset(
+                "signal", shape, content.dtype, dcpl=layout, fill_time="never"
+            )
+            start, size = signal.id.get_offset(), signal.nbytes
+    laid_out = memory.getvalue()
+    if content is None:
+        return laid_out, 0, b""
+    return laid_out[:start].ljust(start, b"\0"), size, laid_out[start + size :]
+
+
+def _seal(checksum: str) -> bytes:
+    return f"Kayser tile, version 1\nxxh3-128 {checksum}\n".encode().ljust(_SEAL_BYTES, b"\0")

@@ -1,0 +1,185 @@
+"""An image: a region's geometry and axis, and the pieces that load its tiles on demand."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import msgspec
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from kayser.axis import Axis, ascending, span_text
+from kayser.errors import FormatError
+from kayser.tile import Calibration, Signal, Tile, Window
+
+MAX_REGION_PIXELS = 1 << 30
+# One piece is in memory at a time, and its map travels in one message.
+MAX_PIECE_BYTES = 1 << 28
+MAX_PIECE_PIXELS = 1 << 18
+
+
+class Region(msgspec.Struct, frozen=True):
+    """One area of a slide that is imaged on one grid of pixels."""
+
+    name: str
+    rows: int
+    columns: int
+    signal: Signal
+    wavenumber: tuple[float, ...]  # ascending; empty until a vendor's program has written it
+    pixel_size_um: tuple[float, float] | None = None  # from row to row, from column to column
+    planned_tiles: int | None = None
+    notes: tuple[str, ...] = ()  # what a reader of the results must know, such as an assumed axis
+
+    def __post_init__(self) -> None:
+        if self.rows * self.columns > MAX_REGION_PIXELS:
+            raise FormatError(
+                f"{self.name} would be {self.rows:,} × {self.columns:,} pixels; "
+                f"the limit for one image is {MAX_REGION_PIXELS:,} pixels."
+            )
+
+
+class Piece(Protocol):
+    """A tile that has not been read yet."""
+
+    @property
+    def window(self) -> Window: ...
+
+    def load(self, bands: slice) -> Tile:
+        """Read a run of bands, counted along the ascending axis."""
+
+
+@dataclass(frozen=True)
+class _ArrayPiece:
+    window: Window
+    cube: NDArray[Any]
+    signal: Signal
+
+    def load(self, bands: slice) -> Tile:
+        spectra = self.cube[(*self.window.slices, bands)]
+        return Tile(spectra.reshape(self.window.pixels, -1).T, self.signal)
+
+
+@dataclass(frozen=True)
+class _TilePiece:
+    window: Window
+    tile: Tile
+
+    def load(self, bands: slice) -> Tile:
+        return self.tile.bands(bands)
+
+
+@dataclass(frozen=True, repr=False)
+class Image:
+    """A hyperspectral image, read lazily. Pixels that no piece covers were not scanned."""
+
+    region: Region
+    pieces: Sequence[Piece]
+
+    @classmethod
+    def from_array(
+        cls,
+        cube: ArrayLike,
+        wavenumber: ArrayLike,
+        *,
+        signal: str = "absorbance",
+        pixel_size_um: float | None = None,
+        name: str = "image",
+    ) -> "Image":
+        """Wrap a rows × columns × bands array without copying it. The axis may run either way.
+
+        `signal` is "absorbance", "transmittance" (0 to 1) or "percent".
+        """
+        axis, descending = ascending(wavenumber)
+        values = np.asarray(cube)
+        _check_shape(values, "The cube", "rows × columns × bands", band_axis=2, bands=axis.size)
+        kind = ratio_signal(signal)
+        rows, columns, _ = values.shape
+        values = values[..., ::-1] if descending else values
+        windows = strips(rows, columns, bytes_per_pixel=4 * axis.size)
+        region = _region(name, rows, columns, kind, axis, pixel_size_um)
+        return cls(region, [_ArrayPiece(window, values, kind) for window in windows])
+
+    @classmethod
+    def from_counts(
+        cls,
+        frames: ArrayLike,
+        wavenumber: ArrayLike,
+        *,
+        background: ArrayLike,
+        dark: ArrayLike = 0.0,
+        full_scale: float = np.inf,
+        pixel_size_um: float | None = None,
+        name: str = "image",
+    ) -> "Image":
+        """Wrap a camera's frames and their background, both bands × rows × columns.
+
+        `dark` is one frame, or one number. A pixel that reaches `full_scale` is saturated.
+        """
+        axis, descending = ascending(wavenumber)
+        sample, blank = np.asarray(frames), np.asarray(background)
+        _check_shape(sample, "The frames", "bands × rows × columns", band_axis=0, bands=axis.size)
+        bands, rows, columns = sample.shape
+        if blank.shape != sample.shape or np.shape(dark) not in ((), (rows, columns)):
+            raise FormatError(
+                f"The background must have the frames' shape, {sample.shape}, and the dark frame "
+                f"that of one frame; they have {blank.shape} and {np.shape(dark)}."
+            )
+        order = slice(None, None, -1 if descending else 1)
+        offset = np.broadcast_to(dark, (rows, columns)).astype(np.float32).ravel()
+        calibration = Calibration(offset, blank.reshape(bands, -1)[order], offset, full_scale)
+        tile = Tile(sample.reshape(bands, -1)[order], Signal.COUNTS, calibration)
+        region = _region(name, rows, columns, Signal.COUNTS, axis, pixel_size_um)
+        return cls(region, [_TilePiece(Window(0, 0, rows, columns), tile)])
+
+    @property
+    def name(self) -> str:
+        return self.region.name
+
+    @property
+    def wavenumber(self) -> Axis:
+        """The spectral axis in cm⁻¹, ascending."""
+        return np.array(self.region.wavenumber)
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        """Rows, columns and bands."""
+        return self.region.rows, self.region.columns, len(self.region.wavenumber)
+
+    @property
+    def pixel_size_um(self) -> tuple[float, float] | None:
+        """The distance from row to row and from column to column, where the file gives it."""
+        return self.region.pixel_size_um
+
+    def __repr__(self) -> str:
+        size = " × ".join(map(str, self.shape))
+        return f"<Image {self.name!r}: {size}, {span_text(self.wavenumber)}, {self.region.signal}>"
+
+
+def ratio_signal(name: str) -> Signal:
+    """The signal of this name, among those that need no background."""
+    ratios = (Signal.ABSORBANCE, Signal.TRANSMITTANCE, Signal.PERCENT)
+    if name not in ratios:
+        raise FormatError(f"The signal must be one of {', '.join(ratios)}; got {name!r}.")
+    return Signal(name)
+
+
+def strips(rows: int, columns: int, bytes_per_pixel: int) -> Iterator[Window]:
+    """Cut an image into windows of whole rows, each small enough to be one piece."""
+    pixels = min(MAX_PIECE_PIXELS, MAX_PIECE_BYTES // bytes_per_pixel)
+    height = max(1, pixels // columns)
+    for top in range(0, rows, height):
+        yield Window(top, 0, min(height, rows - top), columns)
+
+
+def _check_shape(values: NDArray[Any], what: str, order: str, band_axis: int, bands: int) -> None:
+    if values.ndim != 3 or values.shape[band_axis] != bands or not values.size:
+        raise FormatError(f"{what} must be {order} with {bands} bands; got shape {values.shape}.")
+    if values.dtype.kind not in "fiu":
+        raise FormatError(f"{what} must hold real numbers; got {values.dtype}.")
+
+
+def _region(
+    name: str, rows: int, columns: int, signal: Signal, axis: Axis, pixel_size_um: float | None
+) -> Region:
+    pitch_um = (float(pixel_size_um),) * 2 if pixel_size_um else None
+    return Region(name, rows, columns, signal, tuple(axis.tolist()), pitch_um)

@@ -1,0 +1,31 @@
+"""The labels that are not clusters, and the colours of all labels."""
+
+import colorsys
+from collections.abc import Sequence
+
+REJECTED = -1
+NOT_SCANNED = -2
+MAX_CLUSTERS = 64
+
+REJECTED_COLOUR = "#f2f0eb"
+NOT_SCANNED_COLOUR = "#3a3f47"
+
+# Okabe and Ito's set, then colours from Paul Tol's; both were made for colour-blind readers.
+_DISTINCT = (
+    "#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00",
+    "#f0e442", "#332288", "#882255", "#999933", "#99ddcc", "#663300",
+)  # fmt: skip
+_GOLDEN_TURN = 0.381966
+
+
+def cluster_colour(index: int) -> str:
+    """The colour of a cluster, as ``#rrggbb``."""
+    if index < len(_DISTINCT):
+        return _DISTINCT[index]
+    rgb = colorsys.hls_to_rgb(index * _GOLDEN_TURN % 1, 0.35 + 0.17 * (index % 3), 0.65)
+    return "#" + bytes(round(255 * part) for part in rgb).hex()
+
+
+def indexed_palette(colours: Sequence[str]) -> bytes:
+    """RGB triples for a picture whose pixel values are ``labels - NOT_SCANNED``."""
+    return bytes.fromhex("".join(c[1:] for c in (NOT_SCANNED_COLOUR, REJECTED_COLOUR, *colours)))

@@ -1,0 +1,88 @@
+"""Subscribing to a daemon's maps."""
+
+from collections.abc import Iterator
+from typing import Any, Self
+
+import msgspec
+import zmq
+
+from kayser.errors import DaemonError
+from kayser.protocol.discovery import find_daemon
+from kayser.protocol.keys import Socket, connect, stored_keys
+from kayser.protocol.live_map import LiveMap, apply_update
+from kayser.protocol.messages import QUEUED_UPDATES, Broadcast, Snapshot, SnapshotRequest
+
+
+class Client:
+    """A read-only connection to a daemon of this user: the one named, or else the newest.
+
+    `timeout_s` is how long to wait for a daemon to appear, and later for any sign of life.
+    Use a client from one thread at a time.
+    """
+
+    def __init__(self, daemon: str | None = None, *, timeout_s: float = 10.0) -> None:
+        self._address = find_daemon(daemon, timeout_s)
+        self._keys = stored_keys("local")
+        self._timeout_s = timeout_s
+        self._context = zmq.Context()
+        self.current: dict[str, LiveMap] = {}  # by run folder, as last received
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._context.destroy(linger=0)
+
+    def maps(self) -> list[LiveMap]:
+        """The map of every run that the daemon holds now, oldest first."""
+        return list(self._snapshot()[1].values())
+
+    def subscribe(self) -> Iterator[LiveMap]:
+        """Yield each run's whole map now, and again after every change, until the daemon ends.
+
+        A reader that falls behind skips to the present, and never slows the daemon. Raises
+        `DaemonError` if the daemon dies.
+        """
+        with self._connect(
+            zmq.SUB, self._address.updates, rcvhwm=QUEUED_UPDATES, subscribe=b""
+        ) as feed:
+            sequence, self.current = self._snapshot()
+            yield from list(self.current.values())
+            while True:
+                message = msgspec.msgpack.decode(self._receive(feed), type=Broadcast)
+                if message.update and message.sequence == sequence + 1:
+                    sequence += 1
+                    if changed := apply_update(self.current, message.update):
+                        yield changed
+                elif message.sequence > sequence:
+                    sequence, self.current = self._snapshot()
+                    yield from list(self.current.values())
+                if message.closing:
+                    return
+
+    def _snapshot(self) -> tuple[int, dict[str, LiveMap]]:
+        # A socket of its own, so that a late reply cannot be taken for the next one.
+        with self._connect(zmq.DEALER, self._address.queries) as queries:
+            queries.send(msgspec.msgpack.encode(SnapshotRequest()))
+            snapshot = msgspec.msgpack.decode(self._receive(queries), type=Snapshot)
+        maps: dict[str, LiveMap] = {}
+        for update in snapshot.maps:
+            apply_update(maps, update)
+        return snapshot.sequence, maps
+
+    def _connect(self, kind: int, endpoint: str, **options: Any) -> Socket:
+        return connect(
+            self._context, kind, endpoint, self._address.server_key, self._keys, **options
+        )
+
+    def _receive(self, socket: Socket) -> bytes:
+        # A second look, in case this process was suspended and ZeroMQ's thread has yet to wake.
+        if not socket.poll(round(1000 * self._timeout_s)) and not socket.poll(200):
+            raise DaemonError(
+                f"The daemon has not answered for {self._timeout_s:g} s. It has stopped, or does "
+                "not accept this key. Its tiles and results are in its run folders."
+            )
+        return socket.recv()

@@ -1,0 +1,112 @@
+"""CURVE keys, and sockets that admit only the holders of known keys."""
+
+import threading
+from collections.abc import Collection
+from typing import Any, Self
+
+import filelock
+import msgspec
+import zmq
+from zmq.utils import z85
+
+from kayser.errors import DaemonError
+from kayser.files.durable import write_atomically
+from kayser.home import private_folder
+
+Socket = zmq.Socket[bytes]
+
+_DOMAIN = b"kayser"
+
+
+class KeyPair(msgspec.Struct, frozen=True):
+    """Two keys in Z85 text."""
+
+    public: str
+    secret: str
+
+    @classmethod
+    def new(cls) -> "KeyPair":
+        return cls(*(key.decode() for key in zmq.curve_keypair()))
+
+
+def stored_keys(name: str) -> KeyPair:
+    """This user's keys of a name, made on first use."""
+    path = private_folder("keys") / f"{name}.json"
+    with filelock.FileLock(path.with_suffix(".lock")):
+        if not path.exists():
+            write_atomically(path, msgspec.json.encode(KeyPair.new()))
+            path.chmod(0o600)
+    try:
+        return msgspec.json.decode(path.read_bytes(), type=KeyPair)
+    except msgspec.DecodeError:
+        raise DaemonError(f"{path} is damaged. Delete it, and Kayser makes a new key.") from None
+
+
+def connect(
+    context: zmq.Context[Any],
+    kind: int,
+    endpoint: str,
+    server_key: str,
+    keys: KeyPair,
+    **options: Any,
+) -> Socket:
+    socket: Socket = context.socket(kind)
+    curve = {"serverkey": server_key, "publickey": keys.public, "secretkey": keys.secret}
+    for name, value in {
+        "linger": 0,
+        **options,
+        **{f"curve_{n}": k.encode() for n, k in curve.items()},
+    }.items():
+        setattr(socket, name, value)
+    socket.connect(endpoint)
+    return socket
+
+
+class Gate:
+    """A ZeroMQ context whose sockets listen on loopback and admit only the `admitted` public keys.
+
+    It answers ZeroMQ's authentication requests itself: pyzmq's authenticator needs an event loop
+    that Windows does not give it.
+    """
+
+    def __init__(self, keys: KeyPair, admitted: Collection[str]) -> None:
+        self._keys, self._admitted = keys, admitted
+        self._context = zmq.Context()
+        requests = self._context.socket(zmq.REP)
+        requests.bind("inproc://zeromq.zap.01")
+        self._thread = threading.Thread(
+            target=self._answer, args=[requests], name="kayser-gate", daemon=True
+        )
+        self._thread.start()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        """Every socket from `listen` must have been closed."""
+        self._context.term()
+        self._thread.join()
+
+    def listen(self, kind: int, **options: Any) -> tuple[Socket, str]:
+        """A socket on a free port, and its endpoint."""
+        socket = self._context.socket(kind)
+        for name, value in {"linger": 0, **options}.items():
+            setattr(socket, name, value)
+        socket.curve_server = True
+        socket.curve_secretkey = self._keys.secret.encode()
+        socket.zap_domain = _DOMAIN
+        socket.zap_enforce_domain = True  # without an answer, refuse
+        socket.bind("tcp://127.0.0.1:*")
+        return socket, socket.getsockopt_string(zmq.LAST_ENDPOINT)
+
+    def _answer(self, requests: Socket) -> None:
+        with requests:
+            try:
+                while True:
+                    version, request, *_, mechanism, key = requests.recv_multipart()
+                    known = mechanism == b"CURVE" and z85.encode(key).decode() in self._admitted
+                    requests.send_multipart(
+                        [version, request, b"200" if known else b"400", b"", b"", b""]
+                    )
+            except zmq.ContextTerminated:
+                return

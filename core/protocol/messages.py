@@ -1,0 +1,79 @@
+"""The messages on the bus. Each is one ZeroMQ frame of MessagePack."""
+
+from enum import StrEnum
+
+import msgspec
+
+from kayser.tile import Window
+
+PROTOCOL_VERSION = 1
+HEARTBEAT_S = 1.0
+MAX_REQUEST_BYTES = 4096
+# An update holds at most one tile's codes, a byte for each pixel, so this bounds a queue's bytes.
+QUEUED_UPDATES = 64
+
+
+class State(StrEnum):
+    SCANNING = "scanning"
+    FINISHING = "finishing"
+    FINISHED = "finished"
+    FAILED = "failed"
+
+
+class Status(msgspec.Struct, frozen=True, kw_only=True):
+    """What a run is and how far it has come."""
+
+    name: str
+    state: State
+    rows: int
+    columns: int
+    pixel_size_um: tuple[float, float] | None
+    tiles_planned: int | None
+    tiles_stored: int
+    tiles_mapped: int
+    failed: tuple[Window, ...]  # tiles that are stored but could not be analysed
+    message: str  # what is happening now, or why it failed
+    notes: tuple[str, ...]
+
+
+class Cluster(msgspec.Struct, frozen=True):
+    colour: str
+    pixels: int
+
+
+class TileCodes(msgspec.Struct, frozen=True):
+    tile: int
+    window: Window
+    codes: bytes  # one for each pixel, row by row
+
+
+class MapUpdate(msgspec.Struct, frozen=True, omit_defaults=True):
+    """A change to one run's map. What it does not mention stays as it was."""
+
+    run: str  # the run folder
+    reset: bool = False  # forget the run first; with no status, it is gone
+    status: Status | None = None
+    legend: tuple[Cluster, ...] | None = None
+    removed: tuple[int, ...] = ()
+    tiles: tuple[TileCodes, ...] = ()
+    # By tile: the signed label of each code. Codes beyond the table's end are rejected pixels.
+    lookups: dict[int, bytes] = {}
+
+
+class Broadcast(msgspec.Struct, frozen=True, omit_defaults=True):
+    """An update and its number. Without one it is a heartbeat, which repeats the last number."""
+
+    sequence: int
+    update: MapUpdate | None = None
+    closing: bool = False
+
+
+class SnapshotRequest(msgspec.Struct, frozen=True, tag="snapshot", tag_field="request"):
+    pass
+
+
+class Snapshot(msgspec.Struct, frozen=True):
+    """Every map as it stood after update number `sequence`."""
+
+    sequence: int
+    maps: list[MapUpdate]

@@ -1,0 +1,99 @@
+"""A tile: one rectangle of pixels in memory, with its signal as measured."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+
+class Signal(StrEnum):
+    """What the numbers in a tile are."""
+
+    ABSORBANCE = "absorbance"
+    TRANSMITTANCE = "transmittance"
+    PERCENT = "percent"
+    COUNTS = "counts"
+    SINGLE_BEAM = "single-beam"
+
+
+class Window(msgspec.Struct, frozen=True):
+    """A rectangle of a region's pixels. Row 0 is at the top."""
+
+    top: int
+    left: int
+    rows: int
+    columns: int
+
+    @property
+    def bottom(self) -> int:
+        return self.top + self.rows
+
+    @property
+    def right(self) -> int:
+        return self.left + self.columns
+
+    @property
+    def pixels(self) -> int:
+        return self.rows * self.columns
+
+    @property
+    def slices(self) -> tuple[slice, slice]:
+        return slice(self.top, self.bottom), slice(self.left, self.right)
+
+    def overlaps(self, other: "Window") -> bool:
+        rows_meet = self.top < other.bottom and other.top < self.bottom
+        return rows_meet and self.left < other.right and other.left < self.right
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """What turns counts I into transmittance: (I − dark) / (background − background_dark)."""
+
+    dark: NDArray[np.float32]  # pixels
+    background: NDArray[Any]  # bands × pixels
+    background_dark: NDArray[np.float32]  # pixels
+    full_scale: float  # counts at which the detector saturates
+
+
+@dataclass(frozen=True)
+class Tile:
+    """Values are bands × pixels, bands ascending and pixels row by row, with any strides."""
+
+    values: NDArray[Any]
+    signal: Signal = Signal.ABSORBANCE
+    calibration: Calibration | None = None  # present exactly when the signal is counts
+
+    @property
+    def pixels(self) -> int:
+        return int(self.values.shape[1])
+
+    def bands(self, bands: slice) -> "Tile":
+        """A view of some of the bands."""
+        if (held := self.calibration) is None:
+            return Tile(self.values[bands], self.signal)
+        cut = Calibration(held.dark, held.background[bands], held.background_dark, held.full_scale)
+        return Tile(self.values[bands], self.signal, cut)
+
+    def take(self, pixels: NDArray[np.intp]) -> "Tile":
+        """A copy of some of the pixels."""
+        if (held := self.calibration) is None:
+            return Tile(_columns(self.values, pixels), self.signal)
+        taken = Calibration(
+            held.dark[pixels],
+            _columns(held.background, pixels),
+            held.background_dark[pixels],
+            held.full_scale,
+        )
+        return Tile(_columns(self.values, pixels), self.signal, taken)
+
+
+def _columns(values: NDArray[Any], pixels: NDArray[np.intp]) -> NDArray[Any]:
+    # `take` is the quicker on frames, but first copies the whole of any other layout.
+    if values.flags.c_contiguous:
+        return values.take(pixels, axis=1)
+    if values[::-1].flags.c_contiguous:
+        return values[::-1].take(pixels, axis=1)[::-1]
+    return values.T[pixels].T

@@ -1,0 +1,1 @@
+"""The running system: acquire, commit, analyse in another process, publish."""

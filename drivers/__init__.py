@@ -1,0 +1,1 @@
+"""Where tiles come from: instruments, and folders that a vendor's program writes."""

@@ -1,0 +1,130 @@
+"""Following a vendor's folder: which acquisitions it holds, and which of their tiles are ready.
+
+Nothing here writes to the folder.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from kayser.drivers.folder_changes import FolderChanges, SeenSet
+from kayser.errors import FormatError, explain
+from kayser.files.agilent import AssumedAxis, background_axis, is_agilent_data
+from kayser.files.fileset import FileImage, FileSet
+from kayser.files.opening import read_file_set
+from kayser.files.raw import Stamp, has_blank_stretch
+from kayser.tile import Signal
+
+Key = tuple[Path, str]  # an acquisition's folder, and its name in one spelling
+
+
+@dataclass(frozen=True)
+class WatchSettings:
+    settle_s: float = 1.0  # a file is read once it has not changed for this long
+    idle_s: float = 15 * 60  # an unfinished acquisition ends when nothing has changed for this long
+    axis_cm1: tuple[float, float] | None = None  # first and last band, until a .dmt says otherwise
+    signal: Signal | None = None
+
+
+@dataclass(frozen=True)
+class Acquisition:
+    """What is ready of one acquisition."""
+
+    key: Key
+    image: FileImage | None
+    problems: tuple[str, ...]
+    complete: bool
+    idle: bool
+
+
+@dataclass
+class FolderWatcher:
+    changes: FolderChanges
+    settings: WatchSettings
+    quiet_s: float = math.inf  # since the last change to any acquisition, as of the last poll
+    next_look_s: float = math.inf  # when time alone will change the answer
+    _reported: dict[Key, object] = field(default_factory=dict)
+
+    def poll(self) -> Iterator[Acquisition]:
+        """The acquisitions that have changed, settled or gone idle since they were last yielded.
+
+        The most recently written comes first, so that a backlog does not hold up a live scan.
+        """
+        seen = self.changes.scan()
+        ages_s = [age_s for one in seen for age_s in one.steady_s.values()]
+        limits_s = (self.settings.settle_s, self.settings.idle_s)
+        self.quiet_s = min(ages_s, default=math.inf)
+        waits_s = (limit - age for age in ages_s for limit in limits_s if age < limit)
+        self.next_look_s = min(waits_s, default=math.inf)
+
+        backgrounds: dict[Path, dict[Path, Stamp]] = {}
+        for one in seen:
+            if (path := one.files.members.get(".bsp")) and one.steady_s[path] >= limits_s[0]:
+                backgrounds.setdefault(one.files.folder, {})[path] = one.stamps[path]
+        self._reported = {
+            k: self._reported[k] for one in seen if (k := _key(one)) in self._reported
+        }
+        for one in sorted(seen, key=lambda s: -max(t.modified_ns for t in s.stamps.values())):
+            ready = {p: t for p, t in one.stamps.items() if one.steady_s[p] >= limits_s[0]}
+            idle = min(one.steady_s.values()) >= max(limits_s)
+            folders = (one.files.folder, *one.files.folder.parents)
+            lacks_axis = one.files.is_mosaic and one.files.members.get(".dmt") not in ready
+            nearby = [backgrounds[f] for f in folders if f in backgrounds] if lacks_axis else []
+            state = (ready, len(one.stamps), idle, nearby)
+            if ready and self._reported.get(_key(one)) != state:
+                if acquisition := self._read(one, ready, idle, nearby):
+                    yield acquisition
+                self._reported[_key(one)] = state
+
+    def forget(self, key: Key) -> None:
+        """Have the next poll yield an acquisition again, changed or not."""
+        self._reported.pop(key, None)
+
+    def _read(
+        self, one: SeenSet, ready: dict[Path, Stamp], idle: bool, nearby: list[dict[Path, Stamp]]
+    ) -> Acquisition | None:
+        """None for what is not a sample."""
+        settled = len(ready) == len(one.stamps)
+        if not one.files.is_mosaic and not one.files.members.keys() & {".fsm", ".hdr", ".bsp"}:
+            return None
+        try:
+            if not settled and not one.files.tiles:
+                raise FormatError(f"{one.files.paths[0]} is still being written.")
+            _require_agilent_metadata(one.files)
+            assume = partial(self._assume, nearby)
+            image = read_file_set(one.files, assume, only=ready.keys(), stated=self.settings.signal)
+            if image.region.signal is Signal.SINGLE_BEAM:
+                return None
+            # Zeros may be a part not yet filled in, so such a file gets the benefit of the doubt last.
+            held_back = [p for p in image.pieces if not idle and has_blank_stretch(p.cube)]
+        except (FormatError, OSError) as error:
+            return Acquisition(_key(one), None, (explain(error),), False, idle)
+        if any(piece.cube.stamp != ready.get(Path(piece.cube.path)) for piece in image.pieces):
+            return None  # it changed while being read, and the next scan will see that
+        pieces = [piece for piece in image.pieces if piece not in held_back]
+        complete = image.complete and settled and not held_back and bool(image.region.wavenumber)
+        return Acquisition(
+            _key(one), FileImage(image.region, pieces), image.problems, complete, idle
+        )
+
+    def _assume(self, nearby: list[dict[Path, Stamp]], bands: int) -> AssumedAxis | None:
+        if ends_cm1 := self.settings.axis_cm1:
+            return AssumedAxis(
+                np.linspace(min(ends_cm1), max(ends_cm1), bands), "the --axis setting"
+            )
+        return next(filter(None, (background_axis(folder, bands) for folder in nearby)), None)
+
+
+def _key(one: SeenSet) -> Key:
+    return one.files.folder, one.files.key
+
+
+def _require_agilent_metadata(files: FileSet) -> None:
+    """Only the .bsp tells an Agilent sample from a background; its ENVI header does not."""
+    data = files.envi_data
+    if data and not files.is_mosaic and ".bsp" not in files.members and is_agilent_data(data):
+        raise FormatError(f"{data} has no .bsp or .dmt file to say whether it is a sample.")

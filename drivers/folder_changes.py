@@ -1,0 +1,90 @@
+"""Which files in a folder tree have stopped changing.
+
+Notifications get lost, and shares send none, so they only hasten a scan that also runs on a timer.
+"""
+
+import os
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from watchdog import events
+from watchdog.observers import Observer
+
+from kayser.files.fileset import FileSet, group_files
+from kayser.files.raw import Stamp
+
+_RESCAN_S = 2.0
+_LONGEST_RESCAN_S = 30.0
+_SHORTEST_PAUSE_S = 0.1
+
+
+@dataclass(frozen=True)
+class SeenSet:
+    """An acquisition's files as one scan found them."""
+
+    files: FileSet
+    stamps: dict[Path, Stamp]
+    steady_s: dict[Path, float]  # how long each has been seen unchanged
+
+
+class FolderChanges(events.FileSystemEventHandler):
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self._since: dict[Path, tuple[Stamp, float]] = {}
+        self._stirred = threading.Event()
+        self._scan_s = 0.0
+        self._observer = Observer()
+
+    def __enter__(self) -> Self:
+        kinds = [events.FileCreatedEvent, events.FileModifiedEvent, events.FileMovedEvent,
+                 events.DirCreatedEvent, events.DirMovedEvent]  # fmt: skip
+        with suppress(OSError):  # out of watches, say; the timer still finds everything
+            self._observer.schedule(self, str(self.root), recursive=True, event_filter=kinds)
+            self._observer.start()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        if self._observer.is_alive():
+            self._observer.stop()
+            self._observer.join()
+
+    def on_any_event(self, event: events.FileSystemEvent) -> None:
+        self.wake()
+
+    def wake(self) -> None:
+        self._stirred.set()
+
+    def wait(self, longest_s: float) -> None:
+        """Return when something may have changed. Large trees are scanned less often."""
+        time.sleep(max(_SHORTEST_PAUSE_S, 4 * self._scan_s))
+        timer_s = min(max(_RESCAN_S, 200 * self._scan_s), _LONGEST_RESCAN_S)
+        self._stirred.wait(min(longest_s, timer_s))
+        self._stirred.clear()
+
+    def scan(self) -> list[SeenSet]:
+        started_s = time.monotonic()
+        since, found = {}, []
+        for files in self._file_sets():
+            try:
+                stamps = {path: Stamp.of(path.stat()) for path in files.paths}
+            except OSError:  # renamed or removed a moment ago
+                continue
+            now_s = time.monotonic()
+            for path, stamp in stamps.items():
+                held = self._since.get(path)
+                since[path] = held if held and held[0] == stamp else (stamp, now_s)
+            found.append(SeenSet(files, stamps, {path: now_s - since[path][1] for path in stamps}))
+        self._since, self._scan_s = since, time.monotonic() - started_s
+        return found
+
+    def _file_sets(self) -> Iterator[FileSet]:
+        for folder, subfolders, names in os.walk(self.root):
+            subfolders[:] = sorted(name for name in subfolders if not name.startswith((".", "$")))
+            yield from group_files(
+                Path(folder), (name for name in names if Path(folder, name).is_file())
+            )

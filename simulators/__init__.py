@@ -1,0 +1,1 @@
+"""Virtual slides with known truth, and stand-ins for instruments and vendors' programs."""

@@ -1,0 +1,68 @@
+"""The bytes of the files that Agilent Resolutions Pro writes, for trying out the folder watcher.
+
+Only the fields that are understood are written, so the vendor's program would not open them.
+"""
+
+import struct
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kayser.axis import Axis
+
+_SECTOR = 512
+_END_OF_CHAIN, _FAT_SECTOR, _FREE = -2, -3, -1
+
+
+def tile_bytes(cube: NDArray[np.floating]) -> bytes:
+    """A ``.dmd``, ``.dms`` or ``.dat`` file of rows × columns × bands, top row first."""
+    rows, columns, bands = cube.shape
+    header = bytearray(1020)
+    header[1:3] = b"rG"
+    struct.pack_into("<H", header, 9, bands)
+    struct.pack_into("<HH", header, 24, columns, rows)
+    return bytes(header) + np.moveaxis(cube[::-1], 2, 0).astype("<f4").tobytes()
+
+
+def metadata_bytes(
+    wavenumber: Axis,
+    grid: tuple[int, int] | None = None,
+    quantity: str = "Absorbance",
+    pixel_size_um: float = 5.5,
+) -> bytes:
+    """A ``.dmt`` file, or without `grid` a ``.bsp``. The axis must be multiples of its step."""
+    step_cm1 = float(wavenumber[-1] - wavenumber[0]) / (wavenumber.size - 1)
+    stream = struct.pack("<40xd4xi4xi", step_cm1, round(wavenumber[0] / step_cm1), wavenumber.size)
+    stream += _counted("Wavenumber") + bytes(8) + _counted(quantity)
+    stream += _counted("FPA Pixel Size") + _counted("1.00") + struct.pack("<12xd", pixel_size_um)
+    for side, tiles in zip("YX", grid or (), strict=False):
+        stream += _counted(f"MosaicExtent{side}") + bytes(40) + _counted(str(tiles))
+    return _compound_document(stream)
+
+
+def _counted(text: str) -> bytes:
+    return struct.pack("<i", len(text)) + text.encode()
+
+
+def _compound_document(stream: bytes) -> bytes:
+    """An OLE2 file with one stream, ``Spectra/1``: a header, the allocation table, the directory."""
+    stream = stream.ljust(4096, b"\0")  # anything shorter would belong in the mini stream
+    header = bytes.fromhex("d0cf11e0a1b11ae1") + struct.pack(
+        "<16x2HH2H6x9i", 0x3E, 3, 0xFFFE, 9, 6, 0, 1, 1, 0, 4096, _END_OF_CHAIN, 0, _END_OF_CHAIN, 0
+    )
+    header += struct.pack("<109i", 0, *[_FREE] * 108)
+    chain = [_FAT_SECTOR, _END_OF_CHAIN, *range(3, 2 + len(stream) // _SECTOR), _END_OF_CHAIN]
+    table = struct.pack(f"<{len(chain)}i", *chain).ljust(_SECTOR, b"\xff")
+    entries = [
+        ("Root Entry", 5, 1, _END_OF_CHAIN, 0),
+        ("Spectra", 1, 2, 0, 0),
+        ("1", 2, _FREE, 2, len(stream)),
+    ]
+    directory = b"".join(
+        struct.pack(
+            "<64sH2B3i36xiQ", name.encode("utf-16-le"), 2 * len(name) + 2, kind, 1,
+            _FREE, _FREE, child, first_sector, size,
+        )
+        for name, kind, child, first_sector, size in entries
+    )  # fmt: skip
+    return header + table + directory.ljust(_SECTOR, b"\0") + stream

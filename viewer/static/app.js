@@ -1,0 +1,169 @@
+// Follows the gateway by long polling. Text from a run goes in through textContent, never as markup.
+
+const STATES = {
+  scanning: "Live · provisional",
+  finishing: "Final pass",
+  finished: "Final",
+  failed: "Failed",
+};
+const CAPTION_HEIGHT = 32;
+const FRAME_PAUSE_MS = 100;
+const RETRY_MS = 2000;
+
+const byId = (id) => document.getElementById(id);
+let state = { revision: -1, runs: [] };
+let pinnedRun = "";
+let drawings = 0;
+
+function element(tag, text = "", className = "") {
+  return Object.assign(document.createElement(tag), { textContent: text, className });
+}
+
+async function request(path, query) {
+  const response = await fetch(`${path}?${new URLSearchParams(query)}`, {
+    headers: { Authorization: `Bearer ${location.hash.slice(1)}` },
+  });
+  if (!response.ok) throw new Error(await response.text());
+  return response;
+}
+
+function shownRun() {
+  return (
+    state.runs.find(({ run }) => run === pinnedRun) ??
+    state.runs.findLast(({ status }) => status.state === "scanning") ??
+    state.runs.at(-1)
+  );
+}
+
+function showAlert(text) {
+  byId("alert").textContent = text;
+  byId("alert").hidden = !text;
+}
+
+function showRunChoice() {
+  const menu = byId("runs");
+  const choices = state.runs.map(({ run }) => [run.split(/[\\/]/).at(-1), run]);
+  // Rebuilding the menu would close it under the pointer.
+  if (menu.dataset.choices !== JSON.stringify(choices)) {
+    menu.dataset.choices = JSON.stringify(choices);
+    menu.replaceChildren(new Option("Follow the newest run", ""), ...choices.map((c) => new Option(...c)));
+    menu.value = choices.some(([, run]) => run === pinnedRun) ? pinnedRun : "";
+  }
+  menu.hidden = choices.length < 2;
+}
+
+function showProgress(status) {
+  const total = status.tiles_planned ?? (status.state === "finished" ? status.tiles_stored : null);
+  if (total === null && status.state !== "failed") byId("progress").removeAttribute("value");
+  else Object.assign(byId("progress"), { max: total ?? 1, value: status.tiles_mapped });
+  const waiting = status.tiles_stored - status.tiles_mapped - status.failed.length;
+  byId("tiles").textContent =
+    `${status.tiles_mapped}${total === null ? "" : ` of ${total}`} ` +
+    `${(total ?? status.tiles_mapped) === 1 ? "tile" : "tiles"} mapped` +
+    (waiting > 0 ? `, ${waiting} waiting` : "");
+  byId("message").textContent = status.state === "failed" ? "" : status.message;
+}
+
+function legendRow(colour, name, area = "", share = "") {
+  const swatch = element("span", "", colour ? "swatch" : "swatch failed");
+  swatch.style.backgroundColor = colour;
+  const row = element("li");
+  row.append(swatch, ...[name, area, share].map((text) => element("span", text)));
+  return row;
+}
+
+function showLegend({ status, legend }) {
+  const kept = legend.reduce((sum, { pixels }) => sum + pixels, 0) || 1;
+  const pixelMm2 = status.pixel_size_um && (status.pixel_size_um[0] * status.pixel_size_um[1]) / 1e6;
+  const area = (pixels) => (pixelMm2 ? `${Number((pixels * pixelMm2).toPrecision(2))} mm²` : "");
+  byId("legend").replaceChildren(
+    ...legend.map(({ colour, pixels }, label) =>
+      legendRow(colour, `Cluster ${label}`, area(pixels), `${((100 * pixels) / kept).toFixed(1)} %`),
+    ),
+    legendRow(state.colours.rejected, "Rejected"),
+    legendRow(state.colours.not_scanned, "Not scanned"),
+    ...(status.failed.length ? [legendRow("", "Failed tile")] : []),
+  );
+}
+
+function layOut() {
+  const status = shownRun()?.status;
+  if (!status) return;
+  const [rowPitch, columnPitch] = status.pixel_size_um ?? [1, 1];
+  const [width, height] = [status.columns * columnPitch, status.rows * rowPitch];
+  const stage = byId("stage");
+  const zoom = Math.min(stage.clientWidth / width, (stage.clientHeight - CAPTION_HEIGHT) / height);
+  Object.assign(byId("frame").style, { width: `${width * zoom}px`, height: `${height * zoom}px` });
+  byId("map").classList.toggle("enlarged", width * zoom > byId("map").width);
+
+  const longest = Math.max(width / 5, 1);
+  const decade = 10 ** Math.floor(Math.log10(longest));
+  const length = decade * [5, 2, 1].find((step) => step * decade <= longest);
+  const metric = length >= 1000 ? `${length / 1000} mm` : `${length} µm`;
+  byId("scale-bar").style.width = `${length * zoom}px`;
+  byId("scale-text").textContent = status.pixel_size_um ? metric : `${length} pixels`;
+
+  const percent = (part, whole) => `${(100 * part) / whole}%`;
+  byId("failures").replaceChildren(
+    ...status.failed.map(({ top, left, rows, columns }) => {
+      const mark = element("div");
+      Object.assign(mark.style, {
+        top: percent(top, status.rows),
+        left: percent(left, status.columns),
+        height: percent(rows, status.rows),
+        width: percent(columns, status.columns),
+      });
+      return mark;
+    }),
+  );
+}
+
+async function draw() {
+  const shown = shownRun();
+  const drawing = ++drawings;
+  showRunChoice();
+  byId("empty").hidden = Boolean(shown);
+  if (!shown) return showAlert("");
+
+  const picture = await createImageBitmap(await (await request("api/map", { run: shown.run })).blob());
+  if (drawing !== drawings) return;
+  const { status } = shown;
+  const canvas = Object.assign(byId("map"), { width: picture.width, height: picture.height });
+  canvas.getContext("2d").drawImage(picture, 0, 0);
+  picture.close();
+  for (const id of ["figure", "panel", "state"]) byId(id).hidden = false;
+  document.title = `${status.name} · Kayser`;
+  byId("name").textContent = status.name;
+  byId("state").textContent = STATES[status.state];
+  byId("state").dataset.state = status.state;
+  byId("notes").replaceChildren(...status.notes.map((note) => element("li", note)));
+  byId("folder").textContent = `Run folder: ${shown.run}`;
+  showAlert(status.state === "failed" ? status.message : "");
+  showProgress(status);
+  showLegend(shown);
+  layOut();
+}
+
+async function follow() {
+  for (;;) {
+    let pauseMs = FRAME_PAUSE_MS;
+    try {
+      state = await (await request("api/runs", { after: state.revision })).json();
+      await draw();
+    } catch (error) {
+      const gone = "Kayser has stopped, so this is the last map that it sent.";
+      showAlert(error instanceof TypeError ? gone : error.message);
+      byId("empty").hidden = true;
+      state.revision = -1;
+      pauseMs = RETRY_MS;
+    }
+    await new Promise((resume) => setTimeout(resume, pauseMs));
+  }
+}
+
+byId("runs").addEventListener("change", ({ target }) => {
+  pinnedRun = target.value;
+  draw();
+});
+new ResizeObserver(layOut).observe(byId("stage"));
+follow();
