@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+PIP := $(BIN)/python -m pip install --quiet --quiet --constraint constraints.txt
 TREE := build/tree
 FOLDERS := analysis cli daemon drivers simulators viewer
 
@@ -18,7 +18,7 @@ lint: .venv/lint.installed tree
 	cd $(TREE) && for platform in linux win32; do \
 		../../$(BIN)/mypy --config-file ../../pyproject.toml --platform $$platform -p kayser || exit 1; \
 	done
-	cd $(TREE) && ../../$(BIN)/lint-imports --config ../../pyproject.toml --no-cache
+	cd $(TREE) && ../../$(BIN)/lint-imports ../../pyproject.toml --no-cache
 
 # A forced OpenBLAS kernel can halve the speed of both sides.
 bench: .venv/run.installed build/peers/installed

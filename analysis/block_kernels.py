@@ -52,7 +52,7 @@ def _prefetch(typing_context: Any, address: Any) -> Any:
 def _prefetch_run(run: Array, distance_bytes: int) -> None:
     # The processor cannot foresee a jump from one frame to the next.
     for offset in range(0, run.size * run.itemsize, _CACHE_LINE_BYTES):
-        _prefetch(np.int64(run.ctypes.data) + distance_bytes + offset)  # type: ignore[call-arg]
+        _prefetch(np.int64(run.ctypes.data) + distance_bytes + offset)
 
 
 @inlined
@@ -90,7 +90,7 @@ def counts_to_absorbance(
     stop: int,
     block: Array,
 ) -> None:
-    """A saturated detector gives −∞, no light +∞, and a pixel that is dead in the background NaN."""
+    """A saturated detector gives −∞, no light +∞, and a dead background pixel NaN."""
     bands = counts.shape[0]
     offset, blank_offset = dark[start:stop], background_dark[start:stop]
     for band in range(bands):

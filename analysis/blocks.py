@@ -17,6 +17,7 @@ _BLOCK_VALUES = 210_000
 # BLAS and the vector units treat every pixel alike only when no partial register is left over.
 _WIDTH_STEP = 96
 _MAX_WIDTH = 1920
+_SMALL_PRODUCT = 1_000_000  # multiplications up to which OpenBLAS has a direct kernel
 _ALIGNMENT_BYTES = 64
 
 _Outcome = TypeVar("_Outcome")
@@ -51,6 +52,16 @@ class Block:
         """Scratch space with one value for each pixel."""
         line: Array = self.scratch(owner, 1)[0]
         return line
+
+    def product(self, matrix: Array, values: Array, owner: Hashable) -> Array:
+        """matrix @ values, in slabs so narrow that BLAS does not stop to repack them."""
+        out = self.scratch(owner, len(matrix))
+        slab = _WIDTH_STEP if matrix.size * _WIDTH_STEP <= _SMALL_PRODUCT else _WIDTH_STEP // 2
+        if matrix.size * slab > _SMALL_PRODUCT:
+            slab = self.width
+        slabs = [array.reshape(len(array), -1, slab).swapaxes(0, 1) for array in (values, out)]
+        np.matmul(matrix, slabs[0], out=slabs[1])
+        return out
 
     def load(self, tile: Tile, start: int, stop: int) -> None:
         self.count = stop - start

@@ -36,7 +36,7 @@ def emsc_basis(
     interferents: Matrix | None = None,
     weights: Matrix | None = None,
 ) -> EmscBasis:
-    """`interferents` is spectra × bands; they may depend on each other. `weights` multiply both sides."""
+    """`interferents` is spectra × bands, of any rank. `weights` multiply model and data."""
     weights = np.ones(axis.size) if weights is None else weights
     scaled_axis = 2 * (axis - axis.min()) / (np.ptp(axis) or 1) - 1
     terms = np.polynomial.legendre.legvander(scaled_axis, order)

@@ -61,7 +61,7 @@ def export(
     overwrite: bool = False,
     progress: Callable[[float], None] = lambda done: None,
 ) -> tuple[list[Path], tuple[str, ...]]:
-    """Write an image's absorbance, or a result's labels, as ENVI. Returns the files and any notes."""
+    """Write an image's absorbance, or a result's labels, as ENVI. Returns files and notes."""
     from kayser.analysis.result_files import find_maps, read_labels  # h5py is slow to import
 
     targets = envi_paths(output)
@@ -72,8 +72,9 @@ def export(
         if len(regions) != 1:
             raise KayserError(f"{maps} holds {len(regions)} maps, and an ENVI file takes only one.")
         ((name, (labels, pixel_size_um)),) = regions.items()
+        rows, columns = labels.shape
         write_envi(
-            output, (*labels.shape, 1), [(Window(0, 0, *labels.shape), labels[..., None])],
+            output, (rows, columns, 1), [(Window(0, 0, rows, columns), labels[..., None])],
             fill=np.int16(NOT_SCANNED), pixel_size_um=pixel_size_um,
             description=f"Clusters of {name} (-1 rejected, -2 not scanned), {credit}",
         )  # fmt: skip

@@ -45,7 +45,7 @@ def map_png(maps: RegionMaps, colours: Sequence[str], recipe_name: str) -> bytes
         draw.text((x + 1.6 * unit, y + unit / 2), name, _INK, font, "lm")
         draw.text((x + column_width - unit, y + unit / 2), share, _FAINT, font, "rm")
     length, text = _scale_bar(maps, picture.width, zoom)
-    y = top + picture.height + 1.5 * unit
+    y = top + picture.height + 3 * unit // 2
     draw.rectangle((left, y - unit / 6, left + max(length - 1, 0), y + unit / 6), _INK)
     draw.text((left + length + unit / 2, y), text, _INK, font, "lm")
 
@@ -95,7 +95,8 @@ def _scale_bar(maps: RegionMaps, width: int, zoom: float) -> tuple[float, str]:
 def _font(size: int) -> ImageFont.FreeTypeFont:
     # Pillow's own font has no µ and no accents.
     matplotlib = find_spec("matplotlib")
-    assert matplotlib is not None and matplotlib.origin is not None
+    assert matplotlib is not None
+    assert matplotlib.origin is not None
     return ImageFont.truetype(
         Path(matplotlib.origin).parent / "mpl-data/fonts/ttf/DejaVuSans.ttf", size
     )

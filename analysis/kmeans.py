@@ -98,7 +98,7 @@ def kmeans(
 def quantise(
     points: Points, weights: Weights, codes: int, generator: np.random.Generator
 ) -> Labels:
-    """Label points with at most `codes` codes, none of them empty. Outlying groups get their own."""
+    """Label points with at most `codes` codes, none empty. Outlying groups get their own."""
     head = slice(max(_SEEDING_POINTS, 4 * codes))
     centres = _seeds(points[head], weights[head], generator.random((codes, 1)))
     for last in (False, True):

@@ -67,9 +67,8 @@ def label_tile(
         for block in blocks:
             features = program.run(block)
             if subspace is not None:
-                reduced = block.scratch("reduced", len(subspace.basis))
-                features = np.matmul(subspace.basis, features, out=reduced)
-            scores = np.matmul(directions, features, out=block.scratch("scores", len(centres)))
+                features = block.product(subspace.basis, features, "reduced")
+            scores = block.product(directions, features, "scores")
             found = labels[block.pixels]
             block_kernels.best_rows(scores, bias, block.reasons, block.line("best"), found)
             reasons[block.pixels] = block.reasons[: block.count]

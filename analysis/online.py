@@ -48,7 +48,8 @@ class OnlineClustering:
         bands = program.wavenumber.size
         self.cluster_spectra = cluster_spectra  # labels × bands of absorbance
         self._program, self._settings = program, settings
-        self._sums, self._weights = np.zeros((0, bands)), np.zeros(0)
+        self._sums = np.zeros((0, bands))
+        self._weights: Weights = np.zeros(0)
         self._entries: dict[int, NDArray[np.int16]] = {}  # by tile; −1 for a code without pixels
         self._blank = Reservoir(_BLANK_PIXELS, bands)
 
@@ -131,7 +132,10 @@ class OnlineClustering:
             merged[entries] = quantise(reduced, weights, _POOL_MERGED, generator)
         sums = np.zeros((_POOL_MERGED + 1, self._sums.shape[1]))
         np.add.at(sums, merged, self._sums)
-        self._sums, self._weights = sums, np.bincount(merged, self._weights, len(sums))
+        self._sums, self._weights = (
+            sums,
+            np.bincount(merged, self._weights, len(sums)).astype(np.float64),
+        )
         renumbered = np.append(merged, -1).astype(np.int16)
         self._entries = {tile: renumbered[own] for tile, own in self._entries.items()}
 

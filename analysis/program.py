@@ -49,7 +49,7 @@ class Program:
     def test(
         self, tile: Tile, chosen: NDArray[np.intp] | None = None, spectra: Array | None = None
     ) -> Reasons:
-        """Reasons from the tests that come before anything learned. Fills `spectra` with absorbance."""
+        """Reasons from the tests before any learned step. Fills `spectra` with absorbance."""
         reasons = np.empty(tile.pixels if chosen is None else len(chosen), np.uint8)
         unlearned = replace(
             self, stages=tuple(takewhile(lambda s: not isinstance(s, Emsc), self.stages))
@@ -67,7 +67,7 @@ class Program:
 
     @cached_property
     def gate(self) -> "Program":
-        """The leading masks alone, on the few bands they need: a cheap first look at every pixel."""
+        """The leading masks alone, on the few bands they need: a cheap first look."""
         screen, *rest = self.stages
         assert isinstance(screen, Screen)
         tests = [
@@ -75,15 +75,16 @@ class Program:
         ]
         used = np.unique(np.hstack([t.taps.bands.ravel() for t in tests] or [screen.bands[:1]]))
         first, bands = int(used[0]), slice(int(used[0]), int(used[-1]) + 1)
-        stages = (Screen(used - first, screen.ceiling), *(test.shifted(first) for test in tests))
-        return Program(bands, self.wavenumber[bands], self.wavenumber[bands], stages)
+        stages: list[Stage] = [Screen(used - first, screen.ceiling)]
+        stages += [test.shifted(first) for test in tests]
+        return Program(bands, self.wavenumber[bands], self.wavenumber[bands], tuple(stages))
 
     @property
     def wants_wax(self) -> bool:
         return any(isinstance(s, Emsc) and s.wax_components is not None for s in self.stages)
 
     def fit(self, tissue: Array, blank: Array, weights: Array | None = None) -> "Program":
-        """Settle what is learned, from the absorbance of kept pixels and of those without tissue."""
+        """Settle what is learned, from the absorbance of kept pixels and of blank ones."""
         stages, learned = list(self.stages), {}
         for index, stage in enumerate(stages):
             if isinstance(stage, Emsc):
@@ -93,8 +94,8 @@ class Program:
                 target = shares[shares > 0] @ spectra[shares > 0] / (shares.sum() or 1)
                 interferents = None
                 if stage.wax_components is not None:
-                    wax, learned["wax_model"] = wax_spectra(blank, self.wavenumber)
-                    wax = before.transform(wax)[0].astype(np.float64)
+                    measured, learned["wax_model"] = wax_spectra(blank, self.wavenumber)
+                    wax = before.transform(measured)[0].astype(np.float64)
                     interferents = wax_model(
                         wax[np.isfinite(wax).all(axis=1)], stage.wax_components
                     )

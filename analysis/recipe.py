@@ -25,11 +25,11 @@ class _Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     pass
 
 
-class _Step(_Settings, tag_field="step"):
+class _Step(_Settings, frozen=True, tag_field="step"):
     pass
 
 
-class TissueMask(_Step, tag="tissue"):
+class TissueMask(_Step, frozen=True, tag="tissue"):
     """Keep pixels whose mean over `band_cm1` exceeds that over `baseline_cm1` by `minimum`."""
 
     band_cm1: _Range = (1630, 1670)
@@ -37,27 +37,27 @@ class TissueMask(_Step, tag="tissue"):
     minimum: _Level = 0.05
 
 
-class Saturation(_Step, tag="saturation"):
+class Saturation(_Step, frozen=True, tag="saturation"):
     """Reject pixels whose absorbance passes ±`maximum` in any band that the recipe uses."""
 
     maximum: _Limit = 3.0
 
 
-class Cut(_Step, tag="cut"):
+class Cut(_Step, frozen=True, tag="cut"):
     range_cm1: _Range
 
 
-class Drop(_Step, tag="drop"):
+class Drop(_Step, frozen=True, tag="drop"):
     range_cm1: _Range
 
 
-class SavitzkyGolayStep(_Step, tag="savitzky_golay"):
+class SavitzkyGolayStep(_Step, frozen=True, tag="savitzky_golay"):
     width_cm1: Annotated[float, Meta(gt=0, le=500)] = 16.0
     order: Annotated[int, Meta(ge=0, le=6)] = 2
     derivative: Annotated[int, Meta(ge=0, le=4)] = 0
 
 
-class EmscStep(_Step, tag="emsc"):
+class EmscStep(_Step, frozen=True, tag="emsc"):
     """EMSC towards the mean of the pixels kept so far."""
 
     order: Annotated[int, Meta(ge=0, le=10)] = 4
@@ -67,21 +67,21 @@ class EmscStep(_Step, tag="emsc"):
     maximum_residual: _Limit = 0.1  # root mean square, in absorbance, before dividing by the scale
 
 
-class NormaliseStep(_Step, tag="normalise"):
+class NormaliseStep(_Step, frozen=True, tag="normalise"):
     pass
 
 
 Step = TissueMask | Saturation | Cut | Drop | SavitzkyGolayStep | EmscStep | NormaliseStep
 
 
-class Clustering(_Settings):
+class Clustering(_Settings, frozen=True):
     method: Literal["kmeans"] = "kmeans"
     clusters: Annotated[int, Meta(ge=1, le=MAX_CLUSTERS)] = 8
     seed: Annotated[int, Meta(ge=0, lt=1 << 32)] = 0
     fit_pixels: Annotated[int, Meta(ge=256, le=1 << 20)] = 16384
 
 
-class Recipe(_Settings, kw_only=True):
+class Recipe(_Settings, frozen=True, kw_only=True):
     name: str = "custom"
     description: str = ""
     steps: Annotated[tuple[Step, ...], Meta(max_length=64)]
@@ -107,7 +107,7 @@ def load_recipe(
     settings: Mapping[str, object] | None = None,
     clusters: int | None = None,
 ) -> Recipe:
-    """A built-in recipe, a TOML file or a `Recipe`, with settings such as ``{"tissue.minimum": 0.1}``."""
+    """A built-in recipe, a TOML file or a `Recipe`, changed by settings keyed ``step.name``."""
     try:
         if not isinstance(recipe, Recipe):
             recipe = _checked(tomllib.loads(recipe_text(recipe)), f"The recipe {recipe}")

@@ -64,7 +64,7 @@ class Screen:
     ceiling: float
 
     def __call__(self, values: Array, block: Block) -> Array:
-        ceiling = block.dtype.type(min(self.ceiling, 1e18))  # so that squares stay finite
+        ceiling = np.float32(min(self.ceiling, 1e18))  # so that squares stay finite
         block_kernels.screen(values, self.bands, ceiling, block.line(self), block.reasons)
         return values
 
@@ -147,7 +147,7 @@ class Emsc:
     def __call__(self, values: Array, block: Block) -> Array:
         assert self.basis is not None
         projection, mixing, weights, ones = self._constants[block]
-        coordinates = np.matmul(projection, values, out=block.scratch((self, "z"), len(projection)))
+        coordinates = block.product(projection, values, (self, "z"))
         scale = coordinates[-1] / self.basis.target_length
         reject = block_kernels.reject_outside
         reject(scale, self.minimum_scale, math.inf, int(Reason.EMSC_SCALE), block.reasons)
@@ -157,7 +157,7 @@ class Emsc:
             block_kernels.sum_squares(coordinates, ones, explained)
             limit = self.maximum_residual**2 * len(weights)
             reject(total - explained, -math.inf, limit, int(Reason.EMSC_RESIDUAL), block.reasons)
-        out = np.matmul(mixing, coordinates, out=block.scratch(self, len(mixing)))
+        out = block.product(mixing, coordinates, self)
         self._filter(values, block, out, gain=1 / scale)
         return out
 

@@ -68,9 +68,10 @@ def latency(bench: Bench) -> None:
         run_scan(scan, run, pipeline)
     subscriber.join()
     delays_s = [mapped_s[n] - at_s for n, at_s in enumerate(microscope.last_frames_s, 1) if n > 1]
-    share = statistics.median(delays_s) / FIELD_S
+    typical_s = statistics.median(delays_s)
+    share = typical_s / FIELD_S
     print(
-        f"\nFrom a field's last frame to its map at a subscriber, {len(delays_s)} fields after the first\n"
-        f"  median {1e3 * statistics.median(delays_s):.0f} ms, longest {1e3 * max(delays_s):.0f} ms: "
+        f"\nFrom a field's last frame to its map at a subscriber, fields 2 to {len(delays_s) + 1}\n"
+        f"  median {1e3 * typical_s:.0f} ms, longest {1e3 * max(delays_s):.0f} ms: "
         f"{100 * share:.2f} % of a {FIELD_S:g} s field (target 1 %, {verdict(share <= 0.01)})"
     )

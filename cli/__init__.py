@@ -1,1 +1,1 @@
-"""The ``kayser`` command. Each command imports what it needs when it runs, so that help is quick."""
+"""The ``kayser`` command. Each command imports what it needs as it runs, so help is quick."""

@@ -26,8 +26,13 @@ _headless_option = click.option("--headless", is_flag=True, help="Start no viewe
 @click.command()
 @click.option("--instrument", default="qcl", show_default=True, help="What to simulate.")
 @click.option("--sample", type=PATH, metavar="FILE", help="Lay this image on the virtual stage.")
-@click.option("--tiles", type=click.IntRange(1, 1000), default=6, metavar="N",
-              help="How many fields to scan; each takes 200 MB of disk.  [default: 6]")  # fmt: skip
+@click.option(
+    "--tiles",
+    type=click.IntRange(1, 1000),
+    default=6,
+    metavar="N",
+    help="How many fields to scan; each takes 200 MB of disk.  [default: 6]",
+)
 @click.option(
     "--out", type=PATH, metavar="DIR", help="The run folder. An unfinished one is resumed."
 )
@@ -82,14 +87,33 @@ def demo(
 @click.command()
 @click.argument("folder", type=PATH)
 @click.option("--out", type=PATH, metavar="DIR", help="Where each acquisition's run folder goes.")
-@click.option("--until-idle", type=_SECONDS, default=math.inf, metavar="SECONDS",
-              help="Finish every run and exit once nothing has changed for this long.")  # fmt: skip
-@click.option("--idle", type=_SECONDS, default=900, metavar="SECONDS",
-              help="End an unfinished mosaic after this long without a change.  [default: 900]")  # fmt: skip
-@click.option("--settle", type=_SECONDS, default=1, metavar="SECONDS",
-              help="Read a file once it has not changed for this long.  [default: 1]")  # fmt: skip
-@click.option("--axis", callback=wavenumber_range, metavar="FIRST:LAST",
-              help="The bands' range in cm-1, for Agilent tiles whose .dmt is not there yet.")  # fmt: skip
+@click.option(
+    "--until-idle",
+    type=_SECONDS,
+    default=math.inf,
+    metavar="SECONDS",
+    help="Finish every run and exit once nothing has changed for this long.",
+)
+@click.option(
+    "--idle",
+    type=_SECONDS,
+    default=900,
+    metavar="SECONDS",
+    help="End an unfinished mosaic after this long without a change.  [default: 900]",
+)
+@click.option(
+    "--settle",
+    type=_SECONDS,
+    default=1,
+    metavar="SECONDS",
+    help="Read a file once it has not changed for this long.  [default: 1]",
+)
+@click.option(
+    "--axis",
+    callback=wavenumber_range,
+    metavar="FIRST:LAST",
+    help="The bands' range in cm-1, for Agilent tiles whose .dmt is not there yet.",
+)
 @signal_option
 @_headless_option
 @json_option
@@ -118,9 +142,10 @@ def watch(
     out = out or state_folder("runs")
     check_folders(folder, out)
     settings = WatchSettings(settle, idle, axis, Signal(signal) if signal else None)
-    with _daemon(recipe, headless) as (pipeline, board):
+    with ExitStack() as afterwards, _daemon(recipe, headless) as (pipeline, board):
         note(f"Watching {folder}. Runs go to {out}. Press Ctrl-C to stop.")
         following = Watch(folder, out, pipeline, settings, note)
+        afterwards.callback(following.release)
         with board.bars, suppress(KeyboardInterrupt):
             following.run(until_idle)
     problems = [problem for each in following.problems.values() for problem in each]

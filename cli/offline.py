@@ -101,7 +101,7 @@ def info(source: Path, signal: str | None, as_json: bool) -> None:
         "Axis": f"{first_cm1:.6g} to {last_cm1:.6g} cm⁻¹",
         "Signal": region.signal,
         "Pixel": f"{pitch[0]:.4g} × {pitch[1]:.4g} µm" if pitch else "size not given",
-        "Tiles": f"{len(image.pieces)}, covering {100 * scanned / (rows * columns):.4g} % of the image",
+        "Tiles": f"{len(image.pieces)}, covering {100 * scanned / (rows * columns):.4g} %",
     }
     for title, text in [*lines.items(), *(("Note", text) for text in region.notes)]:
         click.echo(f"{title:8}{text}")

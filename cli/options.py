@@ -30,8 +30,13 @@ set_option = click.option(
 def recipe_options(command: Callable[..., None]) -> Callable[..., None]:
     """Add --recipe, --set and --clusters, and hand the command the `recipe` that they describe."""
 
-    @click.option("--recipe", default="tissue", show_default=True, metavar="NAME|FILE",
-                  help="A built-in recipe or a TOML file; see `kayser recipes`.")  # fmt: skip
+    @click.option(
+        "--recipe",
+        default="tissue",
+        show_default=True,
+        metavar="NAME|FILE",
+        help="A built-in recipe or a TOML file; see `kayser recipes`.",
+    )
     @set_option
     @click.option("--clusters", type=int, metavar="K", help="The number of clusters.")
     @functools.wraps(command)

@@ -73,7 +73,8 @@ class Job:
         if isinstance(task, FinalPass):
             unread = set(done.unread)
             if done.error is None:
-                self._failed = dict.fromkeys(unread, "could not be read")
+                set_aside = {t: why for t, why in self._failed.items() if t not in task.tiles}
+                self._failed = set_aside | dict.fromkeys(unread, "could not be read")
                 self._shown = set(task.tiles) - unread
             self._close(done.error)
             return MapUpdate(task.run, status=self.status(), removed=done.unread)

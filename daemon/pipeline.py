@@ -25,7 +25,7 @@ _IDLE_CHECK_S = 1.0
 
 
 class Pipeline:
-    """`on_status` is called, from any thread, with a run's folder whenever its status is published."""
+    """`on_status` is called, from any thread, with each run folder and status published."""
 
     def __init__(
         self, recipe: Recipe, on_status: Callable[[Path, Status], None] = lambda run, status: None

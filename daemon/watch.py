@@ -9,7 +9,6 @@ import math
 import threading
 import time
 from collections.abc import Callable
-from contextlib import ExitStack
 from functools import cache
 from pathlib import Path
 
@@ -19,13 +18,14 @@ from msgspec.structs import replace
 from kayser.daemon.pipeline import Pipeline
 from kayser.drivers.folder import Acquisition, FolderWatcher, Key, WatchSettings
 from kayser.drivers.folder_changes import FolderChanges
-from kayser.errors import FormatError, KayserError, explain
+from kayser.errors import KayserError, explain
 from kayser.files.durable import safe_name
 from kayser.files.fileset import FileImage
-from kayser.files.raw import FilePiece, Stamp, checksum_of
+from kayser.files.raw import FilePiece, Stamp, checksum_of, has_blank_stretch
 from kayser.files.records import now
 from kayser.files.run_writer import RunWriter
 from kayser.files.tile_file import Role, TileHeader, VendorRows
+from kayser.tile import Signal
 
 _MAX_BACKLOG = 8  # runs that wait, open, for their final pass
 _RETRY_S = 30.0
@@ -42,7 +42,7 @@ def check_folders(folder: Path, out: Path) -> None:
 
 
 class Watch:
-    """`notify` is told of what is skipped or cannot be read; `problems` keeps what is unresolved."""
+    """`notify` hears of each file that cannot be read; `problems` keeps the unresolved ones."""
 
     def __init__(
         self,
@@ -70,8 +70,7 @@ class Watch:
         """Follow the folder until stopped, or until it has been quiet for `until_idle_s`."""
         watcher, started_s = self._watcher, time.monotonic()
         limit_s = max(until_idle_s, watcher.settings.settle_s)
-        with watcher.changes, ExitStack() as cleanup:
-            cleanup.callback(lambda: [run.release() for run in self._open.values()])
+        with watcher.changes:
             while not self._stopping.is_set():
                 all_seen = self._look()
                 quiet_s = min(watcher.quiet_s, time.monotonic() - started_s)
@@ -80,6 +79,11 @@ class Watch:
                     return
                 waits_s = (watcher.next_look_s, limit_s - quiet_s, math.inf if all_seen else 0)
                 watcher.changes.wait(max(0, min(waits_s)))
+
+    def release(self) -> None:
+        """Unlock the runs that are still open, once the pipeline has stopped writing to them."""
+        while self._open:
+            self._open.popitem()[1].release()
 
     def _end_everything(self) -> None:
         self._watcher.settings = dataclasses.replace(self._watcher.settings, idle_s=0)
@@ -120,39 +124,46 @@ class Watch:
     def _follow(self, acquisition: Acquisition) -> None:
         key, image = acquisition.key, acquisition.image
         if key not in self._open:
-            if image is None or not image.pieces:
+            if image is None or image.region.signal is Signal.SINGLE_BEAM:
                 return
             self._open[key] = RunWriter(self._run_path(key), f"folder: {key[0] / key[1]}")
         run = self._open[key]
-        if image is not None and image.pieces:
-            self._record(run, image)
+        all_taken = image is not None and self._record(run, image, acquisition.idle)
         # A run whose analysis failed gets another try after a restart, perhaps with another recipe.
         if run.closed and (run.closed.analysis_error is None or key in self._tried):
             if key not in self._tried:
                 self.earlier_runs.add(run.path)
             return
         self._tried.add(key)
-        if acquisition.complete or acquisition.idle:
-            self._pipeline.announce(run, "", "complete" if acquisition.complete else "idle")
+        if acquisition.complete and all_taken:
+            self._pipeline.announce(run, "", "complete")
+        elif acquisition.idle:
+            self._pipeline.announce(run, "", "idle")
         else:
             self._pipeline.announce(run, "Waiting for tiles")
 
-    def _record(self, run: RunWriter, image: FileImage) -> None:
-        """Commit the tiles that are new or rewritten."""
+    def _record(self, run: RunWriter, image: FileImage, idle: bool) -> bool:
+        """Commit the tiles that are new or rewritten. False if one has to wait."""
         run.declare(image.region)
-        recorded = {h.window: h.vendor.cube for n, h in run.samples.items() if h.vendor}
-        checksum = cache(checksum_of)
+        recorded = {h.window: h.vendor.cube for h in run.samples.values() if h.vendor}
+        checksum, in_doubt = cache(checksum_of), cache(has_blank_stretch)
+        all_taken = True
         for piece in image.pieces:
             cube, path = piece.cube, Path(piece.cube.path)
             old = recorded.get(piece.window)
             if old and replace(old, checksum=None) == cube:
                 continue
+            # Zeros may be a part that is still to be filled in; only time can tell.
+            if not idle and in_doubt(cube):
+                all_taken = False
+                continue
             cube = replace(cube, checksum=checksum(path))
             if Stamp.of(path.stat()) != cube.stamp:
-                raise FormatError(f"{path} changed while it was being read; it will be read again.")
-            if not old or replace(old, stamp=cube.stamp) != cube:  # not merely touched
+                all_taken = False  # it changed meanwhile, and the next scan will see that
+            elif not old or replace(old, stamp=cube.stamp) != cube:  # not merely touched
                 run.commit(_header(image, piece, VendorRows(cube, piece.first_row)))
                 self._pipeline.announce(run)
+        return all_taken
 
     def _run_path(self, key: Key) -> Path:
         place = key[0] / key[1]

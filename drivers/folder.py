@@ -14,9 +14,10 @@ import numpy as np
 from kayser.drivers.folder_changes import FolderChanges, SeenSet
 from kayser.errors import FormatError, explain
 from kayser.files.agilent import AssumedAxis, background_axis, is_agilent_data
+from kayser.files.agilent_metadata import read_metadata
 from kayser.files.fileset import FileImage, FileSet
 from kayser.files.opening import read_file_set
-from kayser.files.raw import Stamp, has_blank_stretch
+from kayser.files.raw import Stamp
 from kayser.tile import Signal
 
 Key = tuple[Path, str]  # an acquisition's folder, and its name in one spelling
@@ -87,29 +88,22 @@ class FolderWatcher:
     def _read(
         self, one: SeenSet, ready: dict[Path, Stamp], idle: bool, nearby: list[dict[Path, Stamp]]
     ) -> Acquisition | None:
-        """None for what is not a sample."""
-        settled = len(ready) == len(one.stamps)
-        if not one.files.is_mosaic and not one.files.members.keys() & {".fsm", ".hdr", ".bsp"}:
+        """None for files that are no image, and for an Agilent background."""
+        files, settled = one.files, len(ready) == len(one.stamps)
+        if not files.is_mosaic and not files.members.keys() & {".fsm", ".hdr", ".bsp"}:
             return None
         try:
-            if not settled and not one.files.tiles:
-                raise FormatError(f"{one.files.paths[0]} is still being written.")
-            _require_agilent_metadata(one.files)
-            assume = partial(self._assume, nearby)
-            image = read_file_set(one.files, assume, only=ready.keys(), stated=self.settings.signal)
-            if image.region.signal is Signal.SINGLE_BEAM:
+            if not settled and not files.tiles:
+                raise FormatError(f"{files.paths[0]} is still being written.")
+            if not files.is_mosaic and _is_agilent_background(files):
                 return None
-            # Zeros may be a part not yet filled in, so such a file gets the benefit of the doubt last.
-            held_back = [p for p in image.pieces if not idle and has_blank_stretch(p.cube)]
+            image = read_file_set(files, partial(self._assume, nearby), self.settings.signal, ready)
         except (FormatError, OSError) as error:
             return Acquisition(_key(one), None, (explain(error),), False, idle)
         if any(piece.cube.stamp != ready.get(Path(piece.cube.path)) for piece in image.pieces):
             return None  # it changed while being read, and the next scan will see that
-        pieces = [piece for piece in image.pieces if piece not in held_back]
-        complete = image.complete and settled and not held_back and bool(image.region.wavenumber)
-        return Acquisition(
-            _key(one), FileImage(image.region, pieces), image.problems, complete, idle
-        )
+        complete = image.complete and settled and bool(image.region.wavenumber)
+        return Acquisition(_key(one), image, image.problems, complete, idle)
 
     def _assume(self, nearby: list[dict[Path, Stamp]], bands: int) -> AssumedAxis | None:
         if ends_cm1 := self.settings.axis_cm1:
@@ -123,8 +117,10 @@ def _key(one: SeenSet) -> Key:
     return one.files.folder, one.files.key
 
 
-def _require_agilent_metadata(files: FileSet) -> None:
+def _is_agilent_background(files: FileSet) -> bool:
     """Only the .bsp tells an Agilent sample from a background; its ENVI header does not."""
-    data = files.envi_data
-    if data and not files.is_mosaic and ".bsp" not in files.members and is_agilent_data(data):
+    if ".bsp" in files.members:
+        return read_metadata(files.members[".bsp"]).is_background
+    if (data := files.envi_data) and is_agilent_data(data):
         raise FormatError(f"{data} has no .bsp or .dmt file to say whether it is a sample.")
+    return False

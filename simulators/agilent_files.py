@@ -45,7 +45,7 @@ def _counted(text: str) -> bytes:
 
 
 def _compound_document(stream: bytes) -> bytes:
-    """An OLE2 file with one stream, ``Spectra/1``: a header, the allocation table, the directory."""
+    """An OLE2 file with one stream, ``Spectra/1``: header, allocation table, directory."""
     stream = stream.ljust(4096, b"\0")  # anything shorter would belong in the mini stream
     header = bytes.fromhex("d0cf11e0a1b11ae1") + struct.pack(
         "<16x2HH2H6x9i", 0x3E, 3, 0xFFFE, 9, 6, 0, 1, 1, 0, 4096, _END_OF_CHAIN, 0, _END_OF_CHAIN, 0

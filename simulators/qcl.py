@@ -40,7 +40,7 @@ class SimulatedQcl:
         self._position_um: Position = (0.0, 0.0)
         generator = np.random.default_rng(seed)
         shape = (optics.rows, optics.columns)
-        y, x = np.ogrid[-1 : 1 : shape[0] * 1j, -1 : 1 : shape[1] * 1j]  # type: ignore[misc]
+        y, x = np.ogrid[-1 : 1 : shape[0] * 1j, -1 : 1 : shape[1] * 1j]
         gain = np.exp(-0.25 * (x**2 + y**2)) * generator.uniform(0.9, 1.0, shape)
         self._gain = (gain * (generator.random(shape) >= dead_fraction)).astype(np.float32)
         self._dark = generator.normal(1500, 60, shape).astype(np.float32)

@@ -76,7 +76,7 @@ def safe_name(text: str) -> str:
 
 
 def unused_path(path: Path) -> Path:
-    """The path itself if nothing is there, else the first of ``path-2``, ``path-3`` … that is free."""
+    """The first of ``path``, ``path-2``, ``path-3`` … at which there is nothing yet."""
     candidate, copy = path, 1
     while candidate.exists():
         copy += 1

@@ -38,7 +38,7 @@ def write_envi(
     wavenumber: Axis | None = None,
     pixel_size_um: tuple[float, float] | None = None,
 ) -> None:
-    """Write rows × columns × bands parts, interleaved by pixel. `fill` gives the type, and the gaps.
+    """Write rows × columns × bands parts, interleaved by pixel, with `fill` in the gaps.
 
     The header comes last, so no reader takes up a data file that is not whole.
     """

@@ -7,8 +7,9 @@ the reader.
 import hashlib
 import os
 from dataclasses import dataclass
+from io import BufferedReader
 from pathlib import Path
-from typing import Any, BinaryIO, Literal
+from typing import Any, Literal
 
 import msgspec
 import numpy as np
@@ -36,7 +37,7 @@ class Stamp(msgspec.Struct, frozen=True):
 
 def checksum_of(path: Path) -> str:
     with path.open("rb") as file:
-        return hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()  # type: ignore[arg-type]
+        return hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()
 
 
 class RawCube(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -75,7 +76,7 @@ class RawCube(msgspec.Struct, frozen=True, omit_defaults=True):
     def read_bytes(self, start: int, count: int) -> NDArray[np.uint8]:
         """Bytes counted from the cube's own start."""
         buffer = np.empty(count, np.uint8)
-        with Path(self.path).open("rb", buffering=0) as file:
+        with Path(self.path).open("rb") as file:
             self._fill(file, start, buffer)
         return buffer
 
@@ -96,7 +97,7 @@ class RawCube(msgspec.Struct, frozen=True, omit_defaults=True):
     def _read_frames(self, top: int, rows: int, low: int, high: int) -> NDArray[Any]:
         frames = np.empty((high - low, rows, self.columns), self.dtype)
         row_bytes = self.columns * frames.itemsize
-        with Path(self.path).open("rb", buffering=0) as file:
+        with Path(self.path).open("rb") as file:
             for index, part in enumerate([frames] if rows == self.rows else frames):
                 self._fill(file, ((low + index) * self.rows + top) * row_bytes, part)
         return frames
@@ -111,9 +112,9 @@ class RawCube(msgspec.Struct, frozen=True, omit_defaults=True):
         shape = (self.bands, rows, self.columns)
         return np.ndarray(shape, self.dtype, lines, self.pixel_prefix_bytes, strides)[low:high]
 
-    def _fill(self, file: BinaryIO, start: int, buffer: NDArray[Any]) -> None:
+    def _fill(self, file: BufferedReader, start: int, buffer: NDArray[Any]) -> None:
         file.seek(self.offset + start)
-        if not read_fully(file, buffer):
+        if file.readinto(buffer.data) < buffer.nbytes:
             raise FormatError(f"{self.path} has become shorter since it was opened.")
 
     def _require_unchanged(self) -> None:
@@ -122,14 +123,6 @@ class RawCube(msgspec.Struct, frozen=True, omit_defaults=True):
             self.checksum is None or checksum_of(path) != self.checksum
         ):
             raise FormatError(f"{path} has changed since it was opened.")
-
-
-def read_fully(file: BinaryIO, buffer: NDArray[Any]) -> bool:
-    """Fill a contiguous array from an unbuffered file, and say whether there was enough."""
-    rest = buffer.reshape(-1).view(np.uint8).data
-    while rest and (count := file.readinto(rest)):  # type: ignore[attr-defined]
-        rest = rest[count:]
-    return not rest
 
 
 @dataclass(frozen=True)

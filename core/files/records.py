@@ -30,20 +30,20 @@ class _Record(msgspec.Struct, frozen=True, kw_only=True, tag_field="record"):
     time: datetime = msgspec.field(default_factory=now)
 
 
-class RegionDeclared(_Record, tag="region"):
+class RegionDeclared(_Record, frozen=True, tag="region"):
     """A region's geometry and axis. A later record replaces an earlier one."""
 
     region: Region
 
 
-class TileSetAside(_Record, tag="set-aside"):
+class TileSetAside(_Record, frozen=True, tag="set-aside"):
     """A tile that is kept, but left out of every analysis."""
 
     tile: int
     reason: str
 
 
-class Closed(_Record, tag="closed"):
+class Closed(_Record, frozen=True, tag="closed"):
     """The run ended and had its final pass. Any later tile or record opens it again."""
 
     ending: Ending

@@ -6,6 +6,7 @@ hashed and synced as they arrive, and a full disk never reaches the HDF5 library
 
 import io
 import math
+import mmap
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import datetime
@@ -22,7 +23,7 @@ from numpy.typing import DTypeLike, NDArray
 from kayser.axis import Axis
 from kayser.errors import FormatError, RunFolderError
 from kayser.files.durable import atomic_file, sync_file
-from kayser.files.raw import RawCube, read_fully
+from kayser.files.raw import RawCube
 from kayser.tile import Signal, Window
 
 _SEAL_BYTES = 512  # an HDF5 user block, which HDF5 readers skip
@@ -117,13 +118,16 @@ def read_header(path: Path) -> TileHeader:
         raise FormatError(f"{path} is damaged: its header cannot be read.") from None
 
 
-def read_sealed(path: Path) -> NDArray[np.uint8]:
-    """A tile's bytes, once they are known to be those that were written."""
-    content = np.empty(path.stat().st_size, np.uint8)
-    with path.open("rb", buffering=0) as file:
-        read_fully(file, content)
-    if content[:_SEAL_BYTES].tobytes() != _seal(
-        xxhash.xxh3_128_hexdigest(content[_SEAL_BYTES:].data)
+def read_sealed(path: Path) -> mmap.mmap:
+    """A tile's bytes, once they are known to be those that were written.
+
+    A tile never changes, so it is safe to map, and the analysis works in the page cache itself.
+    """
+    with path.open("rb") as file:
+        seal = file.read(_SEAL_BYTES)
+        content = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) if seal else None
+    if content is None or seal != _seal(
+        xxhash.xxh3_128_hexdigest(memoryview(content)[_SEAL_BYTES:])
     ):
         raise FormatError(f"{path} is damaged: it does not match its checksum.")
     return content

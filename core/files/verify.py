@@ -20,7 +20,7 @@ class Verification(msgspec.Struct):
 
 
 def verify(path: Path, progress: Callable[[float], None] = lambda done: None) -> Verification:
-    """Read every tile, and every vendor's file that a tile in use points to, against its checksum."""
+    """Check every tile, and each vendor's file that a current tile points to."""
     run = RunFolder(path)
     checksum = cache(checksum_of)
     problems = []

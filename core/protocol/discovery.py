@@ -35,7 +35,7 @@ def advertise(address: Address) -> Iterator[None]:
 
 
 def find_daemon(daemon: str | None, wait_s: float) -> Address:
-    """The daemon of this name, or else the one that started last. Waits for one that is starting."""
+    """The daemon of this name, or else the newest. Waits for one that is starting."""
     deadline = time.monotonic() + wait_s
     while not (found := [a for a in _running() if daemon in (None, a.daemon)]):
         if time.monotonic() >= deadline:

@@ -58,8 +58,9 @@ class LiveMap:
 
 def apply_update(maps: dict[str, LiveMap], update: MapUpdate) -> LiveMap | None:
     """Bring `maps` up to date, and return the run's new map unless it is gone."""
-    old = maps.pop(update.run, None) if update.reset else maps.get(update.run)
-    if old is None:
+    if update.reset:
+        maps.pop(update.run, None)
+    if (old := maps.get(update.run)) is None:
         if update.status is None:
             return None
         old = LiveMap(update.run, update.status)

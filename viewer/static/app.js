@@ -11,6 +11,7 @@ const FRAME_PAUSE_MS = 100;
 const RETRY_MS = 2000;
 
 const byId = (id) => document.getElementById(id);
+const folderName = (path) => path.split(/[\\/]/).at(-1);
 let state = { revision: -1, runs: [] };
 let pinnedRun = "";
 let drawings = 0;
@@ -42,7 +43,7 @@ function showAlert(text) {
 
 function showRunChoice() {
   const menu = byId("runs");
-  const choices = state.runs.map(({ run }) => [run.split(/[\\/]/).at(-1), run]);
+  const choices = state.runs.map(({ run }) => [folderName(run), run]);
   // Rebuilding the menu would close it under the pointer.
   if (menu.dataset.choices !== JSON.stringify(choices)) {
     menu.dataset.choices = JSON.stringify(choices);
@@ -75,7 +76,8 @@ function legendRow(colour, name, area = "", share = "") {
 function showLegend({ status, legend }) {
   const kept = legend.reduce((sum, { pixels }) => sum + pixels, 0) || 1;
   const pixelMm2 = status.pixel_size_um && (status.pixel_size_um[0] * status.pixel_size_um[1]) / 1e6;
-  const area = (pixels) => (pixelMm2 ? `${Number((pixels * pixelMm2).toPrecision(2))} mm²` : "");
+  const digits = Math.min(8, Math.max(0, 3 - Math.floor(Math.log10(kept * pixelMm2))));
+  const area = (pixels) => (pixelMm2 ? `${(pixels * pixelMm2).toFixed(digits)} mm²` : "");
   byId("legend").replaceChildren(
     ...legend.map(({ colour, pixels }, label) =>
       legendRow(colour, `Cluster ${label}`, area(pixels), `${((100 * pixels) / kept).toFixed(1)} %`),
@@ -137,7 +139,7 @@ async function draw() {
   byId("state").textContent = STATES[status.state];
   byId("state").dataset.state = status.state;
   byId("notes").replaceChildren(...status.notes.map((note) => element("li", note)));
-  byId("folder").textContent = `Run folder: ${shown.run}`;
+  Object.assign(byId("folder"), { textContent: `Run: ${folderName(shown.run)}`, title: shown.run });
   showAlert(status.state === "failed" ? status.message : "");
   showProgress(status);
   showLegend(shown);

@@ -1,0 +1,103 @@
+import numpy as np
+import pytest
+from scipy.signal import savgol_filter
+from support import AXIS, reference_emsc, reference_features, simulated_section
+
+from kayser.analysis import load_recipe
+from kayser.analysis.compiler import compile_recipe
+from kayser.analysis.recipe import built_in_recipes
+from kayser.errors import RecipeError
+
+CUBE = simulated_section(24, 24)[0]
+
+
+def recipe_from(tmp_path, *steps):
+    path = tmp_path / "mine.toml"
+    path.write_text("steps = [" + ", ".join("{" + step + "}" for step in steps) + "]")
+    return load_recipe(path)
+
+
+def test_the_default_recipe_agrees_with_scipy():
+    kept, expected = reference_features(CUBE)
+    program = compile_recipe(load_recipe(), tuple(AXIS))
+    features, reasons = program.transform(CUBE.reshape(-1, AXIS.size))
+    np.testing.assert_array_equal(reasons == 0, kept.ravel())
+    np.testing.assert_allclose(features[reasons == 0], expected, atol=3e-6)
+
+
+def test_folded_steps_equal_the_steps_one_by_one(tmp_path):
+    recipe = recipe_from(
+        tmp_path,
+        'step = "savitzky_golay", width_cm1 = 8',
+        'step = "cut", range_cm1 = [1700, 1000]',
+        'step = "emsc", order = 3',
+        'step = "savitzky_golay", derivative = 2',
+        'step = "drop", range_cm1 = [1340, 1500]',
+    )
+    spectra = CUBE[reference_features(CUBE)[0]]
+    program = compile_recipe(recipe, tuple(AXIS))
+    assert program.wavenumber[[0, -1]].tolist() == [996, 1704]  # the filter's reach, and no more
+    assert len(program.stages) == 3
+    read = spectra[:, program.bands]
+    features, reasons = program.fit(read, read[:0]).transform(read)
+
+    cut = (AXIS >= 1000) & (AXIS <= 1700)
+    expected = savgol_filter(spectra.astype(np.float64), 5, 2)[:, cut]
+    expected = reference_emsc(expected, AXIS[cut], expected.mean(axis=0), 3)
+    expected = savgol_filter(expected, 9, 2, deriv=2, delta=2)[
+        :, (AXIS[cut] < 1340) | (AXIS[cut] > 1500)
+    ]
+    assert (reasons == 0).mean() > 0.9
+    np.testing.assert_allclose(features[reasons == 0], expected[reasons == 0], atol=1e-7)
+
+
+@pytest.mark.parametrize("name", built_in_recipes())
+def test_a_printed_recipe_is_the_built_in_one_however_it_is_saved(tmp_path, name):
+    (tmp_path / "copy.toml").write_text(built_in_recipes()[name], "utf-8-sig", newline="\r\n")
+    assert load_recipe(tmp_path / "copy.toml") == load_recipe(name)
+
+
+def test_settings_change_a_recipe():
+    recipe = load_recipe("tissue", {"tissue.minimum": 0.2, "seed": 3}, clusters=np.int64(5))
+    assert (recipe.steps[0].minimum, recipe.clustering.seed, recipe.clustering.clusters) == (
+        0.2,
+        3,
+        5,
+    )
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"tissue.minimun": 1}, "no setting tissue.minimun.*tissue.minimum"),
+        ({"range_cm1": [1, 2]}, "several settings"),
+        ({"clusters": 0}, "clusters=0"),
+        ({"tissue.minimum": "0,05"}, "Expected `float`"),
+        ({"tissue.minimum": float("nan")}, "minimum"),
+    ],
+)
+def test_a_wrong_setting_is_refused(settings, message):
+    with pytest.raises(RecipeError, match=message):
+        load_recipe("tissue", settings)
+
+
+@pytest.mark.parametrize(
+    ("step", "message"),
+    [
+        ('step = "smooth"', r"steps\[0\]\.step.*savitzky_golay"),
+        ('step = "cut", range = [1, 2]', "unknown field `range`"),
+        ("step = cut", "not valid TOML"),
+        ('step = "cut", range_cm1 = [2800, 3000]', r"step 1 \(cut\), no band"),
+        ('step = "cut", range_cm1 = [1700, 3000]', "less than half"),
+        ('step = "drop", range_cm1 = [0, 4000]', "no band is left"),
+        ('step = "savitzky_golay", derivative = 3', "polynomial of that order"),
+    ],
+)
+def test_a_wrong_step_is_refused_with_its_place(tmp_path, step, message):
+    with pytest.raises(RecipeError, match=message):
+        compile_recipe(recipe_from(tmp_path, step), tuple(AXIS))
+
+
+def test_a_few_laser_lines_cannot_be_differentiated():
+    with pytest.raises(RecipeError, match=r"savitzky_golay.*--recipe plain"):
+        compile_recipe(load_recipe(), (1000.0, 1080.0, 1240.0, 1450.0, 1550.0, 1650.0, 1780.0))

@@ -1,0 +1,81 @@
+import errno
+import json
+import os
+
+import h5py
+import numpy as np
+import PIL.Image
+import pytest
+from support import AXIS, simulated_section
+
+from kayser import Image, KayserError
+from kayser.analysis import analyze, load_recipe
+
+CUBE = simulated_section(24, 40)[0]
+
+
+def result(name="slide", **options):
+    return analyze(Image.from_array(CUBE, AXIS, name=name, pixel_size_um=40), **options)
+
+
+def visible(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir() if path.name != ".lock"}
+
+
+def test_the_files_hold_the_result(tmp_path):
+    found = result(clusters=5)
+    found.save(tmp_path)
+    with h5py.File(tmp_path / "maps.h5") as file:
+        assert file["slide/labels"].dtype == np.int16
+        for name in ("labels", "reasons", "wavenumber", "mean_spectra"):
+            np.testing.assert_array_equal(file["slide"][name], getattr(found, name))
+    summary = json.loads((tmp_path / "summary.json").read_text("utf-8"))
+    assert (
+        summary["regions"]["slide"]["cluster_pixels"]
+        == np.bincount(found.labels[found.labels >= 0]).tolist()
+    )
+    assert summary["regions"]["slide"]["rejections"] == {"no_tissue": (found.labels == -1).sum()}
+    assert summary["recipe"]["steps"][0]["minimum"] == load_recipe().steps[0].minimum
+
+
+def test_the_picture_shows_each_cluster_in_its_colour_the_right_way_up(tmp_path):
+    found = result()
+    colours = found.save(tmp_path)["colours"]
+    with PIL.Image.open(tmp_path / "slide-clusters.png") as picture:
+        cells = np.asarray(picture)[48 + 9 :: 18, 16 + 9 :: 18][:24, :40]
+    palette = np.array([list(bytes.fromhex(colour[1:])) for colour in colours])
+    np.testing.assert_array_equal(
+        cells[found.labels >= 0], palette[found.labels[found.labels >= 0]]
+    )
+
+
+def test_a_new_set_replaces_the_old_one_and_nothing_else(tmp_path):
+    (tmp_path / "notes.png").touch()
+    result("first").save(tmp_path)
+    result("second").save(tmp_path)
+    assert set(visible(tmp_path)) == {"notes.png", "maps.h5", "second-clusters.png", "summary.json"}
+
+
+def test_a_full_disk_leaves_the_old_set_whole(tmp_path, monkeypatch):
+    def full(descriptor):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    result("first").save(tmp_path)
+    before = visible(tmp_path)
+    monkeypatch.setattr(os, "fsync", full)
+    with pytest.raises(OSError, match="No space"):
+        result("second").save(tmp_path)
+    assert visible(tmp_path) == before
+
+
+def test_another_programs_summary_is_not_replaced(tmp_path):
+    (tmp_path / "summary.json").write_text("[1]")
+    with pytest.raises(KayserError, match="not Kayser's"):
+        result().save(tmp_path)
+    assert visible(tmp_path) == {"summary.json": b"[1]"}
+
+
+def test_names_cannot_leave_the_folder_or_collide(tmp_path):
+    images = [Image.from_array(CUBE, AXIS, name=name) for name in ("../a/b", "A_B")]
+    files = analyze(images).save(tmp_path / "out")["files"]
+    assert files == ["maps.h5", "a_b-clusters.png", "A_B-2-clusters.png"]

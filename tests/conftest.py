@@ -1,0 +1,47 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+ROOT = Path(__file__).parent.parent
+DATA = Path(os.environ.get("KAYSER_TEST_DATA", ROOT.parent / "shared/data")).absolute()
+
+# Each test has a home of its own, but all share the compiled kernels.
+os.environ.setdefault("NUMBA_CACHE_DIR", str(ROOT / "build/kernels"))
+
+settings.register_profile(
+    "kayser",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    max_examples=40,
+    suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
+)
+settings.load_profile("kayser")
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path_factory, monkeypatch):
+    folder = tmp_path_factory.mktemp("home")
+    monkeypatch.setenv("KAYSER_HOME", str(folder))
+    return folder
+
+
+@pytest.fixture(scope="session")
+def data():
+    if not DATA.is_dir():
+        pytest.skip("no real measurements: set KAYSER_TEST_DATA")
+    return DATA
+
+
+@pytest.fixture(scope="session")
+def section(data):
+    """The real waxed section as absorbance, and its axis."""
+    import kayser
+    from kayser.analysis import absorbance
+
+    image = kayser.open(data / "tissue/waxed-section.fsm")
+    cube = absorbance(image)
+    cube.flags.writeable = False
+    return cube, image.wavenumber

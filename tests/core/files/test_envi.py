@@ -1,0 +1,120 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from support import AXIS, envi_files, simulated_section, write_files
+
+import kayser
+from kayser.analysis import absorbance
+from kayser.errors import FormatError
+
+CUBE = np.random.default_rng(0).random((3, 5, 4), np.float32)
+BANDS = np.array([1000.0, 1010.5, 1020.0, 1040.0])
+
+
+def opened(folder, files, **options):
+    return kayser.open(write_files(folder, files) / list(files)[-1], **options)
+
+
+def test_the_real_export(data):
+    image = kayser.open(data / "envi/CA small UF.hdr")
+    cube = absorbance(image)
+    assert (image.shape, image.pixel_size_um) == ((13, 16, 427), (25, 25))
+    assert (cube[0, 0, 0], cube[1, 2, 3]) == (np.float32(-0.8599975), np.float32(-0.6892709))
+
+
+@given(
+    shape=st.tuples(*[st.integers(1, 6)] * 3),
+    interleave=st.sampled_from(["bsq", "bil", "bip"]),
+    dtype=st.sampled_from(["<f4", ">f4", "<f8", ">i2", "<u2"]),
+    descending=st.booleans(),
+    first=st.integers(0, 5),
+)
+def test_every_layout_reads_back(tmp_path, shape, interleave, dtype, descending, first):
+    cube = np.random.default_rng(0).integers(1, 1000, shape).astype(np.float32)
+    order = slice(None, None, -1 if descending else 1)
+    axis = 1000.0 + np.arange(shape[2])
+    image = opened(
+        tmp_path, envi_files(cube[..., order], axis[order], interleave=interleave, dtype=dtype)
+    )
+    np.testing.assert_array_equal(image.wavenumber, axis)
+    np.testing.assert_array_equal(absorbance(image), cube)
+    bands = slice(first % shape[2], None)
+    np.testing.assert_array_equal(
+        image.pieces[0].load(bands).values.T, cube.reshape(-1, shape[2])[:, bands]
+    )
+
+
+@pytest.mark.parametrize("interleave", ["bsq", "bil", "bip"])
+def test_a_file_larger_than_one_piece(tmp_path, monkeypatch, interleave):
+    monkeypatch.setattr("kayser.image.MAX_PIECE_PIXELS", 10)
+    image = opened(tmp_path, envi_files(CUBE, BANDS, interleave=interleave))
+    assert len(image.pieces) == 2
+    np.testing.assert_array_equal(absorbance(image), CUBE)
+
+
+@pytest.mark.parametrize(
+    "respell",
+    [
+        lambda text: text.upper(),
+        lambda text: "\ufeff" + text.replace("\n", "\r\n"),
+        lambda text: "\n" + text.replace("\n", "\n\n").replace(" = ", "\t=\t"),
+        lambda text: text.replace(
+            "ENVI\n", "ENVI\n; samples = 99\ndescription = {a = b,\n lines = 7}\n"
+        ),
+    ],
+)
+def test_a_header_reads_the_same_however_it_is_spelt(tmp_path, respell):
+    files = envi_files(CUBE, BANDS)
+    files = {
+        "CUBE.IMG": files["cube.img"],
+        "cube.hdr": respell(files["cube.hdr"].decode()).encode(),
+    }
+    np.testing.assert_array_equal(absorbance(opened(tmp_path, files)), CUBE)
+
+
+def test_micrometres_become_wavenumbers(tmp_path):
+    image = opened(tmp_path, envi_files(CUBE, [5, 6.25, 8, 10], wavelength_units="Micrometers"))
+    np.testing.assert_allclose(image.wavenumber, [1000, 1250, 1600, 2000])
+    np.testing.assert_array_equal(absorbance(image), CUBE[..., ::-1])
+
+
+def test_the_ignore_value_becomes_nan(tmp_path):
+    cube = np.where(CUBE > 0.8, -9999, CUBE)
+    image = opened(tmp_path, envi_files(cube, BANDS, data_ignore_value=-9999))
+    np.testing.assert_array_equal(np.isnan(absorbance(image)), CUBE > 0.8)
+
+
+@pytest.mark.parametrize(
+    ("fields", "message"),
+    [
+        ({"wavelength": None}, "holds 0 numbers"),
+        ({"wavelength": "{1000,0, 1010,5, 1020,0, 1040,0}"}, "decimal points"),
+        ({"wavelength": "{5, 6, 7, 8}"}, "wavelength units"),
+        ({"wavelength": "{1000, 1010"}, "closing brace"),
+        ({"lines": 10**12}, "cut short"),
+        ({"lines": 2}, "describes only"),
+        ({"samples": "five"}, "must be a number"),
+        ({"data_type": 6}, "data types"),
+        ({"data_gain_values": "{2, 2, 2, 2}"}, "rescales"),
+    ],
+)
+def test_a_header_that_cannot_be_trusted_is_refused(tmp_path, fields, message):
+    with pytest.raises(FormatError, match=message):
+        opened(tmp_path, envi_files(CUBE, BANDS, **fields))
+
+
+@pytest.mark.parametrize("title", [None, "{cm-1, Transmittance}"])
+@pytest.mark.parametrize("scale", [1, 100])
+def test_transmittance_is_recognised_by_its_values(tmp_path, title, scale):
+    cube, _ = simulated_section(12, 12)
+    image = opened(tmp_path, envi_files(scale * 10**-cube, AXIS, z_plot_titles=title))
+    np.testing.assert_allclose(absorbance(image), cube, atol=1e-6)
+
+
+def test_undeclared_values_that_leave_doubt_need_a_word_from_the_user(tmp_path):
+    noise = np.random.default_rng(0).normal(0.5, 0.1, (6, 6, AXIS.size)).astype(np.float32)
+    files = envi_files(noise, AXIS, z_plot_titles=None)
+    with pytest.raises(FormatError, match="--signal"):
+        opened(tmp_path, files)
+    np.testing.assert_array_equal(absorbance(opened(tmp_path, files, signal="absorbance")), noise)

@@ -1,0 +1,56 @@
+import re
+import subprocess
+import sys
+import tomllib
+from pathlib import Path
+
+import pytest
+
+import kayser
+import kayser.analysis
+
+ROOT = Path(__file__).parent.parent
+PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))
+
+
+def test_every_folder_of_source_is_packaged():
+    setuptools = PROJECT["tool"]["setuptools"]
+    found = {
+        ".".join([package, *file.parent.relative_to(ROOT / folder).parts])
+        for package, folder in setuptools["package-dir"].items()
+        for file in (ROOT / folder).rglob("*.*")
+        if "__pycache__" not in file.parts
+    }
+    assert found == set(setuptools["packages"])
+
+
+def test_the_version_is_stated_alike():
+    assert kayser.__version__ == PROJECT["project"]["version"]
+
+
+def test_constraints_are_plain_pins():
+    lines = (ROOT / "constraints.txt").read_text().splitlines()
+    assert all(re.fullmatch(r"#.*|[\w.-]+==[\w.]+", line) for line in lines)
+
+
+@pytest.mark.parametrize("package", [kayser, kayser.analysis])
+def test_every_exported_name_exists(package):
+    assert all(getattr(package, name).__name__ == name for name in package.__all__)
+    with pytest.raises(AttributeError):
+        _ = package.no_such_name
+
+
+@pytest.mark.parametrize(
+    ("module", "unwanted"),
+    [
+        ("kayser.cli.main", {"numpy", "zmq", "rich"}),
+        ("kayser.analysis.final_pass", {"sklearn", "matplotlib", "h5py", "zmq"}),
+        ("kayser.protocol.client", {"numba", "h5py"}),
+    ],
+)
+def test_a_module_imports_only_what_it_uses(module, unwanted):
+    script = f"import sys, {module}; print(*sys.modules)"
+    loaded = subprocess.run(
+        [sys.executable, "-c", script], capture_output=True, text=True, check=True
+    )
+    assert not unwanted & set(loaded.stdout.split())
