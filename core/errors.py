@@ -17,6 +17,14 @@ class RunFolderError(KayserError):
     """A run folder cannot be read, written or resumed."""
 
 
+class ConfigError(KayserError):
+    """An instrument's configuration, or a plan for it, is wrong."""
+
+
+class DeviceError(KayserError):
+    """A device does not answer, answers wrongly, or refuses."""
+
+
 class DaemonError(KayserError):
     """No daemon answers, or it went away."""
 

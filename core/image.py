@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from kayser.axis import Axis, ascending, span_text
 from kayser.errors import FormatError
 from kayser.tile import Calibration, Signal, Tile, Window
+from kayser.transform import Transform
 
 MAX_REGION_PIXELS = 1 << 30
 # One piece is in memory at a time, and its map travels in one message.
@@ -29,6 +30,7 @@ class Region(msgspec.Struct, frozen=True):
     pixel_size_um: tuple[float, float] | None = None  # from row to row, from column to column
     planned_tiles: int | None = None
     notes: tuple[str, ...] = ()  # what a reader of the results must know, such as an assumed axis
+    transform: Transform | None = None  # present exactly when the signal is interferograms
 
     def __post_init__(self) -> None:
         if self.rows * self.columns > MAX_REGION_PIXELS:

@@ -17,6 +17,7 @@ class Signal(StrEnum):
     PERCENT = "percent"
     COUNTS = "counts"
     SINGLE_BEAM = "single-beam"
+    INTERFEROGRAM = "interferogram"
 
 
 class Window(msgspec.Struct, frozen=True):

@@ -1,0 +1,1 @@
+"""The laser's driver, and what keeps it safe."""

@@ -1,0 +1,1 @@
+"""A stand-in for the MIRcat laser and its SDK."""

@@ -1,0 +1,1 @@
+"""Stand-ins that speak the stage controllers' protocols."""
