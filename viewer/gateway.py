@@ -51,6 +51,7 @@ class Gateway:
         self.url = f"http://127.0.0.1:{port}/#{self._token}"
         self._maps: dict[str, LiveMap] = {}
         self._revision = 0
+        self._drawn: dict[str, int] = {}  # the revision at which each run's picture last changed
         self._changed = asyncio.Event()
         self.application = web.Application(middlewares=[self._guard], client_max_size=1024)
         self.application.add_routes([web.get(path, self._page) for path in _PAGES])
@@ -59,7 +60,23 @@ class Gateway:
         )
 
     def show(self, maps: dict[str, LiveMap]) -> None:
-        self._maps, self._revision = maps, self._revision + 1
+        def look(live: LiveMap) -> object:
+            return (
+                live.status.rows,
+                live.status.columns,
+                live.legend,
+                id(live.tiles),
+                id(live.lookups),
+            )
+
+        self._revision += 1
+        self._drawn = {
+            run: self._drawn[run]
+            if run in self._maps and look(self._maps[run]) == look(live)
+            else self._revision
+            for run, live in maps.items()
+        }
+        self._maps = maps
         self._changed.set()
         self._changed = asyncio.Event()
 
@@ -91,7 +108,14 @@ class Gateway:
             "revision": self._revision,
             "colours": {"rejected": REJECTED_COLOUR, "not_scanned": NOT_SCANNED_COLOUR},
             "runs": [
-                {"run": m.run, "status": m.status, "legend": m.legend} for m in self._maps.values()
+                {
+                    "run": run,
+                    "status": m.status,
+                    "legend": m.legend,
+                    "preview": m.preview,
+                    "drawn": self._drawn[run],
+                }
+                for run, m in self._maps.items()
             ],
         }
         return web.Response(body=msgspec.json.encode(state), content_type="application/json")

@@ -43,25 +43,30 @@ class Client:
     def subscribe(self) -> Iterator[LiveMap]:
         """Yield each run's whole map now, and again after every change, until the daemon ends.
 
-        A reader that falls behind skips to the present, and never slows the daemon. Raises
-        `DaemonError` if the daemon dies.
+        Changes that arrive while the reader is busy are merged, so it skips to the present and
+        never slows the daemon. Raises `DaemonError` if the daemon dies.
         """
         with self._connect(
             zmq.SUB, self._address.updates, rcvhwm=QUEUED_UPDATES, subscribe=b""
         ) as feed:
             sequence, self.current = self._snapshot()
-            yield from list(self.current.values())
-            while True:
+            unseen, closing = dict(self.current), False
+            while not closing:
+                if not feed.poll(0):
+                    yield from _hand_over(unseen)
                 message = msgspec.msgpack.decode(self._receive(feed), type=Broadcast)
-                if message.update and message.sequence == sequence + 1:
+                update, closing = message.update, message.closing
+                if update and message.sequence == sequence + 1:
                     sequence += 1
-                    if changed := apply_update(self.current, message.update):
-                        yield changed
+                    held = unseen.get(update.run)
+                    if held and update.status and update.status.state != held.status.state:
+                        yield from _hand_over(unseen)
+                    if changed := apply_update(self.current, update):
+                        unseen[update.run] = changed
                 elif message.sequence > sequence:
                     sequence, self.current = self._snapshot()
-                    yield from list(self.current.values())
-                if message.closing:
-                    return
+                    unseen |= self.current
+            yield from _hand_over(unseen)
 
     def _snapshot(self) -> tuple[int, dict[str, LiveMap]]:
         # A socket of its own, so that a late reply cannot be taken for the next one.
@@ -86,3 +91,8 @@ class Client:
                 "not accept this key. Its tiles and results are in its run folders."
             )
         return socket.recv()
+
+
+def _hand_over(unseen: dict[str, LiveMap]) -> Iterator[LiveMap]:
+    while unseen:
+        yield unseen.pop(next(iter(unseen)))

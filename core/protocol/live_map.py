@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kayser.palette import NOT_SCANNED, REJECTED
-from kayser.protocol.messages import Cluster, MapUpdate, State, Status, TileCodes
+from kayser.protocol.messages import Cluster, MapUpdate, Preview, State, Status, TileCodes
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -20,6 +20,7 @@ class LiveMap:
     legend: tuple[Cluster, ...] = ()
     tiles: Mapping[int, TileCodes] = field(default_factory=dict)
     lookups: Mapping[int, bytes] = field(default_factory=dict)
+    preview: Preview | None = None
 
     @property
     def final(self) -> bool:
@@ -49,7 +50,7 @@ class LiveMap:
 
     def as_update(self) -> MapUpdate:
         tiles, lookups = tuple(self.tiles.values()), dict(self.lookups)
-        return MapUpdate(self.run, True, self.status, self.legend, (), tiles, lookups)
+        return MapUpdate(self.run, True, self.status, self.legend, (), tiles, lookups, self.preview)
 
     def __repr__(self) -> str:
         status = self.status
@@ -72,5 +73,10 @@ def apply_update(maps: dict[str, LiveMap], update: MapUpdate) -> LiveMap | None:
             tiles.pop(number, None)
             lookups.pop(number, None)
     legend = old.legend if update.legend is None else update.legend
-    maps[update.run] = LiveMap(update.run, update.status or old.status, legend, tiles, lookups)
+    status, preview = update.status or old.status, update.preview or old.preview
+    if status.state is not State.SCANNING or any(
+        preview and t.window == preview.window for t in update.tiles
+    ):
+        preview = None
+    maps[update.run] = LiveMap(update.run, status, legend, tiles, lookups, preview)
     return maps[update.run]

@@ -47,6 +47,15 @@ class TileCodes(msgspec.Struct, frozen=True):
     codes: bytes  # one for each pixel, row by row
 
 
+class Preview(msgspec.Struct, frozen=True):
+    """A small grey picture of the field being measured, at one wavenumber. Dark absorbs."""
+
+    window: Window
+    wavenumber_cm1: float
+    columns: int
+    grey: bytes  # row by row
+
+
 class MapUpdate(msgspec.Struct, frozen=True, omit_defaults=True):
     """A change to one run's map. What it does not mention stays as it was."""
 
@@ -58,6 +67,7 @@ class MapUpdate(msgspec.Struct, frozen=True, omit_defaults=True):
     tiles: tuple[TileCodes, ...] = ()
     # By tile: the signed label of each code. Codes beyond the table's end are rejected pixels.
     lookups: dict[int, bytes] = {}
+    preview: Preview | None = None  # stands until its tile arrives, or the scan ends
 
 
 class Broadcast(msgspec.Struct, frozen=True, omit_defaults=True):

@@ -47,7 +47,7 @@ def test_a_stalled_subscriber_holds_nothing_up_and_skips_to_the_present():
             hub.publish(filled_with(1))
         hub.publish(filled_with(2))
         skipped_to = next(n for n, live in enumerate(feed) if live.labels[0, 0] == 2)
-        assert skipped_to < 500
+        assert skipped_to < 100
 
 
 def test_a_subscription_ends_with_the_daemon_and_has_the_last_map():

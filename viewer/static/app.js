@@ -105,19 +105,31 @@ function layOut() {
   byId("scale-bar").style.width = `${length * zoom}px`;
   byId("scale-text").textContent = status.pixel_size_um ? metric : `${length} pixels`;
 
+  byId("failures").replaceChildren(...status.failed.map((area) => place(element("div"), area, status)));
+}
+
+function place(mark, { top, left, rows, columns }, status) {
   const percent = (part, whole) => `${(100 * part) / whole}%`;
-  byId("failures").replaceChildren(
-    ...status.failed.map(({ top, left, rows, columns }) => {
-      const mark = element("div");
-      Object.assign(mark.style, {
-        top: percent(top, status.rows),
-        left: percent(left, status.columns),
-        height: percent(rows, status.rows),
-        width: percent(columns, status.columns),
-      });
-      return mark;
-    }),
-  );
+  Object.assign(mark.style, {
+    top: percent(top, status.rows),
+    left: percent(left, status.columns),
+    height: percent(rows, status.rows),
+    width: percent(columns, status.columns),
+  });
+  return mark;
+}
+
+function showPreview({ preview, status }) {
+  const canvas = byId("preview");
+  canvas.hidden = !preview;
+  if (!preview) return;
+  const grey = atob(preview.grey);
+  const picture = new ImageData(preview.columns, grey.length / preview.columns);
+  picture.data.fill(255);
+  for (let i = 0; i < grey.length; i++) picture.data.fill(grey.charCodeAt(i), 4 * i, 4 * i + 3);
+  Object.assign(place(canvas, preview.window, status), { width: picture.width, height: picture.height });
+  canvas.getContext("2d").putImageData(picture, 0, 0);
+  byId("message").append(`, at ${Math.round(preview.wavenumber_cm1)} cm⁻¹`);
 }
 
 async function draw() {
@@ -127,12 +139,16 @@ async function draw() {
   byId("empty").hidden = Boolean(shown);
   if (!shown) return showAlert("");
 
-  const picture = await createImageBitmap(await (await request("api/map", { run: shown.run })).blob());
-  if (drawing !== drawings) return;
-  const { status } = shown;
-  const canvas = Object.assign(byId("map"), { width: picture.width, height: picture.height });
-  canvas.getContext("2d").drawImage(picture, 0, 0);
-  picture.close();
+  const { status, run, drawn } = shown;
+  const canvas = byId("map");
+  if (canvas.dataset.shows !== `${drawn} ${run}`) {
+    const picture = await createImageBitmap(await (await request("api/map", { run })).blob());
+    if (drawing !== drawings) return;
+    Object.assign(canvas, { width: picture.width, height: picture.height });
+    canvas.getContext("2d").drawImage(picture, 0, 0);
+    canvas.dataset.shows = `${drawn} ${run}`;
+    picture.close();
+  }
   for (const id of ["figure", "panel", "state"]) byId(id).hidden = false;
   document.title = `${status.name} · Kayser`;
   byId("name").textContent = status.name;
@@ -142,6 +158,7 @@ async function draw() {
   Object.assign(byId("folder"), { textContent: `Run: ${folderName(shown.run)}`, title: shown.run });
   showAlert(status.state === "failed" ? status.message : "");
   showProgress(status);
+  showPreview(shown);
   showLegend(shown);
   layOut();
 }
