@@ -23,21 +23,13 @@ _ALIGNMENT_BYTES = 64
 _Outcome = TypeVar("_Outcome")
 
 
-class Block:
-    """One thread's working memory, which moves along a tile.
+class Scratch:
+    """One thread's working memory, for `width` pixels at a time."""
 
-    Arrays always have the full width. Only the first `count` columns belong to `pixels`; the
-    rest are marked as rejected.
-    """
-
-    def __init__(self, bands: int, dtype: DTypeLike) -> None:
-        self.width = block_width(bands)
+    def __init__(self, width: int, dtype: DTypeLike) -> None:
+        self.width = width
         self.dtype = np.dtype(dtype)
-        self.pixels = slice(0, 0)
-        self.count = 0
-        self.reasons = np.zeros(self.width, np.uint8)
         self._arrays: dict[Hashable, Array] = {}
-        self.absorbance = self.scratch("absorbance", bands)
 
     def scratch(self, owner: Hashable, rows: int) -> Array:
         """An array of rows × width that stays its owner's from block to block."""
@@ -52,6 +44,21 @@ class Block:
         """Scratch space with one value for each pixel."""
         line: Array = self.scratch(owner, 1)[0]
         return line
+
+
+class Block(Scratch):
+    """Absorbance that moves along a tile.
+
+    Arrays always have the full width. Only the first `count` columns belong to `pixels`; the
+    rest are marked as rejected.
+    """
+
+    def __init__(self, bands: int, dtype: DTypeLike) -> None:
+        super().__init__(block_width(bands), dtype)
+        self.pixels = slice(0, 0)
+        self.count = 0
+        self.reasons = np.zeros(self.width, np.uint8)
+        self.absorbance = self.scratch("absorbance", bands)
 
     def product(self, matrix: Array, values: Array, owner: Hashable) -> Array:
         """matrix @ values, in slabs so narrow that BLAS does not stop to repack them."""

@@ -12,6 +12,7 @@ from kayser.analysis.kmeans import Subspace, means, quantise
 from kayser.analysis.model import SpectrumSums, label_tile
 from kayser.analysis.program import Program
 from kayser.analysis.sampling import Priorities, Sample, Spectra
+from kayser.analysis.spectra import load_spectra
 from kayser.analysis.threads import single_threaded_blas
 from kayser.image import Piece
 
@@ -48,7 +49,7 @@ class Codebook:
 
 
 def make_codebook(piece: Piece, program: Program, seed: int) -> Codebook:
-    tile = piece.load(program.bands)
+    tile = load_spectra(piece, program.bands)
     sample = Sample.empty(program, _FIT_PIXELS, seed, _BLANK_PIXELS)
     codes = np.full(tile.pixels, MAX_CODES, np.uint8)
     sums = SpectrumSums.zeros(0, program.wavenumber.size)

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 import kayser
 from kayser.analysis.blocks import Block, over_blocks, require_sample
+from kayser.analysis.spectra import load_spectra
 from kayser.errors import KayserError
 from kayser.files.envi_export import envi_paths, write_envi
 from kayser.files.opening import find_file_set
@@ -39,7 +40,7 @@ def absorbance(image: Image) -> Cube:
 
 
 def piece_absorbance(piece: Piece, out: Cube | None = None) -> Cube:
-    tile = piece.load(slice(None))
+    tile = load_spectra(piece, slice(None))
     if out is None:
         out = np.empty((piece.window.rows, piece.window.columns, len(tile.values)), np.float32)
     spectra = out.reshape(tile.pixels, -1)

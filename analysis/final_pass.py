@@ -14,6 +14,7 @@ from kayser.analysis.reasons import Reason
 from kayser.analysis.recipe import Recipe, load_recipe
 from kayser.analysis.results import RegionMaps, Result
 from kayser.analysis.sampling import Sample
+from kayser.analysis.spectra import load_spectra
 from kayser.analysis.threads import single_threaded_blas
 from kayser.errors import FormatError, KayserError, RecipeError, explain
 from kayser.image import Image, Piece
@@ -74,7 +75,7 @@ class _Reader:
             try:
                 if self._last is None or self._last[0] is not piece:
                     self._last = None
-                    self._last = piece, piece.load(self._bands[index])
+                    self._last = piece, load_spectra(piece, self._bands[index])
             except (FormatError, OSError) as error:
                 problems[piece.window] = explain(error)
             else:

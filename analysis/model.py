@@ -11,6 +11,7 @@ from kayser.analysis.blocks import Block, over_blocks
 from kayser.analysis.kmeans import Points, Subspace
 from kayser.analysis.program import Program, Reasons
 from kayser.analysis.recipe import Recipe
+from kayser.analysis.spectra import load_spectra
 from kayser.axis import TOLERANCE_CM1, same_axis, span_text
 from kayser.errors import RecipeError
 from kayser.image import Image
@@ -112,7 +113,7 @@ class Model:
         bands = matching_bands(self.program, image)
         labels = np.full(image.shape[:2], NOT_SCANNED, np.int16)
         for piece in image.pieces:
-            found, _ = label_tile(piece.load(bands), self.program, self.centres)
+            found, _ = label_tile(load_spectra(piece, bands), self.program, self.centres)
             labels[piece.window.slices] = found.reshape(piece.window.rows, -1)
         return labels
 

@@ -9,9 +9,15 @@ if TYPE_CHECKING:
     from kayser.files.opening import open
     from kayser.image import Image
     from kayser.protocol.client import Client
+    from kayser.transform import Transform
 
 __version__ = "0.1.0"
-__all__ = ["Client", "Image", "KayserError", "open"]
+__all__ = ["Client", "Image", "KayserError", "Transform", "open"]
 __getattr__ = lazy_exports(
-    __name__, Client="protocol.client", Image="image", KayserError="errors", open="files.opening"
+    __name__,
+    Client="protocol.client",
+    Image="image",
+    KayserError="errors",
+    Transform="transform",
+    open="files.opening",
 )

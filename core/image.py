@@ -10,7 +10,15 @@ from numpy.typing import ArrayLike, NDArray
 
 from kayser.axis import Axis, ascending, span_text
 from kayser.errors import FormatError
-from kayser.tile import Calibration, Signal, Tile, Window
+from kayser.tile import (
+    Background,
+    Calibration,
+    Interferograms,
+    Signal,
+    Tile,
+    Window,
+    serving_pixels,
+)
 from kayser.transform import Transform
 
 MAX_REGION_PIXELS = 1 << 30
@@ -39,6 +47,11 @@ class Region(msgspec.Struct, frozen=True):
                 f"the limit for one image is {MAX_REGION_PIXELS:,} pixels."
             )
 
+    @property
+    def spectral_identity(self) -> tuple[Signal, tuple[float, ...], Transform | None]:
+        """What a tile's spectra depend on. When it changes, every tile is analysed again."""
+        return self.signal, self.wavenumber, self.transform
+
 
 class Piece(Protocol):
     """A tile that has not been read yet."""
@@ -46,8 +59,8 @@ class Piece(Protocol):
     @property
     def window(self) -> Window: ...
 
-    def load(self, bands: slice) -> Tile:
-        """Read a run of bands, counted along the ascending axis."""
+    def load(self, bands: slice) -> Tile | Interferograms:
+        """Read a run of bands, counted along the ascending axis, or else whole interferograms."""
 
 
 @dataclass(frozen=True)
@@ -68,6 +81,19 @@ class _TilePiece:
 
     def load(self, bands: slice) -> Tile:
         return self.tile.bands(bands)
+
+
+@dataclass(frozen=True)
+class _InterferogramPiece:
+    window: Window
+    frames: NDArray[Any]
+    background: Background
+    background_pixels: NDArray[np.intp]  # rows × columns
+
+    def load(self, bands: slice) -> Interferograms:
+        values = self.frames[:, *self.window.slices].reshape(len(self.frames), -1)
+        blank, served = self.background, self.background_pixels[self.window.slices].ravel()
+        return Interferograms(values, blank.transform, blank, served, blank.full_scale)
 
 
 @dataclass(frozen=True, repr=False)
@@ -133,6 +159,36 @@ class Image:
         region = _region(name, rows, columns, Signal.COUNTS, axis, pixel_size_um)
         return cls(region, [_TilePiece(Window(0, 0, rows, columns), tile)])
 
+    @classmethod
+    def from_interferograms(
+        cls,
+        frames: ArrayLike,
+        transform: Transform,
+        *,
+        background: ArrayLike,
+        full_scale: float = np.inf,
+        pixel_size_um: float | None = None,
+        name: str = "image",
+    ) -> "Image":
+        """Wrap interferograms and their background, both points × rows × columns.
+
+        A side of the background may be 1, and is then repeated. A pixel that reaches `full_scale`
+        at any point is saturated.
+        """
+        sample, blank, points = np.asarray(frames), np.asarray(background), transform.record_points
+        for values, what in ((sample, "The frames"), (blank, "The background")):
+            _check_shape(values, what, "points × rows × columns", band_axis=0, bands=points)
+        _, rows, columns = sample.shape
+        served = serving_pixels(blank.shape[1:], (rows, columns)).reshape(rows, columns)
+        shared = Background(lambda: blank.reshape(points, -1), transform, full_scale)
+        axis = transform.wavenumber
+        windows = strips(rows, columns, bytes_per_pixel=4 * max(points, axis.size))
+        region = _region(name, rows, columns, Signal.INTERFEROGRAM, axis, pixel_size_um)
+        return cls(
+            msgspec.structs.replace(region, transform=transform),
+            [_InterferogramPiece(window, sample, shared, served) for window in windows],
+        )
+
     @property
     def name(self) -> str:
         return self.region.name
@@ -175,7 +231,8 @@ def strips(rows: int, columns: int, bytes_per_pixel: int) -> Iterator[Window]:
 
 def _check_shape(values: NDArray[Any], what: str, order: str, band_axis: int, bands: int) -> None:
     if values.ndim != 3 or values.shape[band_axis] != bands or not values.size:
-        raise FormatError(f"{what} must be {order} with {bands} bands; got shape {values.shape}.")
+        unit = order.split(" × ")[band_axis]
+        raise FormatError(f"{what} must be {order} with {bands} {unit}; got shape {values.shape}.")
     if values.dtype.kind not in "fiu":
         raise FormatError(f"{what} must hold real numbers; got {values.dtype}.")
 

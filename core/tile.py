@@ -1,5 +1,7 @@
 """A tile: one rectangle of pixels in memory, with its signal as measured."""
 
+import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any
@@ -7,6 +9,9 @@ from typing import Any
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
+
+from kayser.errors import FormatError
+from kayser.transform import Transform
 
 
 class Signal(StrEnum):
@@ -39,6 +44,10 @@ class Window(msgspec.Struct, frozen=True):
     @property
     def pixels(self) -> int:
         return self.rows * self.columns
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.rows, self.columns
 
     @property
     def slices(self) -> tuple[slice, slice]:
@@ -89,6 +98,39 @@ class Tile:
             held.full_scale,
         )
         return Tile(_columns(self.values, pixels), self.signal, taken)
+
+
+@dataclass(frozen=True, eq=False)
+class Background:
+    """The interferograms of a blank field. Tiles that share this object share its transform."""
+
+    load: Callable[[], NDArray[Any]]  # points × pixels
+    transform: Transform
+    full_scale: float = math.inf
+
+
+@dataclass(frozen=True)
+class Interferograms:
+    """A tile that is still to be transformed. Values are points × pixels, with any strides."""
+
+    values: NDArray[Any]
+    transform: Transform
+    background: Background
+    background_pixels: NDArray[np.intp]  # the one that serves each of the tile's pixels
+    full_scale: float = math.inf
+
+
+def serving_pixels(blank: tuple[int, ...], sample: tuple[int, ...]) -> NDArray[np.intp]:
+    """Which pixel of a background or dark frame serves each pixel of a sample's rows × columns.
+
+    A side of 1 is repeated, as for a line or a point detector that was moved along it.
+    """
+    if len(blank) != 2 or any(b not in (1, s) for b, s in zip(blank, sample, strict=True)):
+        raise FormatError(
+            f"A background of {' × '.join(map(str, blank))} pixels does not fit a sample of "
+            f"{sample[0]} × {sample[1]}: each side must be the sample's, or 1."
+        )
+    return np.broadcast_to(np.arange(math.prod(blank)).reshape(blank), sample).ravel()
 
 
 def _columns(values: NDArray[Any], pixels: NDArray[np.intp]) -> NDArray[Any]:

@@ -18,8 +18,8 @@ from kayser.analysis.codebook import Codebook, make_codebook
 from kayser.analysis.compiler import compile_recipe
 from kayser.analysis.online import OnlineClustering
 from kayser.analysis.recipe import Recipe
-from kayser.files.run_folder import TileStore
 from kayser.files.tile_file import read_header
+from kayser.files.tile_store import TileStore
 from kayser.image import Region
 from kayser.palette import cluster_colour
 from kayser.protocol.messages import Cluster, MapUpdate, TileCodes
@@ -30,7 +30,7 @@ class LiveAnalysis:
         self._run, self._region, self._seed = run, region, recipe.clustering.seed
         self._store = TileStore(run)
         self._program = compile_recipe(recipe, region.wavenumber)
-        identity = (kayser.__version__, recipe, region.signal, region.wavenumber)
+        identity = (kayser.__version__, recipe, region.spectral_identity)
         self._cache = run / "cache" / xxhash.xxh3_64_hexdigest(msgspec.json.encode(identity))
         self._cache.mkdir(parents=True, exist_ok=True)
         for outdated in set(self._cache.parent.iterdir()) - {self._cache}:
@@ -43,7 +43,7 @@ class LiveAnalysis:
         self._published: dict[int, bytes] = {}
 
     def suits(self, region: Region) -> bool:
-        return (region.signal, region.wavenumber) == (self._region.signal, self._region.wavenumber)
+        return region.spectral_identity == self._region.spectral_identity
 
     def add(self, tile: int) -> TileCodes:
         header = read_header(self._store.path(tile))

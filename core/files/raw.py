@@ -7,6 +7,7 @@ the reader.
 import hashlib
 import os
 from dataclasses import dataclass
+from functools import cached_property, partial
 from io import BufferedReader
 from pathlib import Path
 from typing import Any, Literal
@@ -18,7 +19,8 @@ from numpy.typing import NDArray
 
 from kayser.errors import FormatError
 from kayser.image import strips
-from kayser.tile import Signal, Tile, Window
+from kayser.tile import Background, Interferograms, Signal, Tile, Window
+from kayser.transform import Transform
 
 Interleave = Literal["bsq", "bil", "bip"]
 
@@ -94,6 +96,11 @@ class RawCube(msgspec.Struct, frozen=True, omit_defaults=True):
             values = np.where(values == self.missing_value, np.float32("nan"), values)
         return values[:: -1 if self.descending else 1, :: -1 if self.bottom_up else 1]
 
+    def read_pixels(self, top: int, rows: int, bands: slice) -> NDArray[Any]:
+        """The same as bands × pixels."""
+        values = self.read(top, rows, bands)
+        return values.reshape(len(values), -1)
+
     def _read_frames(self, top: int, rows: int, low: int, high: int) -> NDArray[Any]:
         frames = np.empty((high - low, rows, self.columns), self.dtype)
         row_bytes = self.columns * frames.itemsize
@@ -126,6 +133,19 @@ class RawCube(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 @dataclass(frozen=True)
+class FileBackground:
+    """A cube of interferograms, which serves each cube of its shape pixel for pixel."""
+
+    cube: RawCube
+    transform: Transform
+
+    @cached_property
+    def shared(self) -> Background:
+        load = partial(self.cube.read_pixels, 0, self.cube.rows, slice(None))
+        return Background(load, self.transform)
+
+
+@dataclass(frozen=True)
 class FilePiece:
     """The rows of a raw cube from `first_row` on, placed at `window` in their region."""
 
@@ -133,16 +153,26 @@ class FilePiece:
     cube: RawCube
     signal: Signal
     first_row: int = 0
+    background: FileBackground | None = None  # present exactly when the signal is interferograms
 
-    def load(self, bands: slice) -> Tile:
-        values = self.cube.read(self.first_row, self.window.rows, bands)
-        return Tile(values.reshape(len(values), -1), self.signal)
+    def load(self, bands: slice) -> Tile | Interferograms:
+        if self.background is None:
+            return Tile(self.cube.read_pixels(self.first_row, self.window.rows, bands), self.signal)
+        values = self.cube.read_pixels(self.first_row, self.window.rows, slice(None))
+        served = self.first_row * self.cube.columns + np.arange(self.window.pixels)
+        return Interferograms(values, self.background.transform, self.background.shared, served)
 
 
-def pieces_of(cube: RawCube, signal: Signal, top: int = 0, left: int = 0) -> list[FilePiece]:
+def pieces_of(
+    cube: RawCube,
+    signal: Signal,
+    top: int = 0,
+    left: int = 0,
+    background: FileBackground | None = None,
+) -> list[FilePiece]:
     """A cube as pieces, with its top left pixel at (`top`, `left`)."""
     return [
-        FilePiece(Window(top + strip.top, left, strip.rows, strip.columns), cube, signal, strip.top)
+        FilePiece(Window(top + strip.top, left, *strip.shape), cube, signal, strip.top, background)
         for strip in strips(cube.rows, cube.columns, cube.pixel_bytes)
     ]
 

@@ -1,80 +1,19 @@
 """Reading a run folder. Everything known about a run is rebuilt from its files."""
 
-import math
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import msgspec
-import numpy as np
 from msgspec.structs import replace
-from numpy.typing import NDArray
 
 from kayser.errors import FormatError, RunFolderError
-from kayser.files.raw import FilePiece
 from kayser.files.records import RUN_VERSION, Closed, Opening, Record, RegionDeclared, TileSetAside
-from kayser.files.tile_file import Role, TileHeader, read_frames, read_header, read_sealed
-from kayser.image import Image, Piece, Region
-from kayser.tile import Calibration, Tile, Window
+from kayser.files.tile_file import Role, TileHeader, read_header
+from kayser.files.tile_store import TileStore
+from kayser.image import Image, Region
+from kayser.tile import Signal
 
 _Stored = TypeVar("_Stored")
-
-
-class TileStore:
-    """The tiles of a run by number. It keeps the last background in memory."""
-
-    def __init__(self, run: Path) -> None:
-        self.folder = run / "tiles"
-        self._background: tuple[int, NDArray[Any], NDArray[np.float32]] | None = None
-
-    def path(self, number: int) -> Path:
-        return self.folder / f"{number:06}.h5"
-
-    def piece(self, number: int, header: TileHeader, region: Region) -> Piece:
-        return _StoredPiece(self, number, header, region)
-
-    def load(self, number: int, header: TileHeader, region: Region, bands: slice) -> Tile:
-        if vendor := header.vendor:
-            read_sealed(self.path(number))
-            if vendor.cube.bands != len(region.wavenumber):
-                raise FormatError(f"{vendor.cube.path} does not have the bands of the other tiles.")
-            return FilePiece(header.window, vendor.cube, region.signal, vendor.first_row).load(
-                bands
-            )
-        calibration = None
-        if header.background is not None:
-            if self._background is None or self._background[0] != header.background:
-                self._background = None  # free the old one first
-                path = self.path(header.background)
-                self._background = (
-                    header.background,
-                    read_frames(path),
-                    self._dark(read_header(path)),
-                )
-            _, background, background_dark = self._background
-            full_scale = header.full_scale or math.inf
-            calibration = Calibration(self._dark(header), background, background_dark, full_scale)
-        return Tile(read_frames(self.path(number)), header.signal, calibration).bands(bands)
-
-    def _dark(self, header: TileHeader) -> NDArray[np.float32]:
-        if header.dark is None:
-            return np.zeros(header.window.pixels, np.float32)
-        return np.array(read_frames(self.path(header.dark))[0], np.float32)
-
-
-@dataclass(frozen=True)
-class _StoredPiece:
-    store: TileStore
-    number: int
-    header: TileHeader
-    region: Region
-
-    @property
-    def window(self) -> Window:
-        return self.header.window
-
-    def load(self, bands: slice) -> Tile:
-        return self.store.load(self.number, self.header, self.region, bands)
 
 
 class RunFolder:
@@ -106,13 +45,16 @@ class RunFolder:
 
     def usable_tiles(self) -> list[int]:
         """The samples that make up the region as it was last declared."""
-        rows, columns = (self.region.rows, self.region.columns) if self.region else (0, 0)
+        if (region := self.region) is None:
+            return []
         return [
             number
             for number, header in self.samples.items()
             if number not in self.set_aside
-            and header.window.bottom <= rows
-            and header.window.right <= columns
+            and header.window.bottom <= region.rows
+            and header.window.right <= region.columns
+            # A vendor's interferograms give way as soon as it has made spectra of any of them.
+            and (header.signal is Signal.INTERFEROGRAM) == (region.signal is Signal.INTERFEROGRAM)
         ]
 
     def image(self, tiles: list[int] | None = None) -> Image:

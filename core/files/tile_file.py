@@ -25,6 +25,7 @@ from kayser.errors import FormatError, RunFolderError
 from kayser.files.durable import atomic_file, sync_file
 from kayser.files.raw import RawCube
 from kayser.tile import Signal, Window
+from kayser.transform import Transform
 
 _SEAL_BYTES = 512  # an HDF5 user block, which HDF5 readers skip
 _SYNC_EVERY_BYTES = 1 << 24
@@ -41,6 +42,7 @@ class VendorRows(msgspec.Struct, frozen=True):
 
     cube: RawCube
     first_row: int = 0
+    background: RawCube | None = None  # for interferograms
 
 
 class TileHeader(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -58,20 +60,25 @@ class TileHeader(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     dark: int | None = None
     background: int | None = None
     full_scale: float | None = None
+    transform: Transform | None = None  # for interferograms, as it stood when they were stored
     vendor: VendorRows | None = None
 
 
 @dataclass(frozen=True)
 class Frames:
-    """A tile's frames, which may still be arriving. A dark frame has no wavenumber."""
+    """A tile's frames, which may still be arriving.
+
+    Spectra have a `wavenumber` and interferograms a number of `points`. A dark frame has neither.
+    """
 
     frames: Iterable[NDArray[Any]]
     dtype: DTypeLike
     wavenumber: Axis | None = None  # in the order of the frames
+    points: int = 1
 
     @property
     def count(self) -> int:
-        return 1 if self.wavenumber is None else self.wavenumber.size
+        return self.points if self.wavenumber is None else self.wavenumber.size
 
     def checked(self, window: Window) -> Iterator[NDArray[Any]]:
         arrived = 0
@@ -134,7 +141,7 @@ def read_sealed(path: Path) -> mmap.mmap:
 
 
 def read_frames(path: Path) -> NDArray[Any]:
-    """A tile's checked values as bands × pixels, bands ascending."""
+    """A tile's checked values as frames × pixels. Bands come in ascending order."""
     content = read_sealed(path)
     with h5py.File(path, "r", locking=False) as file:
         stored = file["signal"]
