@@ -44,12 +44,11 @@ class Stage(Device, Protocol):
         """Run to the end stops. Only an operator's request leads here."""
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class CameraFrame:
     values: NDArray[np.uint16]  # rows × columns; the caller's to keep
-    number: int  # the camera's own count, so a gap is a lost frame
-    time_s: float  # on the camera's own clock
-    complete: bool
+    number: int  # the camera's own count, unwrapped, so a gap is a lost or incomplete frame
+    time_s: float  # on the camera's own clock; a free-running camera without one gives the host's
 
 
 class Camera(Device, Protocol):
@@ -59,13 +58,18 @@ class Camera(Device, Protocol):
     @property
     def full_scale(self) -> int: ...
 
+    @property
+    def noisy(self) -> bool:
+        """Whether noise makes every exposure differ, so that an identical frame is a repeat."""
+
     def start(self, triggered: bool) -> None:
         """Stream freely, or take one frame for each pulse on the trigger input."""
 
     def flush(self) -> None:
-        """Drop every frame that has arrived and has not been taken."""
+        """Drop every frame taken before now, whether it has arrived or is still on its way."""
 
-    def next_frame(self) -> CameraFrame: ...
+    def next_frame(self) -> CameraFrame:
+        """The next frame that arrives complete."""
 
     def stop(self) -> None: ...
 
@@ -93,9 +97,21 @@ class Laser(Device, Protocol):
     def extinguish(self) -> None:
         """Turn emission off, and read that back."""
 
+    def require_safe(self) -> None:
+        """Raise for an open key or interlock, a fault, or light that is unbidden or overheats it.
+
+        Any thread may call it, also during another call.
+        """
+
+    def disarm(self) -> None:
+        """Turn emission off, disarm, and read both back.
+
+        Any thread may call it; a call in progress then raises.
+        """
+
 
 class Spectrometer(Device, Protocol):
     """An FTIR with a single detector, which makes its own single-beam spectra."""
 
     def measure(self, background: bool) -> tuple[Axis, NDArray[np.float32]]:
-        """Wavenumbers, and the single beam where the stage stands."""
+        """Ascending wavenumbers, and the single beam where the stage stands."""
