@@ -91,6 +91,7 @@ class Link:
         wait, and abandons the exchange by raising.
         """
         with self.lock:
+            check()
             outer_check, self._check = self._check, check  # a signal handler may be the caller
             try:
                 self._get_in_step()
