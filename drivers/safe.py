@@ -9,7 +9,7 @@ from typing import Literal
 
 import filelock
 
-from kayser.drivers.laser.holders import Hold, Kind, holders
+from kayser.drivers.laser.holders import Hold, Holder, Kind, holders
 from kayser.drivers.laser.limits import EmissionUnknownError, cause_of, limits_of
 from kayser.drivers.laser.supervisor import turn_off
 from kayser.drivers.registry import DriverSettings, driver_settings
@@ -60,7 +60,7 @@ def claim_instrument(stage_table: Table) -> Iterator[None]:
     try:
         lock.acquire(blocking=False)
     except filelock.Timeout:
-        owners = [f" ({h.process.pid})" for h in holders("stage") if h.process and h.link == port]
+        owners = [f" ({h.process.pid})" for h in _holding("stage", port) if h.process]
         raise DeviceError(
             f"Another Kayser process{''.join(owners)} owns the instrument on {port}. "
             "Let it finish, or stop it. If it hangs, run `kayser safe`."
@@ -99,15 +99,14 @@ def _darken(table: Table) -> Finding:
     try:
         settings = driver_settings("laser", table)
         link = limits_of(settings).link
-        for holder in holders("laser"):
-            if holder.process and holder.link == link:  # its table is known to reach the laser
-                settings = driver_settings("laser", holder.table)
+        if held := _holding("laser", link):  # its table is known to reach the laser
+            settings = driver_settings("laser", held[0].table)
         # The guard goes first and unasked: to find that it holds the link could take many seconds.
-        held = _end_holders("laser", link, notes)
+        _end([holder for holder in held if not holder.in_passing], notes)
         try:
             _retry(lambda: turn_off(settings), _HANDOVER_S if held else 0)
         except DeviceError:
-            if not _end_holders("laser", link, notes):  # a daemon that took over, and hung
+            if not _end(_holding("laser", link), notes):  # a daemon that took over, and hung
                 raise
             _retry(lambda: turn_off(settings), _HANDOVER_S)
     except Exception as error:
@@ -121,7 +120,7 @@ def _stop(table: Table) -> Finding:
     try:
         settings = driver_settings("stage", table)
         # Its owner holds the port, and would move the stage again if it did not.
-        held = _end_holders("stage", _port(table), notes)
+        held = _end(_holding("stage", _port(table)), notes)
         _retry(lambda: _halt(settings), _HANDOVER_S if held else 0)
     except Exception as error:
         text = f"Stage: UNKNOWN. {cause_of(error)} If it is moving, switch its controller off."
@@ -134,8 +133,12 @@ def _halt(settings: DriverSettings) -> None:
         stage.stop()
 
 
-def _end_holders(kind: Kind, link: str, notes: list[str]) -> bool:
-    ended = [h.process for h in holders(kind) if h.link == link and h.process and h.process.end()]
+def _holding(kind: Kind, link: str) -> list[Holder]:
+    return [holder for holder in holders(kind) if holder.process and holder.link == link]
+
+
+def _end(held: list[Holder], notes: list[str]) -> bool:
+    ended = [holder.process for holder in held if holder.process and holder.process.end()]
     notes += [f"Kayser's process {process.pid} held it, and was ended." for process in ended]
     return bool(ended)
 

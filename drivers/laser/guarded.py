@@ -207,7 +207,7 @@ class GuardedLaser:
         """Connect directly, again and again until the laser is off or the owner closes it."""
         cause, hold = self._verdict.cause, None
         with suppress(DeviceError):  # a full disk must not keep the light on
-            hold = Hold("laser", self._limits.link, self._table)
+            hold = Hold("laser", self._limits.link, self._table, in_passing=True)
         off = self._turn_off(cause)
         if not off:  # a link can take a moment to come free
             self._closing.wait(every_s)

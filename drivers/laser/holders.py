@@ -28,14 +28,19 @@ class Holder(msgspec.Struct, frozen=True):
     table: dict[str, Any]
     process: Process | None  # None once it has let go, or has ended
     since_s: float
+    in_passing: bool = (
+        False  # it holds the link only while it turns the laser off, or if that hangs
+    )
 
 
 class Hold:
     """This process's record. It takes the place of those that no longer have a process."""
 
-    def __init__(self, kind: Kind, link: str, table: Mapping[str, object]) -> None:
+    def __init__(
+        self, kind: Kind, link: str, table: Mapping[str, object], in_passing: bool = False
+    ) -> None:
         spent = [path for path, holder in _records(kind).items() if holder.process is None]
-        holder = Holder(link, dict(table), Process.this(), time.time())
+        holder = Holder(link, dict(table), Process.this(), time.time(), in_passing)
         try:
             self._path = private_folder(_FOLDER) / f"{kind}-{secrets.token_hex(6)}{_HELD}"
             write_atomically(self._path, msgspec.json.encode(holder))

@@ -19,7 +19,7 @@ posix = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals"
 
 # It never cleans up, so that only the guard can turn the light off.
 OWNER = """
-import json, sys, threading
+import json, sys
 from kayser.drivers.laser.guarded import open_guarded
 laser = open_guarded(json.loads(sys.argv[1]))
 laser.arm()
@@ -177,3 +177,18 @@ def test_the_guard_imports_little():
     )
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True)
     assert not {"numpy", "zmq", "asyncio"} & set(loaded.split())
+
+
+@posix
+def test_ctrl_c_during_a_tune_disarms_though_the_owner_lives_on():
+    with lit_by_an_owner(heartbeat_s=60, tune_timeout_s=120) as (device, owner):
+        device.answer("IsTuned", False)
+        statement = (
+            "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)\n"
+            "try: laser.tune(1002, 1)\nexcept KeyboardInterrupt: input()"
+        )
+        tell(owner, f"exec({statement!r})")
+        assert device.wait_for(lambda: device.calls["TuneToWW"] == 2)
+        owner.send_signal(signal.SIGINT)
+        assert device.wait_for_emission(False)
+        assert owner.poll() is None
