@@ -5,8 +5,10 @@ from numpy.typing import NDArray
 
 from kayser.axis import Axis
 
+_Bands = list[tuple[float, float, float]]
+
 # For each band: centre and full width at half height in cm⁻¹, and height.
-_BANDS = {
+_FINGERPRINT: dict[str, _Bands] = {
     "helical protein": [(1655, 46, 1.0), (1546, 48, 0.62), (1455, 36, 0.14), (1398, 38, 0.15),
                         (1306, 50, 0.08), (1244, 46, 0.09), (1170, 24, 0.03)],
     "sheet protein": [(1634, 40, 0.9), (1686, 26, 0.25), (1530, 48, 0.58), (1450, 36, 0.14),
@@ -21,18 +23,63 @@ _BANDS = {
               (1076, 36, 0.9), (1042, 36, 0.9)],
     "lipid": [(1742, 22, 1.0), (1464, 22, 0.4), (1238, 36, 0.25), (1166, 42, 0.5), (1096, 30, 0.2)],
     "wax": [(1472, 7, 0.8), (1462, 9, 1.0), (1457, 30, 0.2), (1378, 10, 0.16), (1367, 14, 0.03)],
+    # Differences. Less crystalline wax trades its doublet for one band; the amides move 1 cm⁻¹.
+    "wax disorder": [(1472, 7, -0.5), (1462, 9, -0.3), (1467, 14, 0.45), (1367, 14, 0.03)],
+    "amide shift": [(1655.5, 46, 1.0), (1654.5, 46, -1.0), (1545.5, 48, 0.6), (1546.5, 48, -0.6)],
 }  # fmt: skip
 
-COMPONENTS = (*_BANDS, "offset", "slope")
+# Skeletal modes, and the C–H, N–H and O–H stretches. These bands have no wings.
+_PROTEIN_STRETCHES: _Bands = [
+    (2873, 24, 0.06),
+    (2932, 44, 0.16),
+    (2961, 28, 0.14),
+    (3400, 260, 0.13),
+]
+_OUTER: dict[str, _Bands] = {
+    "helical protein": [*_PROTEIN_STRETCHES, (3062, 80, 0.1), (3295, 140, 0.42), (700, 160, 0.1)],
+    "sheet protein": [*_PROTEIN_STRETCHES, (3075, 80, 0.1), (3278, 120, 0.42), (700, 160, 0.1)],
+    "collagen": [(2880, 30, 0.07), (2945, 64, 0.17), (3080, 80, 0.13), (3320, 170, 0.5),
+                 (3430, 260, 0.25), (920, 26, 0.03), (875, 22, 0.03)],
+    "nucleic acid": [(2945, 70, 0.12), (3200, 260, 0.35), (3370, 260, 0.45), (915, 20, 0.08),
+                     (890, 18, 0.08), (832, 28, 0.14), (781, 18, 0.14)],
+    "glycogen": [(2925, 80, 0.2), (3350, 300, 0.8), (928, 22, 0.14), (855, 32, 0.08),
+                 (762, 24, 0.09)],
+    "mucin": [(2930, 80, 0.22), (3350, 320, 0.9), (895, 30, 0.05)],
+    "lipid": [(2853, 20, 1.0), (2924, 32, 1.6), (2957, 24, 0.45), (3009, 20, 0.1), (721, 16, 0.12)],
+    "wax": [(2849, 16, 2.0), (2872, 14, 0.3), (2895, 40, 0.4), (2918, 26, 2.5), (2956, 18, 0.7),
+            (889, 12, 0.02), (730, 8, 0.4), (720, 8, 0.5)],
+    "wax disorder": [(2848, 14, -0.5), (2854, 18, 0.4), (2916, 22, -0.6), (2925, 28, 0.55)],
+}  # fmt: skip
+
+COMPONENTS = (*_FINGERPRINT, "offset", "slope")
+BIOCHEMICALS = COMPONENTS[:7]
 
 
 def component_spectra(wavenumber: Axis) -> NDArray[np.float32]:
-    """Bands × `COMPONENTS`. The last two stand for scatter."""
-    columns = [sum(_band(wavenumber, *band) for band in bands) for bands in _BANDS.values()]
-    columns += [np.ones_like(wavenumber), (wavenumber - 1375) / 425]
-    return np.column_stack(columns).astype(np.float32)
+    """Bands × `COMPONENTS`. The last two stand for the baseline."""
+    distance, heights = _distances(wavenumber, _FINGERPRINT_TABLE)
+    spectra = (0.7 * 2.0 ** -(distance**2) + 0.3 / (1 + distance**2)) @ heights
+    distance, heights = _distances(wavenumber, _OUTER_TABLE)
+    spectra += (1 + np.cos(np.pi * np.minimum(abs(distance) / 2, 1))) / 2 @ heights
+    slope = (wavenumber - 1375) / 425
+    levelling = np.where(slope > 1, 1 + np.tanh(slope - 1), slope)
+    return np.column_stack([spectra, np.ones_like(wavenumber), levelling]).astype(np.float32)
 
 
-def _band(wavenumber: Axis, centre_cm1: float, width_cm1: float, height: float) -> Axis:
-    squared = (2 * (wavenumber - centre_cm1) / width_cm1) ** 2
-    return np.asarray(height * (0.7 * 2.0**-squared + 0.3 / (1 + squared)))
+def _table(bands: dict[str, _Bands]) -> NDArray[np.float64]:
+    """A row for each band: its centre, its width, and its height in each component."""
+    return np.array(
+        [
+            [centre_cm1, width_cm1, *(height * (name == other) for other in _FINGERPRINT)]
+            for name in bands
+            for centre_cm1, width_cm1, height in bands[name]
+        ]
+    )
+
+
+def _distances(wavenumber: Axis, table: NDArray[np.float64]) -> tuple[Axis, Axis]:
+    """From each wavenumber to each band in half widths, and the bands' heights."""
+    return 2 * (wavenumber[:, None] - table[:, 0]) / table[:, 1], table[:, 2:]
+
+
+_FINGERPRINT_TABLE, _OUTER_TABLE = _table(_FINGERPRINT), _table(_OUTER)
