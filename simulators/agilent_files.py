@@ -4,6 +4,7 @@ Only the fields that are understood are written, so the vendor's program would n
 """
 
 import struct
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,8 +15,25 @@ _SECTOR = 512
 _END_OF_CHAIN, _FAT_SECTOR, _FREE = -2, -3, -1
 
 
+@dataclass(frozen=True)
+class Sweep:
+    """How the interferograms were taken, and how the spectra were made from them."""
+
+    points: int
+    zero_path: int
+    resolution_cm1: float
+    under_sampling: int = 4
+    laser_cm1: float = 15798.0039
+    apodization: str = "Blackman Harris 4 Term"
+    symmetry: str = "ASYM"
+
+    @property
+    def step_cm(self) -> float:
+        return self.under_sampling / (2 * self.laser_cm1)
+
+
 def tile_bytes(cube: NDArray[np.floating]) -> bytes:
-    """A ``.dmd``, ``.dms`` or ``.dat`` file of rows × columns × bands, top row first."""
+    """Any file of spectra or interferograms, from rows × columns × points, top row first."""
     rows, columns, bands = cube.shape
     header = bytearray(1020)
     header[1:3] = b"rG"
@@ -29,19 +47,67 @@ def metadata_bytes(
     grid: tuple[int, int] | None = None,
     quantity: str = "Absorbance",
     pixel_size_um: float = 5.5,
+    sweep: Sweep | None = None,
+    background: str | None = None,
 ) -> bytes:
-    """A ``.dmt`` file, or without `grid` a ``.bsp``. The axis must be multiples of its step."""
+    """A ``.dmt`` file, or without `grid` a ``.bsp``. The axis must be multiples of its step.
+
+    `background` is the path of the background's ``.dat`` on the instrument's PC.
+    """
     step_cm1 = float(wavenumber[-1] - wavenumber[0]) / (wavenumber.size - 1)
     stream = struct.pack("<40xd4xi4xi", step_cm1, round(wavenumber[0] / step_cm1), wavenumber.size)
     stream += _counted("Wavenumber") + bytes(8) + _counted(quantity)
     stream += _counted("FPA Pixel Size") + _counted("1.00") + struct.pack("<12xd", pixel_size_um)
     for side, tiles in zip("YX", grid or (), strict=False):
-        stream += _counted(f"MosaicExtent{side}") + bytes(40) + _counted(str(tiles))
-    return _compound_document(stream)
+        stream += _setting(f"MosaicExtent{side}", str(tiles))
+    if background is not None:
+        stream += _setting("Background Filename", background)
+    return _compound_document(stream + (_sweep_records(sweep) if sweep else b""))
+
+
+def grid_text(grid: tuple[int, int], tile_um: float) -> str:
+    """``IrMosaicInfo.cfg``, for tile rows and columns."""
+    rows, columns = grid
+    return (
+        f"\r\n[GridInfo]\r\nIrCollectFilesX={columns}\r\nIrCollectFilesY={rows}\r\n"
+        f"\r\n[MicronMeasurements]\r\nIrCollectHeightMicrons={rows * tile_um:.0f}\r\n"
+        f"IrCollectWidthMicrons={columns * tile_um:.0f}\r\n"
+    )
+
+
+def _sweep_records(sweep: Sweep) -> bytes:
+    settings = {
+        "Effective Laser Wavenumber": str(sweep.laser_cm1),
+        "Resolution": f"{sweep.resolution_cm1:g}",
+        "Symmetry": sweep.symmetry,
+        "Under Sampling Ratio": str(sweep.under_sampling),
+        "Phase Apodization": "Auto",
+        "Zero Filling Factor": "Auto",
+        "Phase Size": "Auto",
+        "Phase Correction": "Auto",
+        "Apodization Type": sweep.apodization,
+    }
+    return b"".join(
+        [
+            *(_setting(name, value) for name, value in settings.items()),
+            _counted("Interferogram") + struct.pack("<2i", 0, 3),
+            _counted("PropType") + struct.pack("<4i", 1, 1, 4, 7),
+            _counted("Data") + struct.pack("<2i", 0, 1) + _counted("1.00"),
+            struct.pack("<3id4i", 1, 4, 8, sweep.step_cm, 4, -sweep.zero_path, 4, sweep.points),
+        ]
+    )
+
+
+def _setting(name: str, value: str) -> bytes:
+    counted = _counted(value)
+    lead = (
+        struct.pack("<7i", 4, 1, 4, 2, 4, 4, 4) + counted[:4] + struct.pack("<i", 4) + counted[:4]
+    )
+    return _counted(name) + lead + counted
 
 
 def _counted(text: str) -> bytes:
-    return struct.pack("<i", len(text)) + text.encode()
+    return struct.pack("<i", len(text)) + text.encode("latin-1", errors="replace")
 
 
 def _compound_document(stream: bytes) -> bytes:
