@@ -1,87 +1,78 @@
 """Commands that run a daemon, or watch one."""
 
-import json
 import math
-import time
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
-from kayser.cli.options import PATH, json_option, recipe_options, signal_option, wavenumber_range
-from kayser.cli.output import RunBoard, note, print_json, print_summary
-from kayser.errors import KayserError
+from kayser.cli.options import (
+    PATH,
+    headless_option,
+    json_option,
+    recipe_options,
+    signal_option,
+    wavenumber_range,
+)
+from kayser.cli.output import note, print_json
 from kayser.home import state_folder
 
 if TYPE_CHECKING:
     from kayser.analysis.recipe import Recipe
-    from kayser.daemon.pipeline import Pipeline
 
 _SECONDS = click.FloatRange(min=0)
-_headless_option = click.option("--headless", is_flag=True, help="Start no viewer.")
 
 
 @click.command()
-@click.option("--instrument", default="qcl", show_default=True, help="What to simulate.")
+@click.option(
+    "--instrument",
+    default="qcl",
+    show_default=True,
+    metavar="qcl|fpa|line|point",
+    help="What to simulate.",
+)
 @click.option("--sample", type=PATH, metavar="FILE", help="Lay this image on the virtual stage.")
 @click.option(
     "--tiles",
-    type=click.IntRange(1, 1000),
-    default=6,
+    type=click.IntRange(1, 200),
     metavar="N",
-    help="How many fields to scan; each takes 200 MB of disk.  [default: 6]",
+    help="How many fields, or raster lines. A QCL field takes 200 MB of disk.",
 )
 @click.option(
     "--out", type=PATH, metavar="DIR", help="The run folder. An unfinished one is resumed."
 )
 @click.option("--fast", is_flag=True, help="Drop the instrument's timing.")
-@_headless_option
+@click.option("--ideal", is_flag=True, help="Turn off noise and every other artefact.")
+@headless_option
 @json_option
 @recipe_options
 def demo(
     instrument: str,
     sample: Path | None,
-    tiles: int,
+    tiles: int | None,
     out: Path | None,
     fast: bool,
+    ideal: bool,
     headless: bool,
     as_json: bool,
     recipe: "Recipe",
 ) -> None:
     """Scan a virtual slide and watch its map grow.
 
-    With --headless, the command ends when the scan does.
+    The devices are simulated, and the drivers are the real ones. With --headless, the command ends
+    when the scan does.
     """
-    from kayser.daemon.scan import check_recipe, demo_scan, run_scan
-    from kayser.files.durable import unused_path
-    from kayser.files.run_writer import RunWriter
+    from kayser.cli.session import run_scan
+    from kayser.daemon.demos import demo_scene
+    from kayser.daemon.engine import Engine
+    from kayser.drivers.instrument import open_instrument
 
-    scan = demo_scan(instrument, tiles, sample, fast)
-    check_recipe(scan, recipe)
-    out = out or unused_path(state_folder("runs") / time.strftime("demo-%Y%m%d-%H%M%S"))
-    with RunWriter(out, scan.source) as run, _daemon(recipe, headless) as (pipeline, board):
-        try:
-            with board.bars:
-                run_scan(scan, run, pipeline)
-        except KeyboardInterrupt:
-            note(
-                f"Stopped. The finished tiles are kept; the same command with --out {out} resumes."
-            )
-            raise SystemExit(130) from None
-        if (status := board.ended[run.path]).state == "failed":
-            raise KayserError(f"The tiles are kept in {out}, but have no map. {status.message}")
-        summary = json.loads((run.results_path / "summary.json").read_bytes())
-        if as_json:
-            print_json({"run": run.path, "folder": run.results_path, **summary})
-        else:
-            print_summary(summary, run.results_path)
-        if not headless:
-            note("The viewer stays open. Press Ctrl-C to end.")
-            with suppress(KeyboardInterrupt):
-                while True:
-                    time.sleep(60)
+    with ExitStack() as devices:
+        scene = devices.enter_context(demo_scene(instrument, tiles, sample, fast, ideal))
+        opened = devices.enter_context(open_instrument(scene.config))
+        engine = Engine(opened, scene.plan, arm=True, notes=scene.notes)
+        run_scan(engine, devices, out, recipe, headless, as_json)
 
 
 @click.command()
@@ -115,7 +106,7 @@ def demo(
     help="The bands' range in cm-1, for Agilent tiles whose .dmt is not there yet.",
 )
 @signal_option
-@_headless_option
+@headless_option
 @json_option
 @recipe_options
 def watch(
@@ -135,6 +126,7 @@ def watch(
     Subfolders, and files that are already there, count too. Nothing is written to FOLDER.
     The exit status is 1 if a file could not be read, or a run got no map.
     """
+    from kayser.cli.session import daemon
     from kayser.daemon.watch import Watch, check_folders
     from kayser.drivers.folder import WatchSettings
     from kayser.tile import Signal
@@ -142,7 +134,7 @@ def watch(
     out = out or state_folder("runs")
     check_folders(folder, out)
     settings = WatchSettings(settle, idle, axis, Signal(signal) if signal else None)
-    with ExitStack() as afterwards, _daemon(recipe, headless) as (pipeline, board):
+    with ExitStack() as afterwards, daemon(recipe, headless) as (pipeline, board):
         note(f"Watching {folder}. Runs go to {out}. Press Ctrl-C to stop.")
         following = Watch(folder, out, pipeline, settings, note)
         afterwards.callback(following.release)
@@ -189,23 +181,6 @@ def view(daemon: str | None, port: int, no_browser: bool) -> None:
                 stack.enter_context(browser_at(url))
 
         serve(daemon, port, on_ready)
-
-
-@contextmanager
-def _daemon(recipe: "Recipe", headless: bool) -> Iterator[tuple["Pipeline", RunBoard]]:
-    from kayser.daemon.pipeline import Pipeline
-    from kayser.viewer.launch import browser_at, viewer_process
-
-    board = RunBoard()
-    with Pipeline(recipe, board.show) as pipeline, ExitStack() as stack:
-        name = pipeline.hub.address.daemon
-        if headless:
-            note(f"To watch: kayser view --daemon {name}")
-        else:
-            url = stack.enter_context(viewer_process(name))
-            stack.enter_context(browser_at(url))
-            note(f"Viewer: {url}")
-        yield pipeline, board
 
 
 COMMANDS = (demo, watch, view)

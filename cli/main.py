@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 import kayser
-from kayser.cli import live, offline
+from kayser.cli import instrument, live, offline
 from kayser.errors import KayserError, explain
 
 
@@ -19,6 +19,8 @@ class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
+        except KeyboardInterrupt:
+            raise SystemExit(130) from None
         except BrokenPipeError:
             raise
         except (KayserError, OSError) as error:
@@ -31,7 +33,7 @@ def commands() -> None:
     """Live pseudo-colour maps from infrared microscopes. For research use, not diagnosis."""
 
 
-for command in (*live.COMMANDS, *offline.COMMANDS):
+for command in (*instrument.COMMANDS, *live.COMMANDS, *offline.COMMANDS):
     commands.add_command(command)
 
 

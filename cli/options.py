@@ -4,6 +4,7 @@ import functools
 import math
 import tomllib
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ import click
 PATH = click.Path(path_type=Path)
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the report as JSON.")
+headless_option = click.option("--headless", is_flag=True, help="Start no viewer.")
 signal_option = click.option(
     "--signal",
     type=click.Choice(["absorbance", "transmittance", "percent"], case_sensitive=False),
@@ -25,6 +27,22 @@ set_option = click.option(
     callback=lambda context, option, pairs: dict(map(_setting, pairs)),
     help="Change a setting of the recipe, as in tissue.minimum=0.1. Repeatable.",
 )
+
+
+class Numbers(click.ParamType):
+    """Finite numbers with commas between them, as many as there are names."""
+
+    def __init__(self, names: str) -> None:
+        self.name = names
+
+    def convert(
+        self, value: Any, param: click.Parameter | None, ctx: click.Context | None
+    ) -> tuple[float, ...]:
+        with suppress(ValueError):
+            numbers = tuple(map(float, value.split(",")))
+            if len(numbers) == self.name.count(",") + 1 and all(map(math.isfinite, numbers)):
+                return numbers
+        self.fail(f"write {self.name}, with decimal points; got {value!r}", param, ctx)
 
 
 def recipe_options(command: Callable[..., None]) -> Callable[..., None]:

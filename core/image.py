@@ -26,6 +26,8 @@ MAX_REGION_PIXELS = 1 << 30
 MAX_PIECE_BYTES = 1 << 28
 MAX_PIECE_PIXELS = 1 << 18
 
+PixelSize = float | tuple[float, float] | None  # square, or between rows and between columns
+
 
 class Region(msgspec.Struct, frozen=True):
     """One area of a slide that is imaged on one grid of pixels."""
@@ -110,7 +112,7 @@ class Image:
         wavenumber: ArrayLike,
         *,
         signal: str = "absorbance",
-        pixel_size_um: float | None = None,
+        pixel_size_um: PixelSize = None,
         name: str = "image",
     ) -> "Image":
         """Wrap a rows × columns × bands array without copying it. The axis may run either way.
@@ -119,6 +121,8 @@ class Image:
         """
         axis, descending = ascending(wavenumber)
         values = np.asarray(cube)
+        if np.ma.is_masked(cube):
+            values = np.where(np.ma.getmask(cube), np.float32("nan"), values)
         _check_shape(values, "The cube", "rows × columns × bands", band_axis=2, bands=axis.size)
         kind = ratio_signal(signal)
         rows, columns, _ = values.shape
@@ -136,7 +140,7 @@ class Image:
         background: ArrayLike,
         dark: ArrayLike = 0.0,
         full_scale: float = np.inf,
-        pixel_size_um: float | None = None,
+        pixel_size_um: PixelSize = None,
         name: str = "image",
     ) -> "Image":
         """Wrap a camera's frames and their background, both bands × rows × columns.
@@ -167,7 +171,7 @@ class Image:
         *,
         background: ArrayLike,
         full_scale: float = np.inf,
-        pixel_size_um: float | None = None,
+        pixel_size_um: PixelSize = None,
         name: str = "image",
     ) -> "Image":
         """Wrap interferograms and their background, both points × rows × columns.
@@ -221,6 +225,16 @@ def ratio_signal(name: str) -> Signal:
     return Signal(name)
 
 
+def pitch_um(pixel_size_um: PixelSize) -> tuple[float, float] | None:
+    if pixel_size_um is None:
+        return None
+    sizes_um = np.asarray(pixel_size_um, np.float64)
+    if sizes_um.shape not in ((), (2,)) or not (np.isfinite(sizes_um) & (sizes_um > 0)).all():
+        raise FormatError(f"The pixel size must be one or two positive numbers; got {sizes_um}.")
+    row_um, column_um = np.broadcast_to(sizes_um, 2).tolist()
+    return row_um, column_um
+
+
 def strips(rows: int, columns: int, bytes_per_pixel: int) -> Iterator[Window]:
     """Cut an image into windows of whole rows, each small enough to be one piece."""
     pixels = min(MAX_PIECE_PIXELS, MAX_PIECE_BYTES // bytes_per_pixel)
@@ -238,7 +252,6 @@ def _check_shape(values: NDArray[Any], what: str, order: str, band_axis: int, ba
 
 
 def _region(
-    name: str, rows: int, columns: int, signal: Signal, axis: Axis, pixel_size_um: float | None
+    name: str, rows: int, columns: int, signal: Signal, axis: Axis, pixel_size_um: PixelSize
 ) -> Region:
-    pitch_um = (float(pixel_size_um),) * 2 if pixel_size_um else None
-    return Region(name, rows, columns, signal, tuple(axis.tolist()), pitch_um)
+    return Region(name, rows, columns, signal, tuple(axis.tolist()), pitch_um(pixel_size_um))

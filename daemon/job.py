@@ -40,7 +40,7 @@ class Job:
             region, revision = self.run.region, (self.run.last_tile, self.run.last_record)
             self._usable = dict.fromkeys(self.run.usable_tiles())
         assert region is not None
-        if (region.signal, region.wavenumber) != (self.region.signal, self.region.wavenumber):
+        if region.spectral_identity != self.region.spectral_identity:
             self._known.clear()
             self._failed.clear()
         if revision != self._revision:
@@ -81,10 +81,7 @@ class Job:
         self._shown.difference_update(task.remove)
         if task.recolour:
             self._recoloured_s = time.monotonic()
-        current = (task.region.signal, task.region.wavenumber) == (
-            self.region.signal,
-            self.region.wavenumber,
-        )
+        current = task.region.spectral_identity == self.region.spectral_identity
         if task.add is not None and done.error is None:
             self._shown.add(task.add)
             if current:

@@ -73,9 +73,27 @@ def coadded_interferograms(camera: Camera, points: int, coadds: int) -> NDArray[
     One lost frame would shift every later point, so a sweep with any flaw is dropped whole.
     """
     total = np.zeros((points, *camera.shape), np.uint32)
+    first = None
     for sweep in islice(_whole_sweeps(camera, points), _checked(coadds)):
         total += sweep
+        fringes = _fringes(sweep)
+        first = fringes if first is None else first
+        # Only a clear case counts: a symmetric sweep is the same either way, and noise is neither.
+        likeness = first @ fringes[::-1]
+        if likeness > 0.5 and likeness > 1.1 * (first @ fringes):
+            raise DeviceError(
+                "The camera is triggered in both directions of the mirror, and such sweeps "
+                "cannot be averaged. Gate the trigger to one direction."
+            )
     return np.divide(total, coadds, dtype=np.float32)
+
+
+def _fringes(sweep: NDArray[np.uint16]) -> NDArray[np.float64]:
+    """A sweep's shape, from a few of its pixels, as a unit vector."""
+    pixels = sweep.reshape(len(sweep), -1)
+    signal = pixels[:, :: max(1, pixels.shape[1] // 61)].mean(axis=1)
+    signal -= signal.mean()
+    return np.asarray(signal / (np.linalg.norm(signal) or 1))
 
 
 def _whole_sweeps(camera: Camera, points: int) -> Iterator[NDArray[np.uint16]]:

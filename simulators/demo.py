@@ -1,59 +1,132 @@
 """The scans that ``kayser demo`` runs. The daemon finds them as entry points."""
 
 import math
-from dataclasses import replace
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+from msgspec.structs import replace
 
 import kayser
-from kayser.axis import span_text, within
-from kayser.drivers.microscope import Optics, Raster, Scan
+from kayser.axis import span_text
+from kayser.drivers.config import (
+    Config,
+    FpaSettings,
+    LineSettings,
+    MicroscopeSettings,
+    PointSettings,
+    QclSettings,
+)
+from kayser.drivers.geometry import Rectangle
+from kayser.drivers.plan import Plan
 from kayser.errors import FormatError
-from kayser.simulators.qcl import FIELD_S, QCL_OPTICS, SimulatedQcl
-from kayser.simulators.slides import BowelWall, ImageSlide, Slide
+from kayser.simulators.instruments import VirtualInstrument, virtual_instrument
+from kayser.simulators.optics import IDEAL, Artefacts
+from kayser.simulators.slides import BowelWall, Cervix, ImageSlide, Skin, Slide
 
-_CLOCK_FACTOR = 20
 _MAX_SAMPLE_BYTES = 1 << 30
 
 
-def qcl_demo(tiles: int, sample: Path | None, fast: bool) -> Scan:
-    tile_rows = max(n for n in range(1, math.isqrt(tiles) + 1) if tiles % n == 0)
-    tile_columns = tiles // tile_rows
-    optics, slide = QCL_OPTICS, None
-    if sample is not None:
-        optics, slide = _lay_on_stage(sample, tile_rows, tile_columns)
-    field_um = optics.columns * optics.pixel_size_um
-    slide = slide or BowelWall(tile_columns * field_um, tile_rows * field_um)
-    clock = "with no waiting" if fast else f"with its clock {_CLOCK_FACTOR} times faster than real"
-    seen = f"the measured image {sample.name}" if sample else "a simulated section"
-    return Scan(
-        SimulatedQcl(slide, optics, field_s=0 if fast else FIELD_S / _CLOCK_FACTOR),
-        Raster(sample.stem if sample else "demo", tile_rows, tile_columns, (-field_um, -field_um)),
-        source=f"demo: qcl, {tiles} tiles of {sample.absolute() if sample else seen}",
-        notes=(f"Simulated QCL microscope scanning {seen}, {clock} ({FIELD_S:g} s a field).",),
-    )
+@dataclass(frozen=True)
+class Scene:
+    instrument: VirtualInstrument
+    plan: Plan
+    notes: tuple[str, ...]
+
+    @property
+    def config(self) -> Config:
+        return self.instrument.config
 
 
-def _lay_on_stage(sample: Path, tile_rows: int, tile_columns: int) -> tuple[Optics, Slide]:
-    """The image at its true size, under an objective with which it just fits the tiles."""
+@dataclass(frozen=True)
+class Demo:
+    title: str
+    settings: MicroscopeSettings
+    shape: tuple[int, int]
+    slide: Callable[[float, float], Slide]  # from its width and height in µm
+    stage_driver: str
+    tiles: int
+    clock_factor: int
+    fields_per_line: int | None = None  # for a detector whose tile is a raster line
+
+    @contextmanager
+    def __call__(
+        self, tiles: int | None, sample: Path | None, fast: bool, ideal: bool
+    ) -> Iterator[Scene]:
+        rows, columns = self._pixels(tiles or self.tiles)
+        settings = self.settings
+        if sample is None:
+            slide = self.slide(columns * settings.pixel_size_um, rows * settings.pixel_size_um)
+        else:
+            settings, slide = _lay_on_stage(sample, settings, rows, columns)
+        size_um = settings.pixel_size_um
+        clean_um = -float(math.ceil(2 * max(self.shape) * size_um) + 200)
+        area = Rectangle((0, 0), (columns * size_um, rows * size_um))
+        seen = f"the measured image {sample.name}" if sample else "a simulated section"
+        clock = (
+            "with no waiting"
+            if fast
+            else f"on a clock up to {self.clock_factor} times faster than real"
+        )
+        note = f"Simulated {self.title} scanning {seen}, {clock}{', without artefacts' * ideal}."
+        name = sample.stem if sample else "demo"
+        with virtual_instrument(
+            settings,
+            slide,
+            self.shape,
+            artefacts=IDEAL if ideal else Artefacts(),
+            time_scale=0 if fast else 1 / self.clock_factor,
+            stage_driver=self.stage_driver,
+        ) as instrument:
+            yield Scene(instrument, Plan(name, area, (clean_um, clean_um)), (note,))
+
+    def _pixels(self, tiles: int) -> tuple[int, int]:
+        down = (
+            tiles
+            if self.fields_per_line
+            else max(n for n in range(1, math.isqrt(tiles) + 1) if tiles % n == 0)
+        )
+        return down * self.shape[0], (self.fields_per_line or tiles // down) * self.shape[1]
+
+
+def _lay_on_stage(
+    sample: Path, settings: MicroscopeSettings, rows: int, columns: int
+) -> tuple[MicroscopeSettings, Slide]:
+    """The image at its true size, under an objective with which it just fits the scan."""
     from kayser.analysis import absorbance  # numba is slow to import
 
     image = kayser.open(sample)
-    rows, columns, bands = image.shape
-    if 4 * rows * columns * bands > _MAX_SAMPLE_BYTES:
+    if 4 * math.prod(image.shape) > _MAX_SAMPLE_BYTES:
         raise FormatError(f"{sample} is over the demo's limit of 1 GB. Use `kayser analyze` on it.")
-    axis, laser = image.wavenumber, QCL_OPTICS.wavenumber
-    swept = laser[within(laser, (axis[0], axis[-1]))]
-    if swept.size < 2:
+    axis, (low, high) = image.wavenumber, settings.range_cm1
+    shared_cm1 = max(low, math.ceil(axis[0])), min(high, math.floor(axis[-1]))
+    if shared_cm1[0] >= shared_cm1[1]:
         raise FormatError(
-            f"{sample} covers {span_text(axis)}, outside the laser's {span_text(laser[::-1])}."
+            f"{sample} covers {span_text(axis)}, and this instrument {low:g}–{high:g} cm⁻¹."
         )
-    row_um, column_um = image.pixel_size_um or (QCL_OPTICS.pixel_size_um,) * 2
-    pixel_size_um = max(
-        rows * row_um / (tile_rows * QCL_OPTICS.rows),
-        columns * column_um / (tile_columns * QCL_OPTICS.columns),
-    )
-    frames = np.moveaxis(absorbance(image), 2, 0)
-    optics = replace(QCL_OPTICS, pixel_size_um=pixel_size_um, wavenumber=swept)
-    return optics, ImageSlide(frames, axis, (row_um, column_um))
+    pitch_um = image.pixel_size_um or (settings.pixel_size_um,) * 2
+    size_um = max(image.shape[0] * pitch_um[0] / rows, image.shape[1] * pitch_um[1] / columns)
+    slide = ImageSlide(np.moveaxis(absorbance(image), 2, 0), axis, (pitch_um[0], pitch_um[1]))
+    return replace(settings, pixel_size_um=size_um, range_cm1=shared_cm1), slide
+
+
+qcl_demo = Demo(
+    "QCL microscope", QclSettings(pixel_size_um=4.25), (480, 480), BowelWall, "prior", 6, 500
+)
+fpa_demo = Demo(
+    "FTIR microscope with a focal-plane array",
+    FpaSettings(pixel_size_um=5.5, points=1024, zero_path=128, coadds=16, background_coadds=32),
+    (64, 64), Cervix, "asi", 9, 20,
+)  # fmt: skip
+line_demo = Demo(
+    "FTIR microscope with a line of 16 pixels",
+    LineSettings(pixel_size_um=10, points=512, zero_path=64, coadds=2, background_coadds=32),
+    (16, 1), Skin, "tango", 5, 100, fields_per_line=96,
+)  # fmt: skip
+point_demo = Demo(
+    "FTIR microscope with a single detector",
+    PointSettings(pixel_size_um=20, aperture_um=20),
+    (1, 1), Cervix, "prior", 36, 1000, fields_per_line=48,
+)  # fmt: skip

@@ -1,22 +1,31 @@
 """Small inputs, float64 references, and a subscriber that tests can wait on."""
 
+import itertools
 import struct
 import threading
 from contextlib import contextmanager
-from dataclasses import replace
+from types import SimpleNamespace
 
 import h5py
 import numpy as np
 from scipy.signal import savgol_filter
 
 import kayser
-from kayser.drivers.microscope import Raster, Scan
+from kayser.analysis import load_recipe
+from kayser.daemon.engine import Engine
+from kayser.daemon.pipeline import Pipeline
+from kayser.drivers.config import QclSettings
+from kayser.drivers.geometry import Rectangle
+from kayser.drivers.instrument import open_instrument
+from kayser.drivers.plan import Plan
+from kayser.files.run_writer import RunWriter
 from kayser.simulators.agilent_files import metadata_bytes, tile_bytes
-from kayser.simulators.qcl import QCL_OPTICS, SimulatedQcl
+from kayser.simulators.instruments import virtual_instrument
+from kayser.simulators.optics import IDEAL
 from kayser.simulators.slides import BowelWall
 
 AXIS = np.arange(950.0, 1801.0, 2.0)
-SMALL_OPTICS = replace(QCL_OPTICS, rows=32, columns=40, pixel_size_um=25.0)
+SMALL_QCL = QclSettings(pixel_size_um=25, step_cm1=10, dark_frames=2)
 
 
 def simulated_section(rows=48, columns=64, seed=0, waxed=True, noise=0.001):
@@ -28,10 +37,41 @@ def simulated_section(rows=48, columns=64, seed=0, waxed=True, noise=0.001):
     return cube, slide.truth(x_um, y_um)
 
 
-def small_scan(tile_rows=2, tile_columns=3, **faults):
-    slide = BowelWall(tile_columns * 40 * 25, tile_rows * 32 * 25)
-    microscope = SimulatedQcl(slide, SMALL_OPTICS, field_s=0, **faults)
-    return Scan(microscope, Raster("small", tile_rows, tile_columns, (-2e3, -2e3)), "small scan")
+@contextmanager
+def small_scan(tile_rows=2, tile_columns=3, *, name="small", background_age_s=1200, **options):
+    """An engine on a simulated QCL microscope of 32 × 40 pixels, and that instrument's stand-ins."""
+    size_um = tile_columns * 40 * 25, tile_rows * 32 * 25
+    options.setdefault("artefacts", IDEAL)
+    plan = Plan(name, Rectangle((0, 0), size_um), (-2000, -2000), background_age_s)
+    with (
+        virtual_instrument(SMALL_QCL, BowelWall(*size_um), (32, 40), **options) as virtual,
+        open_instrument(virtual.config) as instrument,
+    ):
+        yield Engine(instrument, plan, arm=True, clock=lambda: virtual.exposures.elapsed_s), virtual
+
+
+def before_sweeps(engine, **calls):
+    """Have a call come before some sweeps: `s0` before the background's, `s1` before the next."""
+    microscope, count = engine.instrument.microscope, itertools.count()
+    sweep = microscope.sweep
+
+    def hooked(background):
+        calls.get(f"s{next(count)}", lambda: None)()
+        return sweep(background)
+
+    microscope.sweep = hooked
+
+
+@contextmanager
+def running(engine, folder, **recipe):
+    """A run and its pipeline with a subscriber; `.scan()` takes the engine through its plan."""
+    with (
+        RunWriter(folder, engine.source) as run,
+        followed(pipeline := Pipeline(load_recipe(**recipe))) as follower,
+    ):
+        yield SimpleNamespace(
+            run=run, pipeline=pipeline, follower=follower, scan=lambda: engine.run(run, pipeline)
+        )
 
 
 def reference_features(cube, axis=AXIS):

@@ -2,12 +2,7 @@ import re
 from pathlib import Path
 
 import pytest
-from support import AXIS, fsm_bytes, simulated_section, small_scan
-
-from kayser.analysis import load_recipe
-from kayser.daemon.pipeline import Pipeline
-from kayser.daemon.scan import run_scan
-from kayser.files.run_writer import RunWriter
+from support import AXIS, fsm_bytes, running, simulated_section, small_scan
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -18,9 +13,9 @@ def test_the_python_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("section.fsm").write_bytes(fsm_bytes(100 * 10 ** -simulated_section(24, 24)[0], AXIS))
     examples = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL)
-    names, scan = {}, small_scan(1, 1)
-    with RunWriter(tmp_path / "run", scan.source) as run, Pipeline(load_recipe()) as pipeline:
-        run_scan(scan, run, pipeline)
+    names = {}
+    with small_scan(1, 1) as (engine, _), running(engine, tmp_path / "scan") as live:
+        live.scan()
         exec("\n".join(examples), names)
     assert names["labels"].max() == 5
 

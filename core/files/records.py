@@ -9,7 +9,7 @@ from kayser.image import Region
 
 RUN_VERSION = 1
 
-Ending = Literal["complete", "idle"]
+Ending = Literal["complete", "idle", "cancelled"]
 
 
 def now() -> datetime:

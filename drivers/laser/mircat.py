@@ -279,12 +279,14 @@ class Mircat:
         remedy: str = "Try it in the vendor's program",
     ) -> None:
         deadline_s = time.monotonic() + timeout_s
+        pause_s = _POLL_S / 16  # a small step may be over almost at once
         while not done():
             self._require_armed()
             self.require_safe()
             if time.monotonic() > deadline_s:
                 raise DeviceError(f"The MIRcat laser did not {aim} in {timeout_s:g} s. {remedy}.")
-            time.sleep(_POLL_S)
+            time.sleep(pause_s)
+            pause_s = min(2 * pause_s, _POLL_S)
 
     def _require_armed(self) -> None:
         if not self._armed:

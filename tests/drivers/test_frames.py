@@ -1,5 +1,6 @@
 from contextlib import closing, contextmanager
 from dataclasses import replace
+from itertools import cycle
 from types import SimpleNamespace
 
 import numpy as np
@@ -186,3 +187,16 @@ def test_retries_are_bounded(fault, message):
 def test_a_count_that_cannot_be_summed_is_refused():
     with rig(True) as (camera, _, _), pytest.raises(ConfigError, match="1 to 65,535"):
         coadded_interferograms(camera, POINTS, 0)
+
+
+def test_sweeps_in_both_directions_are_not_averaged():
+    sweeps = cycle([SWEEP, SWEEP[::-1]])
+    with (
+        stand_in(
+            sweeps.__next__, shape=(1, 16), full_scale=16_383, frame_rate_hz=2500, time_scale=0
+        ) as device,
+        closing(driver_settings("camera", device.table).open()) as camera,
+    ):
+        camera.start(triggered=True)
+        with pytest.raises(DeviceError, match="both directions"):
+            coadded_interferograms(camera, POINTS, 4)

@@ -1,21 +1,17 @@
 import http.client
 import os
 import shutil
-from dataclasses import replace
 from urllib.parse import urlsplit
 
 import numpy as np
 import pytest
 from playwright.sync_api import expect, sync_playwright
-from support import small_scan, stored_labels
+from support import before_sweeps, running, small_scan, stored_labels
 
-import kayser
-from kayser.analysis import load_recipe
 from kayser.daemon.hub import Hub
-from kayser.daemon.pipeline import Pipeline
-from kayser.daemon.scan import run_scan
-from kayser.files.run_writer import RunWriter
 from kayser.palette import indexed_palette
+from kayser.protocol.messages import MapUpdate, Preview, State, Status, TileCodes
+from kayser.tile import Window
 from kayser.viewer.launch import viewer_process
 
 CANVAS = """() => {
@@ -39,34 +35,53 @@ def page():
 
 def test_the_page_shows_the_map_growing_and_ends_on_the_result_pixel_for_pixel(tmp_path, page):
     name = "<img src=x onerror=alert(1)>"
-    scan = small_scan(1, 3)
-    scan = replace(scan, plan=replace(scan.plan, name=name))
-    move, moves = scan.microscope.move_to, iter(range(9))
 
-    def move_once_shown(position_um):
-        if (tiles_done := next(moves) - 1) > 0:
-            expect(page.locator("#tiles")).to_have_text(f"{tiles_done} of 3 tiles mapped")
-            expect(page.locator("#state")).to_contain_text("provisional")
-        move(position_um)
+    def shown(tiles):
+        expect(page.locator("#tiles")).to_have_text(f"{tiles} of 3 tiles mapped")
+        expect(page.locator("#state")).to_contain_text("provisional")
 
-    scan.microscope.move_to = move_once_shown
     with (
-        RunWriter(tmp_path, scan.source) as run,
-        Pipeline(load_recipe()) as pipeline,
-        viewer_process(pipeline.hub.address.daemon) as url,
+        small_scan(1, 3, name=name) as (engine, _),
+        running(engine, tmp_path) as live,
+        viewer_process(live.pipeline.hub.address.daemon) as url,
     ):
         page.goto(url)
         expect(page.locator("#empty")).to_be_visible()
-        run_scan(scan, run, pipeline)
+        before_sweeps(engine, s2=lambda: shown(1), s3=lambda: shown(2))
+        live.scan()
         expect(page.locator("#state")).to_have_text("Final")
-        with kayser.Client() as client:
-            colours = [cluster.colour for cluster in client.maps()[0].legend]
+    colours = [cluster.colour for cluster in live.follower.seen[-1].legend]
     palette = np.frombuffer(indexed_palette(colours), np.uint8).reshape(-1, 3)
-    shown = np.reshape(page.evaluate(CANVAS), (32, 120, 4))[..., :3]
-    np.testing.assert_array_equal(shown, palette[stored_labels(run.results_path) + 2])
+    drawn = np.reshape(page.evaluate(CANVAS), (32, 120, 4))[..., :3]
+    np.testing.assert_array_equal(drawn, palette[stored_labels(live.run.results_path) + 2])
     expect(page.locator("#legend li")).to_have_count(10)
     expect(page.locator("#name")).to_have_text(name)
     expect(page.locator("#alert")).to_contain_text("Kayser has stopped")
+
+
+def test_a_preview_is_drawn_over_the_field_being_measured(page):
+    status = Status(
+        name="a",
+        state=State.SCANNING,
+        rows=10,
+        columns=20,
+        pixel_size_um=None,
+        tiles_planned=2,
+        tiles_stored=0,
+        tiles_mapped=0,
+        failed=(),
+        message="Measuring",
+        notes=(),
+    )
+    preview = Preview(Window(0, 10, 10, 10), 1650.2, 2, bytes([0, 80, 160, 240]))
+    with Hub() as hub, viewer_process(hub.address.daemon) as url:
+        hub.publish(MapUpdate("run", status=status, preview=preview))
+        page.goto(url)
+        expect(page.locator("#message")).to_have_text("Measuring, at 1650 cm⁻¹")
+        assert page.evaluate(CANVAS.replace('"map"', '"preview"'))[::4] == [0, 80, 160, 240]
+        assert page.locator("#preview").evaluate("canvas => canvas.style.left") == "50%"
+        hub.publish(MapUpdate("run", tiles=(TileCodes(1, preview.window, bytes(100)),)))
+        expect(page.locator("#preview")).to_be_hidden()
 
 
 def test_only_the_viewers_own_page_with_its_token_is_answered():

@@ -1,0 +1,106 @@
+"""What the commands that run a daemon have in common: viewer, progress, and how a scan ends."""
+
+import json
+import os
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from kayser.analysis.recipe import Recipe
+from kayser.cli.output import RunBoard, note, print_json, print_summary
+from kayser.daemon.pipeline import Pipeline
+from kayser.errors import DeviceError, KayserError
+from kayser.files.durable import safe_name, unused_path
+from kayser.files.run_writer import RunWriter
+from kayser.home import state_folder
+from kayser.viewer.launch import browser_at, viewer_process
+
+if TYPE_CHECKING:
+    from kayser.daemon.control import Control
+    from kayser.daemon.engine import Engine
+
+
+@contextmanager
+def daemon(recipe: Recipe, headless: bool) -> Iterator[tuple[Pipeline, RunBoard]]:
+    board = RunBoard()
+    with Pipeline(recipe, board.show) as pipeline, ExitStack() as stack:
+        name = pipeline.hub.address.daemon
+        if headless:
+            note(f"To watch: kayser view --daemon {name}")
+        else:
+            url = stack.enter_context(viewer_process(name))
+            stack.enter_context(browser_at(url))
+            note(f"Viewer: {url}")
+        yield pipeline, board
+
+
+def run_scan(
+    engine: "Engine",
+    devices: ExitStack,
+    out: Path | None,
+    recipe: Recipe,
+    headless: bool,
+    as_json: bool,
+) -> None:
+    """Scan, close the `devices`, and report."""
+    engine.check_recipe(recipe)
+    out = out or unused_path(
+        state_folder("runs") / f"{safe_name(engine.plan.name)}-{time.strftime('%Y%m%d-%H%M%S')}"
+    )
+    resume = f"The finished tiles are kept; the same command with --out {out} resumes."
+    with RunWriter(out, engine.source) as run, daemon(recipe, headless) as (pipeline, board):
+        try:
+            with devices, board.bars:
+                _take_requests(engine.control)
+                ending = engine.run(run, pipeline)
+        except KeyboardInterrupt:
+            note(f"Stopped. {resume}")
+            raise
+        except DeviceError as error:
+            raise DeviceError(f"{error} {resume}") from None
+        if ending == "cancelled":
+            note(f"Cancelled. {resume}")
+        if (status := board.ended[run.path]).state == "failed":
+            raise KayserError(f"The run in {out} has no map. {status.message}")
+        summary = json.loads((run.results_path / "summary.json").read_bytes())
+        if as_json:
+            print_json({"run": run.path, "ending": ending, "folder": run.results_path, **summary})
+        else:
+            print_summary(summary, run.results_path)
+        if not headless:
+            note("The viewer stays open. Press Ctrl-C to end.")
+            with suppress(KeyboardInterrupt):
+                while True:
+                    time.sleep(60)
+
+
+def _take_requests(control: "Control") -> None:
+    """From an operator at the terminal. A background job that read it would be stopped."""
+    if not sys.stdin or not sys.stdin.isatty() or not _in_foreground():
+        return
+    requests = {"pause": control.pause, "resume": control.resume, "cancel": control.cancel}
+
+    def listen() -> None:
+        while typed := os.read(sys.stdin.fileno(), 256):
+            if request := requests.get(typed.decode(errors="replace").strip().lower()):
+                try:
+                    request()
+                    note(f"The scan is {control.phase}.")
+                except KayserError as error:
+                    note(str(error))
+
+    note("Type pause, resume or cancel, and Enter. They take effect between tiles.")
+    threading.Thread(target=listen, name="kayser-keyboard", daemon=True).start()
+
+
+def _in_foreground() -> bool:
+    if sys.platform == "win32":
+        return True
+    try:
+        return os.tcgetpgrp(sys.stdin.fileno()) == os.getpgrp()
+    except OSError:
+        return False

@@ -1,0 +1,35 @@
+"""Finding the demos, which live among the simulators and are reached only as entry points."""
+
+from contextlib import AbstractContextManager
+from importlib.metadata import entry_points
+from pathlib import Path
+from typing import Protocol
+
+from kayser.drivers.config import Config
+from kayser.drivers.plan import Plan
+from kayser.errors import KayserError
+
+
+class DemoScene(Protocol):
+    """A simulated instrument that is switched on, and what to scan with it."""
+
+    @property
+    def config(self) -> Config: ...
+
+    @property
+    def plan(self) -> Plan: ...
+
+    @property
+    def notes(self) -> tuple[str, ...]: ...
+
+
+def demo_scene(
+    instrument: str, tiles: int | None, sample: Path | None, fast: bool, ideal: bool
+) -> AbstractContextManager[DemoScene]:
+    demos = entry_points(group="kayser.demos")
+    if instrument not in demos.names:
+        raise KayserError(
+            f"There is no demo of {instrument!r}. Choose from: {', '.join(sorted(demos.names))}."
+        )
+    scene: AbstractContextManager[DemoScene] = demos[instrument].load()(tiles, sample, fast, ideal)
+    return scene
