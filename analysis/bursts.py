@@ -20,10 +20,10 @@ def find_zero_path(sweep: Array, stated: int | None, step_cm: float) -> int:
     points = sweep[:, voters].astype(np.float32)
     with np.errstate(invalid="ignore"):
         swing = np.abs(points - np.median(points[:: len(points) // 16], axis=0))
-    standing_out = swing.max(axis=0) > _MIN_BURST_TO_NOISE * np.sqrt((swing**2).mean(axis=0)) / 2
-    if not standing_out.any():
+    votes = swing.argmax(axis=0)[swing.max(axis=0) > 0]
+    found = int(np.bincount(votes, minlength=1).argmax())
+    if dead_pixels(points, found).all():
         raise no_burst()
-    found = int(np.bincount(swing.argmax(axis=0)[standing_out]).argmax())
     if stated is None:
         return found
     if abs(found - stated) > max(_BURST_POINTS, _MAX_MISPLACED_CM / step_cm):

@@ -14,7 +14,7 @@ from kayser.analysis.fourier_kernels import LANES
 from kayser.analysis.threads import in_shares
 from kayser.transform import Transform
 
-_WIDTH = 7 * LANES  # an odd number of cache lines, so that a column spreads over the whole cache
+_WIDTH = 15 * LANES  # an odd number of cache lines, so that a column spreads over the whole cache
 
 
 class Plan(NamedTuple):

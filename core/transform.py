@@ -48,6 +48,7 @@ class Transform(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     nonlinearity: float = 0.0  # α of a detector that reports y = x − αx²
 
     def __post_init__(self) -> None:
+        msgspec.structs.force_setattr(self, "range_cm1", tuple(map(float, self.range_cm1)))
         for name, choices in (("apodization", Apodization), ("phase", Phase)):
             allowed = get_args(choices)
             self._require(name, getattr(self, name) in allowed, f"one of {', '.join(allowed)}")

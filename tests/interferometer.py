@@ -1,6 +1,7 @@
 """Interferograms of known spectra, and a float64 transform that shares no code with Kayser's."""
 
 import numpy as np
+from numpy.polynomial.chebyshev import chebval
 
 from kayser import Transform
 
@@ -9,12 +10,12 @@ WINDOWS = {
     "boxcar": lambda u: np.ones_like(u),
     "triangular": lambda u: 1 - u,
     "happ-genzel": lambda u: 0.54 + 0.46 * np.cos(np.pi * u),
-    "blackman-harris-3": lambda u: np.cos(np.pi * np.outer(u, range(3))) @ [0.42323, 0.49755, 0.07922],
-    "blackman-harris-4": lambda u: np.cos(np.pi * np.outer(u, range(4))) @ [0.35875, 0.48829, 0.14128, 0.01168],
+    "blackman-harris-3": lambda u: chebval(np.cos(np.pi * u), [0.42323, 0.49755, 0.07922]),
+    "blackman-harris-4": lambda u: chebval(np.cos(np.pi * u), [0.35875, 0.48829, 0.14128, 0.01168]),
     "norton-beer-weak": lambda u: np.polyval([0.703484, -0.087577, 0.384093], 1 - u * u),
     "norton-beer-medium": lambda u: np.polyval([0.983734, -0.136176, 0.152442], 1 - u * u),
     "norton-beer-strong": lambda u: np.polyval([0.399782, 0, 0.554883, 0, 0.045335], 1 - u * u),
-}  # fmt: skip
+}
 FINE_AXIS = np.arange(1.5, 3949.0, 1.5)
 
 

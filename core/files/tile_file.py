@@ -21,7 +21,7 @@ import xxhash
 from numpy.typing import DTypeLike, NDArray
 
 from kayser.axis import Axis
-from kayser.errors import FormatError, RunFolderError
+from kayser.errors import ConfigError, FormatError, RunFolderError
 from kayser.files.durable import atomic_file, sync_file
 from kayser.files.raw import RawCube
 from kayser.tile import Signal, Window
@@ -121,7 +121,7 @@ def read_header(path: Path) -> TileHeader:
     try:
         with h5py.File(path, "r", locking=False) as file:
             return msgspec.json.decode(file.attrs["header"].tobytes(), type=TileHeader)
-    except (OSError, KeyError, ValueError, RuntimeError, TypeError, AttributeError):
+    except (OSError, KeyError, ValueError, RuntimeError, TypeError, AttributeError, ConfigError):
         raise FormatError(f"{path} is damaged: its header cannot be read.") from None
 
 

@@ -177,7 +177,7 @@ def test_counts_of_any_type_and_layout_give_the_same(dtype):
         (BLANK[:, :5], {}, "5 × 13 pixels does not fit"),
         (BLANK[1:], {}, "with 400 points"),
         (np.ones_like(BLANK), {}, "No pixel of the background has a centre burst"),
-        (np.random.default_rng(0).normal(size=(400, 1, 1)), {}, "has a centre burst"),
+        (np.random.default_rng(0).normal(size=(400, 1, 1)), {"zero_path": 60}, "No pixel"),
         (BLANK, {"zero_path": 200}, "given as point 200.*at point 60"),
         (BLANK, {"phase": "power"}, "needs a double-sided sweep"),
         (record(np.zeros((FINE_AXIS.size, 1, 1)), burst=2), {}, "inside the sweep"),
