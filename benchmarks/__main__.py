@@ -6,11 +6,16 @@ from pathlib import Path
 
 from threadpoolctl import threadpool_info
 
-from benchmarks import daemon, pipeline
+from benchmarks import daemon, interferograms, pipeline
 from benchmarks.harness import Bench
 from kayser.analysis.threads import thread_count
 
-SUITES = {"label": pipeline.label, "analyze": pipeline.analyze_field, "daemon": daemon.latency}
+SUITES = {
+    "label": pipeline.label,
+    "analyze": pipeline.analyze_field,
+    "interferograms": interferograms.transform,
+    "daemon": daemon.latency,
+}
 
 
 def main() -> None:
