@@ -109,7 +109,10 @@ def counts_to_absorbance(
 
 @kernel
 def screen(block: Array, bands: Array, ceiling: Any, peak: Array, reasons: Array) -> None:
-    """Reject the pixels that are NaN, or beyond ±`ceiling`, in any of `bands`."""
+    """Reject the pixels that are NaN, or beyond ±`ceiling`, in any of `bands`.
+
+    `peak` is left holding each pixel's largest magnitude.
+    """
     peak[:] = 0
     for band in bands:
         row = block[band]

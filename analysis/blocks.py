@@ -117,8 +117,8 @@ def over_blocks(
 def require_sample(signal: Signal, has_background: bool = True) -> None:
     if signal is Signal.SINGLE_BEAM or (signal is Signal.COUNTS and not has_background):
         raise FormatError(
-            "This is a background or single-beam measurement, by its metadata or else by its "
-            "name, so it has no absorbance. Open the sample's file."
+            "This is a background or single-beam measurement, so it has no absorbance. "
+            "Open the sample's file."
         )
 
 

@@ -33,7 +33,10 @@ def compile_recipe(recipe: steps.Recipe, wavenumber: tuple[float, ...]) -> Progr
     for stage in reversed(chain.stages):
         used = stage.needs(used)
     bands = slice(int(used[0]), int(used[-1]) + 1)
-    stages = (Screen(used - bands.start, chain.ceiling), *_reading_only(chain.stages, bands))
+    stages = (
+        Screen(used - bands.start, chain.ceiling, rejects_zeros=True),
+        *_reading_only(chain.stages, bands),
+    )
     return Program(bands, axis[bands], chain.axis, stages)
 
 

@@ -11,12 +11,15 @@ from kayser.analysis.blocks import Block, over_blocks, require_sample
 from kayser.analysis.spectra import load_spectra
 from kayser.errors import KayserError
 from kayser.files.envi_export import envi_paths, write_envi
-from kayser.files.opening import find_file_set
+from kayser.files.fileset import group_files
+from kayser.files.opening import files_of
 from kayser.image import Image, Piece
 from kayser.palette import NOT_SCANNED
 from kayser.tile import Window
 
 Cube = NDArray[np.float32]
+
+_CREDIT = "exported by Kayser"  # only a file that says so is ever replaced
 
 
 def absorbance(image: Image) -> Cube:
@@ -59,6 +62,8 @@ def export(
     output: Path,
     *,
     signal: str | None = None,
+    from_interferograms: bool = False,
+    background: Path | None = None,
     overwrite: bool = False,
     progress: Callable[[float], None] = lambda done: None,
 ) -> tuple[list[Path], tuple[str, ...]]:
@@ -66,8 +71,10 @@ def export(
     from kayser.analysis.result_files import find_maps, read_labels  # h5py is slow to import
 
     targets = envi_paths(output)
-    credit = f"exported by Kayser {kayser.__version__}"
+    credit = f"{_CREDIT} {kayser.__version__}"
     if maps := find_maps(source):
+        if from_interferograms or background:
+            raise KayserError(f"{source} holds cluster maps, not interferograms.")
         _require_free(targets, [], overwrite)
         regions = read_labels(maps)
         if len(regions) != 1:
@@ -81,10 +88,11 @@ def export(
         )  # fmt: skip
         return list(targets), ()
 
-    image = kayser.open(source, signal=signal)
+    image = kayser.open(
+        source, signal=signal, from_interferograms=from_interferograms, background=background
+    )
     require_sample(image.region.signal)
-    inputs = [] if (source / "run.json").exists() else find_file_set(source.absolute()).paths
-    _require_free(targets, inputs, overwrite)
+    _require_free(targets, files_of(image), overwrite)
 
     def parts() -> Iterator[tuple[Window, Cube]]:
         for done, piece in enumerate(image.pieces, 1):
@@ -99,9 +107,21 @@ def export(
 
 
 def _require_free(targets: tuple[Path, Path], inputs: list[Path], overwrite: bool) -> None:
-    for target in filter(Path.exists, targets):
-        if any(target.samefile(path) for path in inputs):
-            raise KayserError(f"{target} is part of the input. Choose another name for the export.")
+    header = targets[0]
+    header.parent.mkdir(parents=True, exist_ok=True)
+    # Any file of the same name counts: a reader would take it for part of the export.
+    sets = group_files(
+        header.parent, {header.name, *(p.name for p in header.parent.iterdir() if p.is_file())}
+    )
+    namesakes = [path for files in sets if header in files.paths for path in files.paths]
+    for path in filter(Path.exists, {*targets, *namesakes}):
+        if any(path.samefile(source) for source in inputs):
+            raise KayserError(f"{path} is part of the input. Choose another name for the export.")
+        if (
+            path not in targets
+            or not header.exists()
+            or _CREDIT.encode() not in header.read_bytes()
+        ):
+            raise KayserError(f"{path} is in the way, and is left as it is. Choose another name.")
         if not overwrite:
-            raise KayserError(f"{target} exists. Choose another name, or give --overwrite.")
-    targets[0].parent.mkdir(parents=True, exist_ok=True)
+            raise KayserError(f"{path} exists. Choose another name, or give --overwrite.")

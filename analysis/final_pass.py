@@ -131,4 +131,6 @@ def _nothing_kept(reader: _Reader, recipe: Recipe, program: Program) -> RecipeEr
 def _rejection_error(recipe: Recipe, counts: np.typing.NDArray[np.int64]) -> RecipeError:
     causes = ", ".join(f"{n:,} {Reason(code).key}" for code, n in enumerate(counts) if n)
     remedy = "" if recipe.name == "plain" else " If this is not tissue, use --recipe plain."
+    if counts.argmax() == Reason.SATURATED:
+        remedy = " If the values are not absorbance, say what they are with --signal."
     return RecipeError(f"The recipe {recipe.name} rejected every pixel ({causes}).{remedy}")

@@ -13,6 +13,7 @@ class Reason(IntEnum):
     FLAT = 4  # nothing left to normalise
     EMSC_SCALE = 5
     EMSC_RESIDUAL = 6
+    EMPTY = 7  # exactly zero throughout: masked, or a part of a file that was never written
 
     @property
     def key(self) -> str:

@@ -1,7 +1,6 @@
 """Recipes: TOML files that list preprocessing steps and say how to cluster."""
 
 import os
-import tomllib
 from collections.abc import Mapping
 from importlib.resources import files
 from pathlib import Path
@@ -11,9 +10,8 @@ import msgspec
 from msgspec import Meta
 
 from kayser.errors import RecipeError
+from kayser.files.toml import parse_toml, read_toml_text
 from kayser.palette import MAX_CLUSTERS
-
-MAX_RECIPE_BYTES = 1 << 20
 
 _Wavenumber = Annotated[float, Meta(ge=0, le=1e6)]
 _Range = tuple[_Wavenumber, _Wavenumber]
@@ -108,11 +106,9 @@ def load_recipe(
     clusters: int | None = None,
 ) -> Recipe:
     """A built-in recipe, a TOML file or a `Recipe`, changed by settings keyed ``step.name``."""
-    try:
-        if not isinstance(recipe, Recipe):
-            recipe = _checked(tomllib.loads(recipe_text(recipe)), f"The recipe {recipe}")
-    except tomllib.TOMLDecodeError as error:
-        raise RecipeError(f"The recipe {recipe} is not valid TOML: {error}.") from None
+    if not isinstance(recipe, Recipe):
+        subject = f"The recipe {recipe}"
+        recipe = _checked(parse_toml(recipe_text(recipe), subject), subject)
     changes = dict(settings or {})
     if clusters is not None:
         changes["clustering.clusters"] = clusters
@@ -133,12 +129,7 @@ def recipe_text(recipe: str | os.PathLike[str]) -> str:
         raise RecipeError(
             f"{recipe} is neither a file nor a built-in recipe ({', '.join(built_in)})."
         )
-    if path.stat().st_size > MAX_RECIPE_BYTES:
-        raise RecipeError(f"{path} is over {MAX_RECIPE_BYTES:,} bytes, so it is not a recipe.")
-    try:
-        return path.read_text("utf-8-sig")
-    except UnicodeDecodeError:
-        raise RecipeError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    return read_toml_text(path)
 
 
 def _checked(tree: dict[str, Any], subject: str) -> Recipe:

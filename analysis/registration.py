@@ -9,7 +9,7 @@ _LEAST_OVERLAP = 0.3
 
 
 def displacement(before: Picture, after: Picture) -> tuple[NDArray[np.float64], float]:
-    """The (columns, rows) by which features moved, to a fraction of a pixel, and the correlation there.
+    """The (columns, rows) by which features moved, finer than a pixel, and the correlation.
 
     Correlation is taken over the overlap alone, and pixels that are not finite take no part.
     """

@@ -57,6 +57,8 @@ def save_result(result: Result, folder: Path, colours: Sequence[str]) -> dict[st
 def earlier_files(folder: Path) -> list[str]:
     """The files of the set that is in a folder now. Refuses a summary that is not Kayser's."""
     if not (folder / _SUMMARY).exists():
+        if (folder / _MAPS).exists():
+            read_labels(folder / _MAPS)  # ours, if a crash left it without its summary
         return []
     try:
         summary = msgspec.json.decode((folder / _SUMMARY).read_bytes())
@@ -77,9 +79,12 @@ def find_maps(path: Path) -> Path | None:
 
 def read_labels(maps: Path) -> dict[str, tuple[LabelMap, tuple[float, float] | None]]:
     """Each region's labels and pixel size."""
+    foreign = FormatError(f"{maps} does not hold Kayser's results, and is left as it is.")
+    if not h5py.is_hdf5(maps):
+        raise foreign
     with h5py.File(maps, "r", locking=False) as file:
         if file.attrs.get("format") != _FORMAT:
-            raise FormatError(f"{maps} does not hold Kayser's results.")
+            raise foreign
         if (version := file.attrs["version"]) > RESULTS_VERSION:
             raise FormatError(
                 f"{maps} holds results of version {version}. Upgrade Kayser to open it."

@@ -62,10 +62,14 @@ class Screen:
 
     bands: Bands
     ceiling: float
+    rejects_zeros: bool = False
 
     def __call__(self, values: Array, block: Block) -> Array:
         ceiling = np.float32(min(self.ceiling, 1e18))  # so that squares stay finite
-        block_kernels.screen(values, self.bands, ceiling, block.line(self), block.reasons)
+        peak = block.line(self)
+        block_kernels.screen(values, self.bands, ceiling, peak, block.reasons)
+        if self.rejects_zeros:
+            block_kernels.reject_outside(peak, 0.0, math.inf, int(Reason.EMPTY), block.reasons)
         return values
 
     def needs(self, wanted: Bands) -> Bands:

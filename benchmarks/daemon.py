@@ -3,54 +3,56 @@
 import statistics
 import threading
 import time
-from collections.abc import Iterator
+from contextlib import closing
 
 import numpy as np
 from numpy.typing import NDArray
 
 import kayser
-from benchmarks.fields import simulated_counts
+from benchmarks.fields import FIELD_UM, QCL, simulated_counts
 from benchmarks.harness import Bench, verdict
 from kayser.analysis import load_recipe
+from kayser.daemon.engine import Engine
 from kayser.daemon.pipeline import Pipeline
-from kayser.daemon.scan import run_scan
-from kayser.drivers.microscope import Position, Raster, Scan
+from kayser.drivers.geometry import Rectangle
+from kayser.drivers.instrument import Instrument
+from kayser.drivers.microscopes import Sampling, Sweep
+from kayser.drivers.plan import Plan
+from kayser.drivers.registry import driver_settings
 from kayser.files.run_writer import RunWriter
-from kayser.simulators.qcl import FIELD_S, QCL_OPTICS
+from kayser.simulators import stages
+from kayser.tile import Signal
 
+FIELD_S = 45.0  # of a fast commercial QCL microscope
 _SWEEP_S = 2.0  # long enough that each field is mapped before the next one ends
 
 
 class Replay:
     """A microscope that shows the same field everywhere, and notes when each last frame left it."""
 
-    optics = QCL_OPTICS
+    shape = (480, 480)
 
     def __init__(self) -> None:
+        self._field = simulated_counts()
+        self.sampling = Sampling(
+            Signal.COUNTS, np.uint16, QCL.wavenumber, full_scale=int(self._field["full_scale"])
+        )
         self.last_frames_s: list[float] = []
-        self._on_sample = False
-
-    def move_to(self, position_um: Position) -> None:
-        self._on_sample = position_um[0] > 0
 
     def dark_frame(self) -> NDArray[np.float32]:
-        return simulated_counts()["dark"]
+        return self._field["dark"]
 
-    def sweep(self) -> Iterator[NDArray[np.uint16]]:
-        frames, started_s = (
-            simulated_counts()["frames" if self._on_sample else "background"],
-            time.monotonic(),
-        )
+    def sweep(self, background: bool) -> Sweep:
+        frames, started_s = self._field["background" if background else "frames"], time.monotonic()
         for done, frame in enumerate(frames, 1):
             time.sleep(max(0, started_s + _SWEEP_S * done / len(frames) - time.monotonic()))
-            if done == len(frames) and self._on_sample:
+            if done == len(frames) and not background:
                 self.last_frames_s.append(time.monotonic())
             yield frame
 
 
 def latency(bench: Bench) -> None:
     microscope, mapped_s = Replay(), {}
-    simulated_counts()
 
     def subscribe(client: kayser.Client) -> None:
         with client:
@@ -59,13 +61,19 @@ def latency(bench: Bench) -> None:
                     assert live.labels.max() >= 0
                     mapped_s[len(live.lookups)] = time.monotonic()
 
-    scan = Scan(microscope, Raster("bench", 3, 3, (-1e4, -1e4)), "benchmark")
-    with RunWriter(bench.scratch / "run", scan.source) as run, Pipeline(load_recipe()) as pipeline:
+    plan = Plan("bench", Rectangle((0, 0), (3 * FIELD_UM, 3 * FIELD_UM)), (-1e4, -1e4))
+    table = {"driver": "prior", "x_limits_um": (-1e4, 1e4), "y_limits_um": (-1e4, 1e4)}
+    with (
+        stages.stand_in("prior", time_scale=0) as controller,
+        closing(driver_settings("stage", table | {"port": controller.port}).open()) as stage,
+        RunWriter(bench.scratch / "run", "benchmark") as run,
+        Pipeline(load_recipe()) as pipeline,
+    ):
         subscriber = threading.Thread(target=subscribe, args=[kayser.Client()])
         subscriber.start()
         while pipeline.worker_process_id is None:
             time.sleep(0.05)
-        run_scan(scan, run, pipeline)
+        Engine(Instrument(QCL, stage, microscope), plan).run(run, pipeline)
     subscriber.join()
     delays_s = [mapped_s[n] - at_s for n, at_s in enumerate(microscope.last_frames_s, 1) if n > 1]
     typical_s = statistics.median(delays_s)

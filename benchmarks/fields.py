@@ -10,26 +10,36 @@ from numpy.typing import NDArray
 import kayser
 from kayser.analysis import absorbance
 from kayser.axis import within
-from kayser.simulators.qcl import QCL_OPTICS, SimulatedQcl
+from kayser.drivers.config import QclSettings
+from kayser.drivers.microscopes import chip_for
+from kayser.simulators.laser.model import CHIPS_CM1
+from kayser.simulators.optics import BOLOMETER_FULL_SCALE, Artefacts, Bench, Geometry
 from kayser.simulators.slides import BowelWall
 
 DATA = Path(os.environ.get("KAYSER_TEST_DATA", "../shared/data"))
-FIELD_UM = QCL_OPTICS.columns * QCL_OPTICS.pixel_size_um
+QCL = QclSettings(pixel_size_um=4.25)
+FIELD_UM = 480 * QCL.pixel_size_um
 
 
 @cache
 def simulated_counts() -> dict[str, NDArray]:
     """The arguments of `Image.from_counts` for a field that is all tissue."""
-    microscope = SimulatedQcl(BowelWall(2 * FIELD_UM, 2 * FIELD_UM), field_s=0)
-    microscope.move_to((-FIELD_UM, -FIELD_UM))
-    background = np.stack(list(microscope.sweep()))
-    microscope.move_to((FIELD_UM, FIELD_UM))
+    position_um = [0.0, 0.0, 0.0]
+    slide, geometry = BowelWall(2 * FIELD_UM, 2 * FIELD_UM), Geometry(480, 480, QCL.pixel_size_um)
+    bench = Bench(slide, lambda: tuple(position_um), geometry, Artefacts())
+
+    def sweep(at_um: float) -> NDArray:
+        position_um[:2] = at_um, at_um
+        return np.stack(
+            [bench.bolometer_frame((band, chip_for(band, CHIPS_CM1))) for band in QCL.wavenumber]
+        )
+
     return {
-        "frames": np.stack(list(microscope.sweep())),
-        "wavenumber": QCL_OPTICS.wavenumber,
-        "background": background,
-        "dark": microscope.dark_frame(),
-        "full_scale": np.array(QCL_OPTICS.full_scale),
+        "frames": sweep(FIELD_UM),
+        "wavenumber": QCL.wavenumber,
+        "background": sweep(-FIELD_UM),
+        "dark": np.mean([bench.bolometer_frame(None) for _ in range(16)], axis=0, dtype=np.float32),
+        "full_scale": np.array(BOLOMETER_FULL_SCALE),
     }
 
 

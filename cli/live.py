@@ -140,6 +140,8 @@ def watch(
         afterwards.callback(following.release)
         with board.bars, suppress(KeyboardInterrupt):
             following.run(until_idle)
+        for run in following.unfinished:
+            note(f"{run} is unfinished. The same command takes it up again.")
     problems = [problem for each in following.problems.values() for problem in each]
     failed = [run for run, status in board.ended.items() if status.state == "failed"]
     earlier = sorted(following.earlier_runs - board.ended.keys())

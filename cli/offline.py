@@ -1,7 +1,8 @@
 """Commands that work on finished files and run folders."""
 
+from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -13,16 +14,32 @@ if TYPE_CHECKING:
     from kayser.analysis.recipe import Recipe
 
 
+def reading_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Add the options that are the keyword arguments of `kayser.open`."""
+    interferograms = click.option(
+        "--from-interferograms",
+        is_flag=True,
+        help="Transform the interferograms, even where there are a vendor's spectra.",
+    )
+    background = click.option(
+        "--background",
+        type=PATH,
+        metavar="FILE",
+        help="The background for the interferograms.  [default: the one that INPUT names]",
+    )
+    return signal_option(interferograms(background(command)))
+
+
 @click.command()
 @click.argument("inputs", metavar="INPUT...", nargs=-1, required=True, type=PATH)
 @click.option(
     "--out", type=PATH, metavar="DIR", help="Where results go.  [default: a new NAME-results]"
 )
-@signal_option
+@reading_options
 @json_option
 @recipe_options
 def analyze(
-    inputs: tuple[Path, ...], out: Path | None, signal: str | None, as_json: bool, recipe: "Recipe"
+    inputs: tuple[Path, ...], out: Path | None, as_json: bool, recipe: "Recipe", **reading: Any
 ) -> None:
     """Cluster finished files or run folders.
 
@@ -33,7 +50,7 @@ def analyze(
     from kayser.files.durable import safe_name, unused_path
     from kayser.files.opening import open_each
 
-    images = open_each(inputs, signal=signal)
+    images = open_each(inputs, **reading)
     out = out or unused_path(Path(f"{safe_name(images[0].name)}-results"))
     earlier_files(out)  # refuses a folder that is not ours before the work is done
     with progress_bar("Analysing") as progress:
@@ -50,9 +67,9 @@ def analyze(
 @click.option(
     "--overwrite", is_flag=True, help="Replace an earlier export. The input is never replaced."
 )
-@signal_option
+@reading_options
 @json_option
-def export(source: Path, output: Path, overwrite: bool, signal: str | None, as_json: bool) -> None:
+def export(source: Path, output: Path, overwrite: bool, as_json: bool, **reading: Any) -> None:
     """Write absorbance, or a map, as ENVI.
 
     INPUT is an image or a run folder for absorbance, or a results folder for its cluster map.
@@ -61,7 +78,7 @@ def export(source: Path, output: Path, overwrite: bool, signal: str | None, as_j
     from kayser.analysis.export import export
 
     with progress_bar("Exporting") as progress:
-        files, notes = export(source, output, signal=signal, overwrite=overwrite, progress=progress)
+        files, notes = export(source, output, overwrite=overwrite, progress=progress, **reading)
     if as_json:
         print_json({"files": files, "notes": notes})
     else:
@@ -70,11 +87,11 @@ def export(source: Path, output: Path, overwrite: bool, signal: str | None, as_j
 
 @click.command()
 @click.argument("source", metavar="INPUT", type=PATH)
-@signal_option
+@reading_options
 @json_option
-def info(source: Path, signal: str | None, as_json: bool) -> None:
+def info(source: Path, as_json: bool, **reading: Any) -> None:
     """Describe an image or a run folder."""
-    image = kayser.open(source, signal=signal)
+    image = kayser.open(source, **reading)
     region, (rows, columns, bands) = image.region, image.shape
     first_cm1, last_cm1 = region.wavenumber[0], region.wavenumber[-1]
     scanned = sum(piece.window.pixels for piece in image.pieces)

@@ -29,7 +29,7 @@ set_option = click.option(
 )
 
 
-class Numbers(click.ParamType):
+class Numbers(click.ParamType[tuple[float, ...]]):
     """Finite numbers with commas between them, as many as there are names."""
 
     def __init__(self, names: str) -> None:
@@ -42,7 +42,9 @@ class Numbers(click.ParamType):
             numbers = tuple(map(float, value.split(",")))
             if len(numbers) == self.name.count(",") + 1 and all(map(math.isfinite, numbers)):
                 return numbers
-        self.fail(f"write {self.name}, with decimal points; got {value!r}", param, ctx)
+        raise click.BadParameter(
+            f"write {self.name}, with decimal points; got {value!r}", ctx, param
+        )
 
 
 def recipe_options(command: Callable[..., None]) -> Callable[..., None]:

@@ -5,7 +5,8 @@ import os
 import sys
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -32,10 +33,18 @@ def daemon(recipe: Recipe, headless: bool) -> Iterator[tuple[Pipeline, RunBoard]
         if headless:
             note(f"To watch: kayser view --daemon {name}")
         else:
-            url = stack.enter_context(viewer_process(name))
-            stack.enter_context(browser_at(url))
-            note(f"Viewer: {url}")
+            browser = stack.enter_context(ExitStack())
+            waiter = stack.enter_context(ThreadPoolExecutor(1))  # the scan need not wait for it
+            waiter.submit(_show, stack.enter_context(viewer_process(name)), browser)
         yield pipeline, board
+
+
+def _show(address: Callable[[], str], browser: ExitStack) -> None:
+    if url := address():
+        note(f"Viewer: {url}")
+        browser.enter_context(browser_at(url))
+    else:
+        note("The viewer did not start. The run goes on without it.")
 
 
 def run_scan(

@@ -41,6 +41,7 @@ class Region(msgspec.Struct, frozen=True):
     planned_tiles: int | None = None
     notes: tuple[str, ...] = ()  # what a reader of the results must know, such as an assumed axis
     transform: Transform | None = None  # present exactly when the signal is interferograms
+    assumed: bool = False  # its own metadata has not been seen
 
     def __post_init__(self) -> None:
         if self.rows * self.columns > MAX_REGION_PIXELS:

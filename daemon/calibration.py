@@ -87,7 +87,7 @@ def _field(microscope: Microscope, background: bool) -> NDArray[np.float32]:
 def _picture(
     microscope: Microscope, frames: NDArray[np.float32], background: NDArray[np.float32]
 ) -> NDArray[np.float64]:
-    """Absorbance in the bands of most contrast. The ratio removes the camera's own fixed pattern."""
+    """Absorbance in the bands of most contrast. The ratio removes the camera's fixed pattern."""
     sampling = microscope.sampling
     if sampling.transform:
         image = Image.from_interferograms(frames, sampling.transform, background=background)

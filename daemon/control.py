@@ -15,13 +15,17 @@ class Phase(StrEnum):
     ENDED = "ended"
 
 
-_TRANSITIONS = {
-    "pause": {Phase.RUNNING: Phase.PAUSING, Phase.PAUSING: Phase.PAUSING, Phase.PAUSED: Phase.PAUSED},
+_TRANSITIONS: dict[str, dict[Phase, Phase]] = {
+    "pause": {
+        Phase.RUNNING: Phase.PAUSING,
+        Phase.PAUSING: Phase.PAUSING,
+        Phase.PAUSED: Phase.PAUSED,
+    },
     "resume": dict.fromkeys((Phase.RUNNING, Phase.PAUSING, Phase.PAUSED), Phase.RUNNING),
     "cancel": {phase: Phase.CANCELLING for phase in Phase if phase is not Phase.ENDED},
     "rest": {Phase.PAUSING: Phase.PAUSED},
     "end": dict.fromkeys(Phase, Phase.ENDED),
-}  # fmt: skip
+}
 _WAKE_S = 0.5  # Windows delivers Ctrl-C only to a wait that ends
 
 

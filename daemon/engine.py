@@ -210,7 +210,7 @@ class _Acquisition:
             yield from self._microscope.sweep(background)
             self._require_still(centre_um)
             return
-        fields = []
+        fields: list[Frame] = []
         for position_um in step.route_um:
             if fields:
                 self._stage.move_to(position_um)

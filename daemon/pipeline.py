@@ -56,11 +56,17 @@ class Pipeline:
         return worker.process_id if (worker := self._worker) else None
 
     def announce(
-        self, run: RunWriter, message: str | None = None, ending: Ending | None = None
+        self,
+        run: RunWriter,
+        message: str | None = None,
+        ending: Ending | None = None,
+        *,
+        only_if_held: bool = False,
     ) -> None:
         """Say that a run has new tiles or records; with `ending`, that it is due its final pass."""
-        assert run.region is not None
         with self._changed:
+            if run.region is None or (only_if_held and run.path not in self._jobs):
+                return
             known = self._jobs.pop(run.path, None)
             job = self._jobs[run.path] = known or Job(run, run.region)
             job.refresh()

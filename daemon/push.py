@@ -54,7 +54,7 @@ class LiveRun:
     def push(
         self, frames: ArrayLike, *, top: int, left: int, dark: ArrayLike | None = None
     ) -> None:
-        """A tile whose top left pixel is at this row and column. It supersedes those that it overlaps."""
+        """A tile with its top left pixel here. It supersedes those that it overlaps."""
         values, region = self._checked(frames), self._region
         window = Window(int(top), int(left), *values.shape[1:])
         if min(top, left) < 0 or window.bottom > region.rows or window.right > region.columns:

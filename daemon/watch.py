@@ -9,22 +9,17 @@ import math
 import threading
 import time
 from collections.abc import Callable
-from functools import cache
 from pathlib import Path
 
 import xxhash
-from msgspec.structs import replace
 
 from kayser.daemon.pipeline import Pipeline
+from kayser.daemon.vendor_run import is_another_slide, take_in
 from kayser.drivers.folder import Acquisition, FolderWatcher, Key, WatchSettings
 from kayser.drivers.folder_changes import FolderChanges
 from kayser.errors import KayserError, explain
-from kayser.files.durable import safe_name
-from kayser.files.fileset import FileImage
-from kayser.files.raw import FilePiece, Stamp, checksum_of, has_blank_stretch
-from kayser.files.records import now
+from kayser.files.durable import safe_name, unused_path
 from kayser.files.run_writer import RunWriter
-from kayser.files.tile_file import Role, TileHeader, VendorRows
 from kayser.tile import Signal
 
 _MAX_BACKLOG = 8  # runs that wait, open, for their final pass
@@ -58,7 +53,10 @@ class Watch:
         self._out, self._pipeline, self._notify = out.absolute(), pipeline, notify
         self._watcher = FolderWatcher(FolderChanges(folder.resolve()), settings)
         self._open: dict[Key, RunWriter] = {}
-        self._tried: set[Key] = set()
+        self._runs: dict[Key, Path] = {}
+        self._tried: set[Path] = set()
+        self._emptied: set[Key] = set()
+        self._absent_since_s: dict[Key, float] = {}
         self._retry_s: dict[Key, float] = {}
         self._stopping = threading.Event()
 
@@ -80,6 +78,10 @@ class Watch:
                 waits_s = (watcher.next_look_s, limit_s - quiet_s, math.inf if all_seen else 0)
                 watcher.changes.wait(max(0, min(waits_s)))
 
+    @property
+    def unfinished(self) -> list[Path]:
+        return [run.path for run in self._open.values() if not run.closed]
+
     def release(self) -> None:
         """Unlock the runs that are still open, once the pipeline has stopped writing to them."""
         while self._open:
@@ -89,9 +91,8 @@ class Watch:
         self._watcher.settings = dataclasses.replace(self._watcher.settings, idle_s=0)
         while not self._look():
             self._pipeline.wait()
-        for run in self._open.values():  # their files have been taken away
-            if self._pipeline.holds(run):
-                self._pipeline.announce(run, ending="idle")
+        for run in self._open.values():
+            self._end(run)
         self._pipeline.wait()
 
     def _look(self) -> bool:
@@ -103,18 +104,41 @@ class Watch:
             self._release_finished()
             if acquisition.key not in self._open and self._pipeline.finishing() >= _MAX_BACKLOG:
                 return False
-            problems = acquisition.problems if acquisition.idle or acquisition.complete else ()
+            # A mosaic's newest tile is often unfinished, which is worth no word until its end.
+            ended = acquisition.idle or acquisition.complete or acquisition.image is None
+            problems = acquisition.problems if ended else ()
             try:
                 self._follow(acquisition)
             except (KayserError, OSError) as error:
                 problems = (*problems, explain(error))
                 self._retry_s[acquisition.key] = time.monotonic() + _RETRY_S
-            for problem in set(problems) - set(self.problems.pop(acquisition.key, ())):
-                self._notify(problem)
-            if problems:
-                self.problems[acquisition.key] = problems
+            self._report(acquisition.key, problems)
+        self._report((self._watcher.changes.root, ""), self._watcher.changes.unreadable)
+        self._notice_absences()
         self._release_finished()
         return True
+
+    def _report(self, key: Key, problems: tuple[str, ...]) -> None:
+        for problem in set(problems) - set(self.problems.pop(key, ())):
+            self._notify(problem)
+        if problems:
+            self.problems[key] = problems
+
+    def _notice_absences(self) -> None:
+        """A run whose files have all gone ends as if they had gone idle."""
+        present, now_s = self._watcher.present, time.monotonic()
+        for key in self._runs.keys() - present:
+            self._emptied.add(key)
+            absent_s = now_s - self._absent_since_s.setdefault(key, now_s)
+            if key in self._open and absent_s >= self._watcher.settings.idle_s:
+                self._end(self._open[key])
+        for key in self._absent_since_s.keys() & present:
+            del self._absent_since_s[key]
+        for key in [key for key in self.problems.keys() - present if key[1]]:
+            del self.problems[key]
+
+    def _end(self, run: RunWriter) -> None:
+        self._pipeline.announce(run, ending="idle", only_if_held=True)
 
     def _release_finished(self) -> None:
         for key, run in list(self._open.items()):
@@ -122,62 +146,52 @@ class Watch:
                 self._open.pop(key).release()
 
     def _follow(self, acquisition: Acquisition) -> None:
-        key, image = acquisition.key, acquisition.image
+        key, image, waiting = acquisition.key, acquisition.image, []
         if key not in self._open:
             if image is None or image.region.signal is Signal.SINGLE_BEAM:
                 return
-            self._open[key] = RunWriter(self._run_path(key), f"folder: {key[0] / key[1]}")
+            self._start(key, self._runs.get(key) or self._latest_run(key))
         run = self._open[key]
-        all_taken = image is not None and self._record(run, image, acquisition.idle)
+        if image is not None:
+            if is_another_slide(run, image, key in self._emptied):
+                self._end(run)
+                self._open[run.path, ""] = self._open.pop(key)  # until its final pass is done
+                run = self._start(key, unused_path(self._first_run(key)))
+            self._emptied.discard(key)
+            waiting = take_in(run, image, acquisition.idle, lambda: self._pipeline.announce(run))
         # A run whose analysis failed gets another try after a restart, perhaps with another recipe.
-        if run.closed and (run.closed.analysis_error is None or key in self._tried):
-            if key not in self._tried:
+        if run.closed and (run.closed.analysis_error is None or run.path in self._tried):
+            if run.path not in self._tried:
                 self.earlier_runs.add(run.path)
             return
-        self._tried.add(key)
-        if acquisition.complete and all_taken:
+        self._tried.add(run.path)
+        if acquisition.complete and not waiting:
             self._pipeline.announce(run, "", "complete")
         elif acquisition.idle:
             self._pipeline.announce(run, "", "idle")
+        elif waiting:
+            self._pipeline.announce(
+                run, f"{waiting[0]} has a run of zeros, and may still be filling"
+            )
         else:
             self._pipeline.announce(run, "Waiting for tiles")
 
-    def _record(self, run: RunWriter, image: FileImage, idle: bool) -> bool:
-        """Commit the tiles that are new or rewritten. False if one has to wait."""
-        run.declare(image.region)
-        recorded = {h.window: h.vendor.cube for h in run.samples.values() if h.vendor}
-        checksum, in_doubt = cache(checksum_of), cache(has_blank_stretch)
-        all_taken = True
-        for piece in image.pieces:
-            cube, path = piece.cube, Path(piece.cube.path)
-            old = recorded.get(piece.window)
-            if old and replace(old, checksum=None) == cube:
-                continue
-            # Zeros may be a part that is still to be filled in; only time can tell.
-            if not idle and in_doubt(cube):
-                all_taken = False
-                continue
-            cube = replace(cube, checksum=checksum(path))
-            if Stamp.of(path.stat()) != cube.stamp:
-                all_taken = False  # it changed meanwhile, and the next scan will see that
-            elif not old or replace(old, stamp=cube.stamp) != cube:  # not merely touched
-                run.commit(_header(image, piece, VendorRows(cube, piece.first_row)))
-                self._pipeline.announce(run)
-        return all_taken
+    def _start(self, key: Key, path: Path) -> RunWriter:
+        run = self._open[key] = RunWriter(path, f"folder: {key[0] / key[1]}")
+        self._runs[key] = path
+        return run
 
-    def _run_path(self, key: Key) -> Path:
+    def _first_run(self, key: Key) -> Path:
         place = key[0] / key[1]
         name = safe_name(str(place.relative_to(self._watcher.changes.root)))
         return self._out / f"{name}-{xxhash.xxh3_64_hexdigest(bytes(place))[:8]}"
 
-
-def _header(image: FileImage, piece: FilePiece, rows: VendorRows) -> TileHeader:
-    return TileHeader(
-        role=Role.SAMPLE,
-        signal=piece.signal,
-        region=image.name,
-        window=piece.window,
-        started=now(),
-        pixel_size_um=image.pixel_size_um,
-        vendor=rows,
-    )
+    def _latest_run(self, key: Key) -> Path:
+        """Later slides under the same name have ``-2``, ``-3`` … after the first one's."""
+        first = self._first_run(key)
+        later = [
+            path
+            for path in first.parent.glob(f"{first.name}-*")
+            if path.name[len(first.name) + 1 :].isdecimal()
+        ]
+        return max(later, key=lambda path: (len(path.name), path.name), default=first)

@@ -67,27 +67,32 @@ class Worker:
         try:
             image = run.image(tiles)
             result = analyze(image, recipe=self._recipe, progress=lambda _: self._send(Working()))
+        except KayserError:
+            run.shelve_results()  # they no longer describe the run
+            raise
         finally:
             self._live.pop(task.run, None)
         count = len(result.model.centres)
         order = live.clustering.live_labels_of(result.model) if live else range(count)
         colours = [cluster_colour(label) for label in order]
+        maps = {
+            tile: (piece.window, result.labels[piece.window.slices])
+            for tile, piece in zip(tiles, image.pieces, strict=True)
+        }
+        unread = [t for t in task.tiles if t not in maps or maps[t][1].flat[0] == NOT_SCANNED]
+        if unread:
+            run.shelve_results()  # they may hold those tiles' only map
         result.save(run.results_path, colours)
 
         pixels = result.regions[0].sums.pixels.tolist()
         self._send(Working(MapUpdate(task.run, legend=tuple(map(Cluster, colours, pixels)))))
-        unread = set(task.tiles)
-        for tile, piece in zip(tiles, image.pieces, strict=True):
-            labels = result.labels[piece.window.slices]
-            if labels.flat[0] != NOT_SCANNED:
-                unread.remove(tile)
-                codes = TileCodes(tile, piece.window, labels.astype(np.uint8).tobytes())
-                self._send(
-                    Working(
-                        MapUpdate(task.run, tiles=(codes,), lookups={tile: bytes(range(count))})
-                    )
-                )
-        return Done(unread=tuple(sorted(unread)))
+        for tile in sorted(maps.keys() - set(unread)):
+            window, labels = maps[tile]
+            codes = TileCodes(tile, window, labels.astype(np.uint8).tobytes())
+            self._send(
+                Working(MapUpdate(task.run, tiles=(codes,), lookups={tile: bytes(range(count))}))
+            )
+        return Done(unread=tuple(unread))
 
 
 def warm_up(recipe: Recipe) -> None:

@@ -1,4 +1,4 @@
-"""An instrument's configuration: a TOML file with a table for the microscope and for each device."""
+"""An instrument's configuration: TOML, with a table for the microscope and for each device."""
 
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal

@@ -86,7 +86,7 @@ class Laser(Device, Protocol):
         """Only an operator's explicit permission leads here."""
 
     def tune(self, wavenumber_cm1: float, chip: int) -> None:
-        """Return once the laser is there and its temperatures are steady. Emission stays as it is."""
+        """Return once the laser is there and its temperatures are steady, lit or dark as before."""
 
     def emit(self) -> None:
         """Check key, interlock, faults and temperatures, then turn emission on."""

@@ -14,10 +14,11 @@ import numpy as np
 from kayser.drivers.folder_changes import FolderChanges, SeenSet
 from kayser.errors import FormatError, explain
 from kayser.files.agilent import AssumedAxis, background_axis, is_agilent_data
+from kayser.files.agilent_interferograms import matching_backgrounds, read_interferograms
 from kayser.files.agilent_metadata import read_metadata
-from kayser.files.fileset import FileImage, FileSet
+from kayser.files.fileset import FileImage, FileSet, group_files
 from kayser.files.opening import read_file_set
-from kayser.files.raw import Stamp
+from kayser.files.raw import RawCube, Stamp
 from kayser.tile import Signal
 
 Key = tuple[Path, str]  # an acquisition's folder, and its name in one spelling
@@ -48,6 +49,7 @@ class FolderWatcher:
     settings: WatchSettings
     quiet_s: float = math.inf  # since the last change to any acquisition, as of the last poll
     next_look_s: float = math.inf  # when time alone will change the answer
+    present: set[Key] = field(default_factory=set)  # as of the last poll
     _reported: dict[Key, object] = field(default_factory=dict)
 
     def poll(self) -> Iterator[Acquisition]:
@@ -64,17 +66,18 @@ class FolderWatcher:
 
         backgrounds: dict[Path, dict[Path, Stamp]] = {}
         for one in seen:
-            if (path := one.files.members.get(".bsp")) and one.steady_s[path] >= limits_s[0]:
-                backgrounds.setdefault(one.files.folder, {})[path] = one.stamps[path]
-        self._reported = {
-            k: self._reported[k] for one in seen if (k := _key(one)) in self._reported
-        }
+            for path in filter(None, map(one.files.members.get, (".bsp", ".seq"))):
+                if one.steady_s[path] >= limits_s[0]:
+                    backgrounds.setdefault(one.files.folder, {})[path] = one.stamps[path]
+        self.present = set(map(_key, seen))
+        self._reported = {key: self._reported[key] for key in self.present & self._reported.keys()}
         for one in sorted(seen, key=lambda s: -max(t.modified_ns for t in s.stamps.values())):
             ready = {p: t for p, t in one.stamps.items() if one.steady_s[p] >= limits_s[0]}
             idle = min(one.steady_s.values()) >= max(limits_s)
             folders = (one.files.folder, *one.files.folder.parents)
             lacks_axis = one.files.is_mosaic and one.files.members.get(".dmt") not in ready
-            nearby = [backgrounds[f] for f in folders if f in backgrounds] if lacks_axis else []
+            needs_others = lacks_axis or one.files.has_only_interferograms
+            nearby = [backgrounds[f] for f in folders if f in backgrounds] if needs_others else []
             state = (ready, len(one.stamps), idle, nearby)
             if ready and self._reported.get(_key(one)) != state:
                 if acquisition := self._read(one, ready, idle, nearby):
@@ -93,13 +96,21 @@ class FolderWatcher:
         if not files.is_mosaic and not files.members.keys() & {".fsm", ".hdr", ".bsp"}:
             return None
         try:
-            if not settled and not files.tiles:
-                raise FormatError(f"{files.paths[0]} is still being written.")
+            _require_text(files.paths[0])
+            if not settled and not files.tiles and not files.interferograms:
+                return None
             if not files.is_mosaic and _is_agilent_background(files):
                 return None
-            image = read_file_set(files, partial(self._assume, nearby), self.settings.signal, ready)
+            if files.has_only_interferograms:
+                begun_ns = min(stamp.modified_ns for stamp in one.stamps.values())
+                assume = partial(_latest_background, nearby, begun_ns)
+                image = read_interferograms(files, None, assume, ready)
+            else:
+                signal = self.settings.signal
+                image = read_file_set(files, partial(self._assume, nearby), signal, ready)
         except (FormatError, OSError) as error:
-            return Acquisition(_key(one), None, (explain(error),), False, idle)
+            problems = (explain(error),) if settled and (idle or not files.is_mosaic) else ()
+            return Acquisition(_key(one), None, problems, False, idle)
         if any(piece.cube.stamp != ready.get(Path(piece.cube.path)) for piece in image.pieces):
             return None  # it changed while being read, and the next scan will see that
         complete = image.complete and settled and bool(image.region.wavenumber)
@@ -110,7 +121,27 @@ class FolderWatcher:
             return AssumedAxis(
                 np.linspace(min(ends_cm1), max(ends_cm1), bands), "the --axis setting"
             )
-        return next(filter(None, (background_axis(folder, bands) for folder in nearby)), None)
+        metadata = ([p for p in folder if p.suffix.lower() == ".bsp"] for folder in nearby)
+        return next(filter(None, (background_axis(paths, bands) for paths in metadata)), None)
+
+
+def _latest_background(
+    nearby: list[dict[Path, Stamp]], begun_ns: int, sample: RawCube
+) -> Path | None:
+    """In the nearest folder with any that fit, the last from before the mosaic, else the first."""
+    for stamps in nearby:
+        sets = group_files(next(iter(stamps)).parent, (path.name for path in stamps))
+        found = sorted((stamps[p].modified_ns, p) for p in matching_backgrounds(sets, sample))
+        if found:
+            return max((each for each in found if each[0] <= begun_ns), default=found[0])[1]
+    return None
+
+
+def _require_text(path: Path) -> None:
+    if (shown := str(path).encode(errors="replace").decode()) != str(path):
+        raise FormatError(
+            f"The name {shown} is not valid UTF-8, so no run can record it. Rename it."
+        )
 
 
 def _key(one: SeenSet) -> Key:
@@ -121,6 +152,6 @@ def _is_agilent_background(files: FileSet) -> bool:
     """Only the .bsp tells an Agilent sample from a background; its ENVI header does not."""
     if ".bsp" in files.members:
         return read_metadata(files.members[".bsp"]).is_background
-    if (data := files.envi_data) and is_agilent_data(data):
+    if (data := files.envi_data or files.members.get(".seq")) and is_agilent_data(data):
         raise FormatError(f"{data} has no .bsp or .dmt file to say whether it is a sample.")
     return False

@@ -15,9 +15,11 @@ from typing import Self
 from watchdog import events
 from watchdog.observers import Observer
 
+from kayser.errors import explain
 from kayser.files.fileset import FileSet, group_files
 from kayser.files.raw import Stamp
 
+_SYSTEM_FOLDERS = ("System Volume Information", "lost+found")
 _RESCAN_S = 2.0
 _LONGEST_RESCAN_S = 30.0
 _SHORTEST_PAUSE_S = 0.1
@@ -35,6 +37,7 @@ class SeenSet:
 class FolderChanges(events.FileSystemEventHandler):
     def __init__(self, root: Path) -> None:
         self.root = root
+        self.unreadable: tuple[str, ...] = ()  # folders that the last scan could not list
         self._since: dict[Path, tuple[Stamp, float]] = {}
         self._stirred = threading.Event()
         self._scan_s = 0.0
@@ -83,8 +86,14 @@ class FolderChanges(events.FileSystemEventHandler):
         return found
 
     def _file_sets(self) -> Iterator[FileSet]:
-        for folder, subfolders, names in os.walk(self.root):
-            subfolders[:] = sorted(name for name in subfolders if not name.startswith((".", "$")))
+        errors: list[OSError] = []
+        for folder, subfolders, names in os.walk(self.root, onerror=errors.append):
+            subfolders[:] = sorted(
+                name
+                for name in subfolders
+                if not name.startswith((".", "$")) and name not in _SYSTEM_FOLDERS
+            )
             yield from group_files(
                 Path(folder), (name for name in names if Path(folder, name).is_file())
             )
+        self.unreadable = tuple(f"A folder cannot be read. {explain(error)}" for error in errors)

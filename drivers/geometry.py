@@ -34,7 +34,7 @@ class Circle(msgspec.Struct, frozen=True, tag="circle", tag_field="shape"):
         angles = (np.arange(_CIRCLE_SIDES) + 0.5) * 2 * np.pi / _CIRCLE_SIDES
         reach_um = self.diameter_um / 2 / math.cos(np.pi / _CIRCLE_SIDES)
         around = np.column_stack([np.cos(angles), np.sin(angles)])
-        return np.array(self.centre_um) + reach_um * around
+        return np.asarray(self.centre_um + reach_um * around)
 
 
 class Polygon(msgspec.Struct, frozen=True, tag="polygon", tag_field="shape"):
@@ -63,7 +63,8 @@ class Mounting:
         """From a step in (columns, rows) to one in stage (x, y)."""
         angle = math.radians(self.rotation_deg)
         cosine, sine, hand = math.cos(angle), math.sin(angle), -1 if self.mirrored else 1
-        return self.pixel_size_um * np.array([[cosine, -hand * sine], [sine, hand * cosine]])
+        turn: Points = np.array([[cosine, -hand * sine], [sine, hand * cosine]])
+        return self.pixel_size_um * turn
 
     @classmethod
     def nearest_to(cls, matrix: Points) -> "Mounting":

@@ -2,7 +2,7 @@
 
 import textwrap
 from collections.abc import Iterator, Mapping
-from typing import get_args
+from typing import Any, get_args
 
 import msgspec
 import msgspec.inspect
@@ -38,9 +38,11 @@ def _fields(settings: type[msgspec.Struct]) -> Iterator[str]:
     for field in sorted(described.fields, key=lambda field: not field.required):
         if field.name == "driver":
             continue
-        kind, extra = field.type, {}
+        kind = field.type
+        extra: dict[str, Any] = {}
         if isinstance(kind, msgspec.inspect.Metadata):
-            kind, extra = kind.type, kind.extra_json_schema or {}
+            extra = kind.extra_json_schema or {}
+            kind = kind.type
         comment = str(extra.get("description", field.name)).rstrip(".")
         if isinstance(kind, msgspec.inspect.LiteralType):
             comment += f". One of: {', '.join(map(str, kind.values))}"

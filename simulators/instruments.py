@@ -1,4 +1,4 @@
-"""A whole simulated instrument: stand-ins on one optical bench, and the configuration to reach them.
+"""A whole simulated instrument: stand-ins on one optical bench, and their configuration.
 
 Only the devices are simulated. The configuration opens the drivers that a lab would use.
 """
@@ -65,7 +65,7 @@ def virtual_instrument(
     true_mounting: Mounting | None = None,
     laser_stand_in: Any = None,
 ) -> Iterator[VirtualInstrument]:
-    """`shape` is the detector's rows and columns. A `time_scale` of 1 is real time, and 0 never waits.
+    """`shape` is the detector's pixels. A `time_scale` of 1 is real time; 0 never waits.
 
     `true_mounting` puts the detector otherwise than the settings say.
     """

@@ -39,7 +39,7 @@ def simulated_section(rows=48, columns=64, seed=0, waxed=True, noise=0.001):
 
 @contextmanager
 def small_scan(tile_rows=2, tile_columns=3, *, name="small", background_age_s=1200, **options):
-    """An engine on a simulated QCL microscope of 32 × 40 pixels, and that instrument's stand-ins."""
+    """An engine on a simulated QCL microscope of 32 × 40 pixels, and its stand-ins."""
     size_um = tile_columns * 40 * 25, tile_rows * 32 * 25
     options.setdefault("artefacts", IDEAL)
     plan = Plan(name, Rectangle((0, 0), size_um), (-2000, -2000), background_age_s)

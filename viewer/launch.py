@@ -5,27 +5,25 @@ import subprocess
 import sys
 import threading
 import webbrowser
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from kayser.errors import DaemonError
 from kayser.home import private_folder
 
 
 @contextmanager
-def viewer_process(daemon: str) -> Iterator[str]:
-    """Run a viewer on a daemon, and give its address."""
+def viewer_process(daemon: str) -> Iterator[Callable[[], str]]:
+    """Start a viewer on a daemon. Call the result once for its address, or "" if it failed."""
     command = [sys.executable, "-P", "-m", "kayser.cli", "view", "--daemon", daemon, "--no-browser"]
     with subprocess.Popen(
         command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, text=True
     ) as process:
         try:
             assert process.stdout is not None
-            if not (url := process.stdout.readline().strip()):
-                raise DaemonError("The viewer did not start. Give --headless to run without it.")
-            yield url
+            said = process.stdout
+            yield lambda: said.readline().strip()
         finally:
             process.kill()
 

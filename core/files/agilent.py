@@ -10,7 +10,7 @@ from kayser.axis import Axis, same_axis
 from kayser.errors import FormatError
 from kayser.files.agilent_metadata import Metadata, read_grid_file, read_metadata
 from kayser.files.fileset import FileImage, FileSet
-from kayser.files.raw import RawCube, Stamp, pieces_of, require_written
+from kayser.files.raw import FileBackground, RawCube, Stamp, pieces_of, require_written
 from kayser.files.signals import signal_of
 from kayser.image import Region
 from kayser.tile import Signal
@@ -57,17 +57,55 @@ def background_axis(metadata_files: Iterable[Path], bands: int) -> AssumedAxis |
     return found[0]
 
 
+@dataclass(frozen=True)
+class Tiles:
+    """The readable tiles of one acquisition, and the grid that they lie on."""
+
+    name: str
+    cubes: dict[Place, RawCube]
+    grid: tuple[int, int]
+    grid_is_stated: bool
+    problems: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+
+    @property
+    def first(self) -> RawCube:
+        return next(iter(self.cubes.values()))
+
+    def image(
+        self,
+        signal: Signal,
+        wavenumber: Iterable[float],
+        pixel_size_um: float | None,
+        notes: Iterable[str] = (),
+        background: FileBackground | None = None,
+    ) -> FileImage:
+        (tile_rows, tile_columns), places = self.grid, math.prod(self.grid)
+        pieces = [
+            piece
+            for (row, column), cube in self.cubes.items()
+            for piece in pieces_of(cube, signal, row * cube.rows, column * cube.columns, background)
+        ]
+        axis, guesses = tuple(map(float, wavenumber)), tuple(notes)
+        region = Region(
+            self.name, tile_rows * self.first.rows, tile_columns * self.first.columns, signal,
+            axis, _square(pixel_size_um),
+            places * (len(pieces) // len(self.cubes)) if self.grid_is_stated else None,
+            (*guesses, *self.notes), background.transform if background else None,
+            assumed=bool(guesses or not axis),
+        )  # fmt: skip
+        complete = self.grid_is_stated and len(self.cubes) == places
+        return FileImage(region, pieces, complete, self.problems)
+
+
 def read_single_tile(files: FileSet, stated: Signal | None = None) -> FileImage:
     metadata = read_metadata(files.members[".bsp"])
     if ".dat" not in files.members:
         raise FormatError(f"{files.members['.bsp']} has no .dat file of spectra beside it.")
-    cube = _read_cube(files.members[".dat"], metadata.wavenumber.size)
+    cube = read_cube(files.members[".dat"], metadata.wavenumber.size)
     signal = signal_of(cube, metadata.quantity, stated)
-    region = Region(
-        files.name, cube.rows, cube.columns, signal, tuple(metadata.wavenumber.tolist()),
-        _square(metadata.pixel_size_um),
-    )  # fmt: skip
-    return FileImage(region, pieces_of(cube, signal))
+    tiles = Tiles(files.name, {(0, 0): cube}, (1, 1), grid_is_stated=True)
+    return tiles.image(signal, metadata.wavenumber, metadata.pixel_size_um)
 
 
 def read_mosaic(
@@ -78,52 +116,61 @@ def read_mosaic(
     Its region has no axis if neither its metadata nor `assume` gives one.
     """
     problems: list[str] = []
-    metadata = _mosaic_metadata(files, only, problems)
+    metadata = mosaic_metadata(files, only, problems)
     stitched = files.members.get(".dms") or files.members.get(".dat")
     # The stitched file stands in as one large tile when there are no others.
     paths = files.tiles or ({(0, 0): stitched} if stitched else {})
     if not paths:
         raise FormatError(f"{files.folder / files.name} has no .dmd tile of spectra.")
-    if metadata and metadata.grid:
-        paths = _without_leftovers(paths, metadata.grid, problems)
     bands = metadata.wavenumber.size if metadata else None
-    cubes = _read_tiles({at: p for at, p in paths.items() if p in only}, bands, problems)
-    first = next(iter(cubes.values()))
-    if not files.tiles:
+    tiles = read_tiles(files, paths, metadata, bands, only, problems, on_grid=bool(files.tiles))
+    if metadata:
+        signal = signal_of(tiles.first, metadata.quantity, stated)
+        return tiles.image(signal, metadata.wavenumber, metadata.pixel_size_um)
+    signal = stated or Signal.ABSORBANCE
+    if (assumed := assume(tiles.first.bands)) is None:
+        return tiles.image(signal, (), None)
+    note = f"No .dmt file: taken as {signal}, on the axis of {assumed.origin}."
+    return tiles.image(signal, assumed.wavenumber, assumed.pixel_size_um, [note])
+
+
+def read_tiles(
+    files: FileSet,
+    paths: dict[Place, Path],
+    metadata: Metadata | None,
+    points: int | None,
+    only: Collection[Path],
+    problems: list[str],
+    on_grid: bool,
+) -> Tiles:
+    """Read the headers of `paths`: a mosaic's tiles if `on_grid`, else one file that is all."""
+    if not on_grid:
         grid: tuple[int, int] | None = (1, 1)
     elif metadata and metadata.grid:
-        grid = metadata.grid
+        grid, paths = metadata.grid, _without_leftovers(paths, metadata.grid, problems)
     else:
         grid = read_grid_file(files.members[".cfg"]) if ".cfg" in files.members else None
+    cubes = _read_cubes({at: p for at, p in paths.items() if p in only}, points, problems)
     # Unfinished tiles count too: the image must not shrink because its last tile is missing.
     extents = [grid or (0, 0), *((row + 1, column + 1) for row, column in paths)]
     tile_rows, tile_columns = map(max, zip(*extents, strict=True))
-
     notes = []
-    if metadata:
-        signal = signal_of(first, metadata.quantity, stated)
-        axis, pitch_um = metadata.wavenumber.tolist(), metadata.pixel_size_um
-    else:
-        signal, axis, pitch_um = stated or Signal.ABSORBANCE, [], None
-        if assumed := assume(first.bands):
-            axis, pitch_um = assumed.wavenumber.tolist(), assumed.pixel_size_um
-            notes.append(f"No .dmt file: taken as {signal}, on the axis of {assumed.origin}.")
-    planned = tile_rows * tile_columns
-    pieces = [
-        piece
-        for (row, column), cube in cubes.items()
-        for piece in pieces_of(cube, signal, row * cube.rows, column * cube.columns)
-    ]
-    region = Region(
-        files.name, tile_rows * first.rows, tile_columns * first.columns, signal, tuple(axis),
-        _square(pitch_um), planned * (len(pieces) // len(cubes)) if grid else None, tuple(notes),
-    )  # fmt: skip
-    return FileImage(region, pieces, grid is not None and len(cubes) == planned, tuple(problems))
+    if grid and grid != (tile_rows, tile_columns):
+        notes.append(
+            f"The mosaic states {grid[0]} × {grid[1]} tiles, but its files span {tile_rows} × "
+            f"{tile_columns}. All are shown; check that none is left from an earlier scan."
+        )
+    return Tiles(
+        files.name,
+        cubes,
+        (tile_rows, tile_columns),
+        grid is not None,
+        tuple(problems),
+        tuple(notes),
+    )
 
 
-def _mosaic_metadata(
-    files: FileSet, only: Collection[Path], problems: list[str]
-) -> Metadata | None:
+def mosaic_metadata(files: FileSet, only: Collection[Path], problems: list[str]) -> Metadata | None:
     try:
         return read_metadata(files.members[".dmt"]) if files.members.get(".dmt") in only else None
     except FormatError as error:
@@ -144,13 +191,13 @@ def _without_leftovers(
     return {at: path for at, path in paths.items() if at not in old}
 
 
-def _read_tiles(
+def _read_cubes(
     paths: dict[Place, Path], bands: int | None, problems: list[str]
 ) -> dict[Place, RawCube]:
     cubes = {}
     for place, path in sorted(paths.items()):
         try:
-            cubes[place] = _read_cube(path, bands)
+            cubes[place] = read_cube(path, bands)
         except FormatError as error:
             problems.append(str(error))
     if not cubes:
@@ -164,7 +211,7 @@ def _read_tiles(
     return cubes
 
 
-def _read_cube(path: Path, expected_bands: int | None) -> RawCube:
+def read_cube(path: Path, expected_bands: int | None) -> RawCube:
     stamp = Stamp.of(path.stat())
     with path.open("rb") as file:
         header = file.read(HEADER.size)

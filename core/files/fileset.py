@@ -1,5 +1,6 @@
 """Which files in a folder belong to one acquisition, judged by their names."""
 
+import os
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -32,15 +33,20 @@ class FileSet:
     key: str  # the same for every spelling of the name that vendors use within one set
     members: dict[str, Path] = field(default_factory=dict)  # by lower-case suffix
     tiles: dict[tuple[int, int], Path] = field(default_factory=dict)  # by tile row and column
-    interferograms: list[Path] = field(default_factory=list)
+    interferograms: dict[tuple[int, int], Path] = field(default_factory=dict)  # likewise
 
     @property
     def is_mosaic(self) -> bool:
         return bool(self.tiles or self.interferograms or {".dmt", ".dms"} & self.members.keys())
 
     @property
+    def has_only_interferograms(self) -> bool:
+        spectra = self.tiles or {".dms", ".dat"} & self.members.keys()
+        return bool(self.interferograms or ".seq" in self.members) and not spectra
+
+    @property
     def paths(self) -> list[Path]:
-        return [*self.tiles.values(), *self.interferograms, *self.members.values()]
+        return [*self.tiles.values(), *self.interferograms.values(), *self.members.values()]
 
     @property
     def name(self) -> str:
@@ -58,7 +64,7 @@ class FileSet:
         elif tile[4].lower() == "dmd":
             self.tiles[int(tile[3]), int(tile[2])] = path
         else:
-            self.interferograms.append(path)
+            self.interferograms[int(tile[3]), int(tile[2])] = path
 
 
 def group_files(folder: Path, names: Iterable[str]) -> list[FileSet]:
@@ -87,6 +93,14 @@ def group_files(folder: Path, names: Iterable[str]) -> list[FileSet]:
     if grid_file and len(mosaics := [s for s in sets if s.is_mosaic]) == 1:
         mosaics[0].add(grid_file)
     return sets
+
+
+def sets_in(folder: Path) -> list[FileSet]:
+    return group_files(folder, (entry.name for entry in os.scandir(folder) if entry.is_file()))
+
+
+def set_of(path: Path) -> FileSet | None:
+    return next((files for files in sets_in(path.parent) if path in files.paths), None)
 
 
 def _stem(path: Path) -> str:

@@ -4,38 +4,52 @@ import os
 from collections.abc import Collection, Iterable
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from msgspec.structs import replace
 
 from kayser.errors import FormatError
-from kayser.files import agilent
+from kayser.files import agilent, opus
+from kayser.files.agilent_interferograms import matching_backgrounds, read_interferograms
 from kayser.files.envi import read_envi
-from kayser.files.fileset import FileImage, FileSet, group_files
+from kayser.files.fileset import ENVI_DATA_SUFFIXES, FileImage, FileSet, set_of, sets_in
 from kayser.files.perkinelmer import read_fsm
+from kayser.files.raw import FilePiece, RawCube
 from kayser.image import Image, ratio_signal
 from kayser.tile import Signal
 
-_FORMATS = "Agilent tiles and mosaics, PerkinElmer .fsm, ENVI, and its own run folders"
+_FORMATS = (
+    "Agilent tiles and mosaics, PerkinElmer .fsm, OPUS spectra, ENVI, and its own run folders"
+)
 
 
-def open(path: str | os.PathLike[str], *, signal: str | None = None) -> Image:
+def open(
+    path: str | os.PathLike[str],
+    *,
+    signal: str | None = None,
+    from_interferograms: bool = False,
+    background: str | os.PathLike[str] | None = None,
+) -> Image:
     """Open an image lazily, by any one of its files or by its run folder.
 
     `signal` ("absorbance", "transmittance" or "percent") overrides what the file declares.
+    `from_interferograms` passes over the vendor's spectra, as does naming a `background` file.
     """
-    location = Path(path).expanduser().absolute()
-    if not location.exists():
-        raise FormatError(f"{path} does not exist.")
+    location = _existing(path)
+    blank = None if background is None else _existing(background)
+    from_interferograms = from_interferograms or blank is not None
     if (location / "run.json").exists():
-        from kayser.files.run_folder import RunFolder  # h5py is slow to import
-
-        return RunFolder(location).image()
+        return _open_run(location, from_interferograms, blank)
     stated = None if signal is None else ratio_signal(signal)
+    if location.is_file() and opus.is_opus(location):
+        return opus.read_opus(location, stated, from_interferograms, blank)
     files = find_file_set(location)
-    backgrounds = (
-        p for near in (files.folder, files.folder.parent) for p in near.glob("*.[bB][sS][pP]")
-    )
-    image = read_file_set(files, partial(agilent.background_axis, backgrounds), stated)
+    near = (files.folder, files.folder.parent)
+    if from_interferograms or files.has_only_interferograms:
+        image = read_interferograms(files, blank, partial(_only_background, near), files.paths)
+    else:
+        backgrounds = (p for folder in near for p in folder.glob("*.[bB][sS][pP]"))
+        image = read_file_set(files, partial(agilent.background_axis, backgrounds), stated)
     if not image.region.wavenumber:
         raise FormatError(
             f"{files.folder / files.name} has no spectral axis. Put its .dmt file beside it, or "
@@ -45,22 +59,30 @@ def open(path: str | os.PathLike[str], *, signal: str | None = None) -> Image:
     return FileImage(replace(image.region, notes=notes), image.pieces, image.complete)
 
 
-def open_each(paths: Iterable[Path], *, signal: str | None = None) -> list[Image]:
+def open_each(paths: Iterable[Path], **options: Any) -> list[Image]:
     """Open several images. Files of one set, as a shell's wildcard gives them, count once."""
     images: dict[object, Image] = {}
     for path in paths:
-        image = open(path, signal=signal)
+        image = open(path, **options)
         first = Path(image.pieces[0].cube.path) if isinstance(image, FileImage) else path
         images.setdefault(first.resolve(), image)
     return list(images.values())
 
 
+def files_of(image: Image) -> list[Path]:
+    """Every file of the vendor's set that an image is read from, and of its background's."""
+    piece = image.pieces[0] if image.pieces else None
+    if isinstance(piece, FilePiece):
+        cubes = [piece.cube, piece.background.cube] if piece.background else [piece.cube]
+    else:  # a run's tile may point to one
+        vendor = getattr(getattr(piece, "header", None), "vendor", None)
+        cubes = [vendor.cube] if vendor else []
+    return [path for cube in cubes for path in find_file_set(Path(cube.path)).paths]
+
+
 def find_file_set(location: Path) -> FileSet:
     """The acquisition that a file belongs to, or the only one in a folder."""
-    folder = location if location.is_dir() else location.parent
-    sets = group_files(folder, (entry.name for entry in os.scandir(folder) if entry.is_file()))
-    if not location.is_dir():
-        sets = [files for files in sets if location in files.paths]
+    sets = sets_in(location) if location.is_dir() else list(filter(None, [set_of(location)]))
     if not sets:
         raise FormatError(f"{location} is not an image that Kayser reads. It reads {_FORMATS}.")
     if len(sets) > 1:
@@ -88,7 +110,37 @@ def read_file_set(
     if ".bsp" in files.members:
         return agilent.read_single_tile(files, stated)
     header, data = files.members.get(".hdr"), files.envi_data
+    if len(rivals := [files.members[s].name for s in ENVI_DATA_SUFFIXES if s in files.members]) > 1:
+        raise FormatError(
+            f"{files.folder / files.name} has several data files, {' and '.join(rivals)}, "
+            "for one header. Move all but one away."
+        )
     if header and data:
         return read_envi(header, data, stated, bottom_up=agilent.is_agilent_data(data))
     missing = "data file" if header else ".hdr header or .bsp file"
     raise FormatError(f"{files.paths[0]} has no {missing} of the same name beside it.")
+
+
+def _existing(path: str | os.PathLike[str]) -> Path:
+    if not (location := Path(path).expanduser().absolute()).exists():
+        raise FormatError(f"{path} does not exist.")
+    return location
+
+
+def _open_run(location: Path, from_interferograms: bool, background: Path | None) -> Image:
+    from kayser.files.run_folder import RunFolder  # h5py is slow to import
+
+    image = RunFolder(location).image()
+    if background:
+        raise FormatError(f"{location} is a run, which names its backgrounds. Omit --background.")
+    if from_interferograms and image.region.transform is None:
+        raise FormatError(f"{location} is a run of {image.region.signal}, not of interferograms.")
+    return image
+
+
+def _only_background(folders: Iterable[Path], sample: RawCube) -> Path | None:
+    """The background in the nearest folder that has any that fit, unless it has several."""
+    for folder in folders:
+        if found := matching_backgrounds(sets_in(folder), sample):
+            return found[0] if len(found) == 1 else None
+    return None

@@ -7,7 +7,7 @@ the reader.
 import hashlib
 import os
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
 from io import BufferedReader
 from pathlib import Path
 from typing import Any, Literal
@@ -40,6 +40,12 @@ class Stamp(msgspec.Struct, frozen=True):
 def checksum_of(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()
+
+
+@lru_cache(maxsize=4096)
+def _checksum_at(path: Path, stamp: Stamp) -> str:
+    """A file that was only touched is read through once, not once for each of its pieces."""
+    return checksum_of(path)
 
 
 class RawCube(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -126,8 +132,8 @@ class RawCube(msgspec.Struct, frozen=True, omit_defaults=True):
 
     def _require_unchanged(self) -> None:
         path = Path(self.path)
-        if Stamp.of(path.stat()) != self.stamp and (
-            self.checksum is None or checksum_of(path) != self.checksum
+        if (stamp := Stamp.of(path.stat())) != self.stamp and (
+            self.checksum is None or _checksum_at(path, stamp) != self.checksum
         ):
             raise FormatError(f"{path} has changed since it was opened.")
 

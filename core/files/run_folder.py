@@ -7,6 +7,7 @@ import msgspec
 from msgspec.structs import replace
 
 from kayser.errors import FormatError, RunFolderError
+from kayser.files import durable
 from kayser.files.records import RUN_VERSION, Closed, Opening, Record, RegionDeclared, TileSetAside
 from kayser.files.tile_file import Role, TileHeader, read_header
 from kayser.files.tile_store import TileStore
@@ -30,6 +31,7 @@ class RunFolder:
         self.damaged: list[str] = []
         self.closed: Closed | None = None
         self.last_tile = self.last_record = 0
+        self._first_closed_at: int | None = None  # the last tile's number then
         for number, file in numbered(self.store.folder, ".h5"):
             try:
                 self._index_tile(number, read_header(file))
@@ -57,6 +59,19 @@ class RunFolder:
             and (header.signal is Signal.INTERFEROGRAM) == (region.signal is Signal.INTERFEROGRAM)
         ]
 
+    def rewritten_tiles(self) -> list[int]:
+        """Tiles that were replaced after the run had ended, while others were not."""
+        attempts = {number: self.headers[number].attempt for number in self.usable_tiles()}
+        fewest, ended = min(attempts.values(), default=0), self._first_closed_at or self.last_tile
+        return [
+            number for number, attempt in attempts.items() if attempt > fewest and number > ended
+        ]
+
+    def shelve_results(self) -> None:
+        """Keep results that cannot be made again, as ``results-earlier``."""
+        if self.results_path.exists():
+            durable.replace(self.results_path, durable.unused_path(self.path / "results-earlier"))
+
     def image(self, tiles: list[int] | None = None) -> Image:
         """The run as an image, with one piece for each of `tiles`, by default the usable ones."""
         if self.region is None or not self.region.wavenumber:
@@ -66,6 +81,11 @@ class RunFolder:
         left_out = [*self.damaged]
         left_out += [f"Tile {n} {why}." for n, why in self.set_aside.items() if n in self.samples]
         notes = (*self.region.notes, *(f"Left out: {problem}" for problem in left_out))
+        if rewritten := len(self.rewritten_tiles()):
+            notes += (
+                f"{rewritten} of {len(numbers)} tiles were written again after the run had ended. "
+                "If that was another slide, this image mixes the two.",
+            )
         return Image(replace(self.region, notes=notes), pieces)
 
     def _index_tile(self, number: int, header: TileHeader) -> None:
@@ -84,6 +104,7 @@ class RunFolder:
             case TileSetAside():
                 self.set_aside[record.tile] = record.reason
             case Closed():
+                self._first_closed_at = self._first_closed_at or record.tiles
                 self.closed = record if record.tiles >= self.last_tile else None
                 # The number of a lost tile is never given to another.
                 self.last_tile = max(self.last_tile, record.tiles)

@@ -10,9 +10,9 @@ from kayser.files.raw import RawCube
 from kayser.tile import Signal
 
 _DECLARATIONS = (
-    (r"single.?(beam|channel)|response|energy|egy|background", Signal.SINGLE_BEAM),
-    (r"absorban|absorption|^abs?$|^a$|^a\.?u\.?$|log\s*\(?1/[rt]", Signal.ABSORBANCE),
+    (r"absorban|absorption|^abs?$|^a$|log\s*\(?1/[rt]", Signal.ABSORBANCE),
     (r"%|percent|per cent", Signal.PERCENT),
+    (r"single.?(beam|channel)|^(response|energy|egy|background)$", Signal.SINGLE_BEAM),
 )
 _RATIO = r"transmi|reflect|^[tr]$"
 _BACKGROUND_NAME = r"background|(?<![a-z])(bkg|bkgd|bg)(?![a-z])"
@@ -21,22 +21,24 @@ _BACKGROUND_NAME = r"background|(?<![a-z])(bkg|bkgd|bg)(?![a-z])"
 def signal_of(cube: RawCube, declaration: str, stated: Signal | None = None) -> Signal:
     """The signal in a cube, given its file's own word for it and the user's.
 
-    The user's word wins, except that nothing turns a background into a sample.
+    The user's word wins, except over a file that declares itself a background.
     """
     words = declaration.strip().lower()
     declared = next((s for pattern, s in _DECLARATIONS if re.search(pattern, words)), None)
-    named_background = not words and re.search(_BACKGROUND_NAME, Path(cube.path).stem.lower())
-    if declared is Signal.SINGLE_BEAM or named_background:
-        return Signal.SINGLE_BEAM
+    if declared is Signal.SINGLE_BEAM:
+        return declared
     if known := stated or declared:
         return known
-    signal_seen = _by_values(cube, known_ratio=bool(re.search(_RATIO, words)))
-    if signal_seen is None:
-        raise FormatError(
-            f"{cube.path} does not say whether it holds absorbance or transmittance, and its "
-            "values leave doubt. Give --signal absorbance, transmittance or percent."
-        )
-    return signal_seen
+    if not words and re.search(_BACKGROUND_NAME, Path(cube.path).stem.lower()):
+        doubt = "its name suggests a background. If it is a sample, give"
+    elif seen := _by_values(cube, known_ratio=bool(re.search(_RATIO, words))):
+        return seen
+    else:
+        doubt = "its values leave doubt. Give"
+    raise FormatError(
+        f"{cube.path} does not say whether it holds absorbance or transmittance, and {doubt} "
+        "--signal absorbance, transmittance or percent."
+    )
 
 
 def _by_values(cube: RawCube, known_ratio: bool) -> Signal | None:

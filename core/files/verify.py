@@ -28,9 +28,9 @@ def verify(path: Path, progress: Callable[[float], None] = lambda done: None) ->
         try:
             read_sealed(run.store.path(number))
             if number in run.samples and (vendor := run.samples[number].vendor):
-                source = Path(vendor.cube.path)
-                if checksum(source) != vendor.cube.checksum:
-                    raise FormatError(f"{source} has changed since tile {number} recorded it.")
+                for cube in filter(None, (vendor.cube, vendor.background)):
+                    if checksum(source := Path(cube.path)) != cube.checksum:
+                        raise FormatError(f"{source} has changed since tile {number} recorded it.")
         except FileNotFoundError as error:
             problems.append(f"{error.filename} is missing (tile {number}).")
         except (FormatError, OSError) as error:

@@ -103,7 +103,7 @@ def test_axis_direction_type_and_memory_layout_change_nothing(recipe):
         (100, np.inf, Reason.SATURATED),
         (100, -np.inf, Reason.SATURATED),
         (slice(345, 356), 6.0, Reason.SATURATED),
-        (slice(None), 0.0, Reason.NO_TISSUE),
+        (slice(None), 0.0, Reason.EMPTY),
     ],
 )
 def test_a_bad_pixel_affects_only_itself(recipe, bands, value, reason):
@@ -121,7 +121,7 @@ def test_plain_rejects_only_what_it_cannot_normalise():
     spoiled = CUBE.copy()
     spoiled[0, :3] = [[0], [np.nan], [1e30]]
     reasons = analyze(Image.from_array(spoiled, AXIS), recipe="plain").reasons
-    assert reasons[0, :3].tolist() == [Reason.FLAT, Reason.INVALID, Reason.SATURATED]
+    assert reasons[0, :3].tolist() == [Reason.EMPTY, Reason.INVALID, Reason.SATURATED]
     assert np.count_nonzero(reasons) == 3
 
 

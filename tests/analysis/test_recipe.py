@@ -6,7 +6,7 @@ from support import AXIS, reference_emsc, reference_features, simulated_section
 from kayser.analysis import load_recipe
 from kayser.analysis.compiler import compile_recipe
 from kayser.analysis.recipe import built_in_recipes
-from kayser.errors import RecipeError
+from kayser.errors import KayserError, RecipeError
 
 CUBE = simulated_section(24, 24)[0]
 
@@ -94,7 +94,7 @@ def test_a_wrong_setting_is_refused(settings, message):
     ],
 )
 def test_a_wrong_step_is_refused_with_its_place(tmp_path, step, message):
-    with pytest.raises(RecipeError, match=message):
+    with pytest.raises(KayserError, match=message):
         compile_recipe(recipe_from(tmp_path, step), tuple(AXIS))
 
 

@@ -68,11 +68,12 @@ def test_a_full_disk_leaves_the_old_set_whole(tmp_path, monkeypatch):
     assert visible(tmp_path) == before
 
 
-def test_another_programs_summary_is_not_replaced(tmp_path):
-    (tmp_path / "summary.json").write_text("[1]")
-    with pytest.raises(KayserError, match="not Kayser's"):
+@pytest.mark.parametrize("name", ["summary.json", "maps.h5"])
+def test_another_programs_file_is_not_replaced(tmp_path, name):
+    (tmp_path / name).write_text("[1]")
+    with pytest.raises(KayserError, match="left as it is"):
         result().save(tmp_path)
-    assert visible(tmp_path) == {"summary.json": b"[1]"}
+    assert visible(tmp_path) == {name: b"[1]"}
 
 
 def test_names_cannot_leave_the_folder_or_collide(tmp_path):

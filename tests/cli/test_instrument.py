@@ -117,7 +117,8 @@ def test_the_stage_moves_and_homes_only_when_asked(virtual):
 
 
 def test_scan_measures_a_polygon_once_the_laser_is_permitted(virtual):
-    line = "scan --vertex 0,0 --vertex 1900,0 --vertex 0,1400 --background=-2000,-2000 --headless --out run"
+    line = "scan --vertex 0,0 --vertex 1900,0 --vertex 0,1400 --background=-2000,-2000"
+    line += " --headless --out run"
     assert "--arm" in kayser_says(line, 2)
     assert "one area" in kayser_says(f"{line} --circle 0,0,9 --arm", 2)
     assert kayser_says(f"{line} --arm --json")["ending"] == "complete"

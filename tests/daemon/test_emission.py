@@ -27,7 +27,8 @@ from types import SimpleNamespace
 far_laser = SimpleNamespace(table=json.loads(sys.argv[1]), light=lambda: None)
 settings = msgspec.structs.replace(SMALL_QCL, step_cm1=0.05)
 with virtual_instrument(settings, BowelWall(900, 900), (4, 4), laser_stand_in=far_laser) as virtual:
-    tables = {k: v for k, v in msgspec.to_builtins(virtual.config).items() if v} | json.loads(sys.argv[2])
+    tables = {k: v for k, v in msgspec.to_builtins(virtual.config).items() if v}
+    tables |= json.loads(sys.argv[2])
     open("kayser.toml", "wb").write(msgspec.toml.encode(tables))
     sys.argv[1:] = "scan --rectangle 0,0,900,900 --background=-900,0 --arm --headless".split()
     main()

@@ -1,4 +1,7 @@
 import json
+import os
+import shutil
+import sys
 import threading
 from contextlib import contextmanager
 from pathlib import Path
@@ -20,7 +23,7 @@ from support import (
 )
 
 import kayser
-from kayser.analysis import analyze, load_recipe
+from kayser.analysis import absorbance, analyze, load_recipe
 from kayser.daemon.pipeline import Pipeline
 from kayser.daemon.watch import Watch
 from kayser.drivers.folder import WatchSettings
@@ -112,7 +115,7 @@ def test_each_acquisition_already_there_becomes_one_run_and_the_folder_is_untouc
         vendor,
         {"blank.bsp": metadata_bytes(AXIS, quantity="Response"), "blank.dat": tile_bytes(CUBE)},
     )
-    write_files(vendor, envi_files(CUBE, AXIS, "Background 2", z_plot_titles=None))
+    write_files(vendor, envi_files(CUBE, AXIS, "Background 2", z_plot_titles="{cm-1, Single beam}"))
     before = snapshot(vendor)
     watch, runs = catch_up(vendor)
     assert snapshot(vendor) == before
@@ -230,3 +233,118 @@ def test_an_unreadable_file_is_reported_and_stops_nothing(vendor):
     assert ["broken.fsm" in problem for each in watch.problems.values() for problem in each] == [
         True
     ]
+
+
+def real_files(data, *patterns):
+    return {f.name: f.read_bytes() for p in patterns for f in sorted((data / "agilent").glob(p))}
+
+
+def test_interferograms_are_mapped_until_the_vendors_spectra_replace_them(data, vendor):
+    background = real_files(data, "background_agg1024.*")
+    wrong = real_files(data, "background_agg1024.bsp", "5_*_0000.drd").values()
+    write_files(vendor, background)
+    for name in background:
+        os.utime(vendor / name, (1e9, 1e9))
+    write_files(vendor, dict(zip(("newer.bsp", "newer.seq"), wrong, strict=True)))
+    expected = absorbance(kayser.open(data / "agilent/5_mosaic_agg1024.dmt"))
+    with watching(vendor, recipe="plain", clusters=2) as follower:
+        write_files(vendor / "slide", real_files(data, "*.drd"))
+        live = follower.wait_for(lambda live: len(live.lookups) == 2)
+        assert "newer.seq" in live.status.notes[0]
+
+        write_files(vendor / "slide", real_files(data, "*.dmt"))
+        run = Path(follower.wait_for(lambda live: live.final).run)
+        assert 0 < np.abs(absorbance(kayser.open(run)) - expected).max() < 5e-4
+
+        for count, (name, content) in enumerate(real_files(data, "*.dmd").items(), 1):
+            start = len(follower.seen)
+            write_files(vendor / "slide", {name: content})
+            follower.wait_for(
+                lambda m, n=count: (
+                    m.status.tiles_stored == len(m.lookups) == n and m.final == n - 1
+                ),
+                start,
+            )
+    assert list(run.parent.iterdir()) == [run]
+    np.testing.assert_array_equal(absorbance(kayser.open(run)), expected)
+
+
+def test_a_run_of_interferograms_waits_for_its_background_and_then_holds_to_it(data, vendor):
+    write_files(vendor, real_files(data, "4_*.seq", "4_*.bsp"))
+    watch, runs = catch_up(vendor, recipe="plain")
+    assert not runs
+    assert "background_agg256.seq" in next(iter(watch.problems.values()))[0]
+
+    write_files(vendor, real_files(data, "background_agg256.seq", "background_agg256.bsp"))
+    watch, (run,) = catch_up(vendor, recipe="plain")
+    assert (run.closed.ending, run.closed.analysis_error, watch.problems) == ("complete", None, {})
+    assert verify(run.path).ok
+
+    shutil.copyfile(vendor / "4_noimage_agg256.seq", vendor / "background_agg256.seq")
+    watch, (run,) = catch_up(vendor, recipe="plain")
+    assert (run.last_tile, watch.earlier_runs) == (1, {run.path})
+    assert "background_agg256.seq has changed" in verify(run.path).problems[0]
+    with pytest.raises(kayser.KayserError, match="has changed"):
+        absorbance(kayser.open(run.path))
+
+
+@pytest.mark.parametrize("background", [True, False])
+@pytest.mark.parametrize("order", [1, -1])
+def test_archiving_a_finished_mosaic_file_by_file_leaves_its_run_alone(vendor, background, order):
+    files = {"scan.dmt": b"", **MOSAIC, "Scan.dms": tile_bytes(CUBE)}
+    write_files(
+        vendor,
+        files | ({"blank.bsp": metadata_bytes(AXIS, quantity="Response")} if background else {}),
+    )
+    _, (run,) = catch_up(vendor)
+    before = snapshot(run.path / "results"), run.last_record, run.last_tile
+    with Pipeline(load_recipe()) as pipeline:
+        for name in list(files)[::order]:
+            (vendor / name).unlink()
+            watch = Watch(vendor, vendor.parent / "runs", pipeline, WatchSettings(0))
+            watch.run(until_idle_s=0)
+            watch.release()
+    (run,) = map(RunFolder, vendor.parent.glob("runs/*"))
+    assert (snapshot(run.path / "results"), run.last_record, run.last_tile) == before
+
+
+def test_another_slide_under_the_same_name_becomes_another_run(vendor):
+    write_files(vendor, MOSAIC)
+    catch_up(vendor)
+    for name in MOSAIC:
+        (vendor / name).unlink()
+    write_files(vendor, mosaic_files(CUBE[16:, :32], 16))
+    catch_up(vendor)
+    _, (first, second) = catch_up(vendor)
+    np.testing.assert_array_equal(stored_labels(first.results_path), EXPECTED)
+    assert stored_labels(second.results_path).shape == (16, 32)
+
+
+def test_overwriting_a_finished_mosaic_keeps_its_results_and_says_when_slides_may_be_mixed(vendor):
+    write_files(vendor, MOSAIC)
+    catch_up(vendor)
+    other = list(mosaic_files(CUBE[::-1], 16).items())
+    for part, mixed in ((other[:2], True), (other[2:], False)):
+        write_files(vendor, dict(part))
+        _, (run,) = catch_up(vendor)
+        assert any("2 of 6 tiles" in note for note in run.image().region.notes) == mixed
+    assert [path.name for path in run.path.glob("results-*")] == ["results-earlier"]
+    np.testing.assert_array_equal(stored_labels(run.path / "results-earlier"), EXPECTED)
+
+
+def test_a_run_whose_files_vanish_in_mid_scan_still_ends(vendor):
+    write_files(
+        vendor / "slide", {name: MOSAIC[name] for name in ("Scan_0001_0000.dmd", "scan.dmt")}
+    )
+    with watching(vendor, idle_s=1) as follower:
+        follower.wait_for(lambda live: live.status.tiles_stored == 1)
+        (vendor / "slide").rename(vendor.parent / "elsewhere")
+        follower.wait_for(lambda live: live.status.state in ("failed", "finished"))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such a name")
+def test_a_name_that_is_not_text_stops_nothing(vendor):
+    write_files(vendor, {"5\udcb5m.fsm": fsm_bytes(100 * 10**-CUBE, AXIS), **MOSAIC})
+    watch, (run,) = catch_up(vendor)
+    assert run.closed
+    assert "5?m.fsm is not valid UTF-8" in next(iter(watch.problems.values()))[0]

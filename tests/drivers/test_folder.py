@@ -91,5 +91,7 @@ def test_the_folder_may_vanish_and_come_back(tmp_path, watch):
     assert watch(2)[-1].complete
     (tmp_path / "share").rename(tmp_path / ".away")
     assert watch(2) == []
+    (gone := FolderChanges(tmp_path / "share")).scan()
+    assert "cannot be read" in gone.unreadable[0]
     (tmp_path / ".away").rename(tmp_path / "share")
     assert watch(2)[-1].complete

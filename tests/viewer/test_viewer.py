@@ -43,9 +43,9 @@ def test_the_page_shows_the_map_growing_and_ends_on_the_result_pixel_for_pixel(t
     with (
         small_scan(1, 3, name=name) as (engine, _),
         running(engine, tmp_path) as live,
-        viewer_process(live.pipeline.hub.address.daemon) as url,
+        viewer_process(live.pipeline.hub.address.daemon) as viewer,
     ):
-        page.goto(url)
+        page.goto(viewer())
         expect(page.locator("#empty")).to_be_visible()
         before_sweeps(engine, s2=lambda: shown(1), s3=lambda: shown(2))
         live.scan()
@@ -74,9 +74,9 @@ def test_a_preview_is_drawn_over_the_field_being_measured(page):
         notes=(),
     )
     preview = Preview(Window(0, 10, 10, 10), 1650.2, 2, bytes([0, 80, 160, 240]))
-    with Hub() as hub, viewer_process(hub.address.daemon) as url:
+    with Hub() as hub, viewer_process(hub.address.daemon) as viewer:
         hub.publish(MapUpdate("run", status=status, preview=preview))
-        page.goto(url)
+        page.goto(viewer())
         expect(page.locator("#message")).to_have_text("Measuring, at 1650 cm⁻¹")
         assert page.evaluate(CANVAS.replace('"map"', '"preview"'))[::4] == [0, 80, 160, 240]
         assert page.locator("#preview").evaluate("canvas => canvas.style.left") == "50%"
@@ -85,8 +85,8 @@ def test_a_preview_is_drawn_over_the_field_being_measured(page):
 
 
 def test_only_the_viewers_own_page_with_its_token_is_answered():
-    with Hub() as hub, viewer_process(hub.address.daemon) as url:
-        address = urlsplit(url)
+    with Hub() as hub, viewer_process(hub.address.daemon) as viewer:
+        address = urlsplit(viewer())
 
         def status(path, **headers):
             connection = http.client.HTTPConnection(address.netloc)

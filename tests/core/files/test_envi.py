@@ -118,3 +118,17 @@ def test_undeclared_values_that_leave_doubt_need_a_word_from_the_user(tmp_path):
     with pytest.raises(FormatError, match="--signal"):
         opened(tmp_path, files)
     np.testing.assert_array_equal(absorbance(opened(tmp_path, files, signal="absorbance")), noise)
+
+
+def test_a_header_with_two_data_files_is_refused(tmp_path):
+    with pytest.raises(FormatError, match=r"cube\.dat and cube\.img"):
+        opened(tmp_path, {"cube.dat": bytes(240), **envi_files(CUBE, BANDS)})
+
+
+def test_the_word_background_alone_condemns_no_sample(tmp_path):
+    corrected = envi_files(CUBE, BANDS, z_plot_titles="{cm-1, Absorbance (background corrected)}")
+    assert opened(tmp_path, corrected).region.signal == "absorbance"
+    undeclared = envi_files(simulated_section(6, 6)[0], AXIS, "BG-017", z_plot_titles=None)
+    with pytest.raises(FormatError, match="suggests a background"):
+        opened(tmp_path, undeclared)
+    assert opened(tmp_path, undeclared, signal="absorbance").region.signal == "absorbance"
