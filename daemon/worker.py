@@ -17,6 +17,7 @@ import zmq
 
 from kayser.analysis.codebook import make_codebook
 from kayser.analysis.compiler import compile_recipe
+from kayser.analysis.export import absorbance
 from kayser.analysis.final_pass import analyze
 from kayser.analysis.recipe import Recipe
 from kayser.daemon.live_analysis import LiveAnalysis
@@ -27,6 +28,7 @@ from kayser.image import Image
 from kayser.palette import NOT_SCANNED, cluster_colour
 from kayser.protocol.keys import Socket, connect
 from kayser.protocol.messages import Cluster, MapUpdate, TileCodes
+from kayser.transform import Transform
 
 
 class Worker:
@@ -105,6 +107,11 @@ def warm_up(recipe: Recipe) -> None:
     with suppress(KayserError):
         make_codebook(image.pieces[0], compile_recipe(recipe, image.region.wavenumber), 0)
         analyze(image, recipe=recipe)
+    burst = np.exp(-(np.arange(-32, 32, dtype=np.float32) ** 2))[:, None, None] * np.ones(
+        (2, 2), np.float32
+    )
+    transform = Transform(step_cm=1e-4, points=64, fft_length=64, range_cm1=(900, 1800))
+    absorbance(Image.from_interferograms(burst, transform, background=burst))
 
 
 def _exit_with_daemon(link_events: Socket) -> None:
