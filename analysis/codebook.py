@@ -57,7 +57,7 @@ def make_codebook(piece: Piece, program: Program, seed: int) -> Codebook:
         sample.draw(tile, piece.window)
         (_, tissue), blank = sample.tissue.contents(), sample.blank.contents()
         if len(tissue):
-            program = program.fit(tissue, blank[1])
+            program = sample.fitted_program()
             features, reasons = program.transform(tissue)
             tissue = features[reasons == 0]
         if len(tissue):

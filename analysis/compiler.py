@@ -6,9 +6,10 @@ from functools import lru_cache
 
 import numpy as np
 
-from kayser.analysis import recipe as steps
+from kayser.analysis import steps
 from kayser.analysis.program import Program
 from kayser.analysis.reasons import Reason
+from kayser.analysis.recipe import Recipe
 from kayser.analysis.stages import Bands, BandTest, Emsc, Linear, Normalise, Screen, Stage
 from kayser.analysis.taps import Taps, savitzky_golay
 from kayser.axis import Axis, span_text, within
@@ -16,7 +17,7 @@ from kayser.errors import RecipeError
 
 
 @lru_cache(maxsize=16)
-def compile_recipe(recipe: steps.Recipe, wavenumber: tuple[float, ...]) -> Program:
+def compile_recipe(recipe: Recipe, wavenumber: tuple[float, ...]) -> Program:
     """Check that a recipe suits an ascending axis, and make the program that runs it."""
     axis = np.array(wavenumber)
     chain = _Chain(axis)

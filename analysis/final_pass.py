@@ -98,7 +98,7 @@ def _fit(reader: _Reader, recipe: Recipe, program: Program) -> Model:
     _, tissue = sample.tissue.contents()
     if not len(tissue):
         raise _nothing_kept(reader, recipe, program)
-    fitted = program.fit(tissue, sample.blank.contents()[1])
+    fitted = sample.fitted_program()
     features, reasons = fitted.transform(tissue)
     if reasons.all():
         raise _rejection_error(recipe, np.bincount(reasons))

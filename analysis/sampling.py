@@ -63,6 +63,10 @@ class Sample:
         blank = Reservoir(blank_size if program.wants_wax else 0, bands)
         return cls(program, seed, Reservoir(size, bands), blank)
 
+    def fitted_program(self) -> Program:
+        """The program with whatever it learns settled on this sample, which must hold tissue."""
+        return self.program.fit(self.tissue.contents()[1], self.blank.contents()[1])
+
     def draw(self, tile: Tile, window: Window) -> None:
         """Offer a tile's pixels. The tile holds the program's bands."""
         gate = self.program.gate

@@ -29,7 +29,7 @@ class Bench:
     all_agree: bool = True
 
     def peer(self, job: str, **arrays: Any) -> dict[str, Any]:
-        """Run a function of ``peers.py`` on these arrays, and return the arrays that it made."""
+        """Run a function of ``peers.py``, or ``NAME.function`` of ``peers_NAME.py``, on arrays."""
         given, made = self.scratch / "given.npz", self.scratch / "made.npz"
         np.savez(given, **arrays)
         subprocess.run([self.peer_python, "-m", "benchmarks.peers", job, given, made], check=True)

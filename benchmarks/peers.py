@@ -4,6 +4,7 @@ import os
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -132,4 +133,10 @@ def _inertia(features: NDArray, labels: NDArray) -> float:
 if __name__ == "__main__":
     job, given_path, made_path = sys.argv[1:]
     with np.load(given_path) as stored:
-        np.savez(made_path, **globals()[job](dict(stored)))
+        module, _, name = job.rpartition(".")
+        function = (
+            getattr(import_module(f"benchmarks.peers_{module}"), name)
+            if module
+            else globals()[name]
+        )
+        np.savez(made_path, **function(dict(stored)))
