@@ -13,8 +13,9 @@ from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from kayser.analysis.emsc import emsc_basis
+from kayser.analysis.learned_stages import Emsc
 from kayser.analysis.program import Program
-from kayser.analysis.stages import Emsc, Linear, Normalise, Screen, Stage
+from kayser.analysis.stages import Linear, Normalise, Screen, Stage
 from kayser.analysis.taps import Taps, savitzky_golay
 from kayser.axis import Axis, ascending
 from kayser.errors import KayserError

@@ -10,7 +10,8 @@ from numpy.typing import DTypeLike, NDArray
 
 from kayser.analysis.blocks import Array, Block, over_blocks
 from kayser.analysis.emsc import emsc_basis
-from kayser.analysis.stages import BandTest, Emsc, Screen, Stage
+from kayser.analysis.learned_stages import Emsc
+from kayser.analysis.stages import BandTest, Screen, Stage
 from kayser.analysis.wax import wax_model, wax_spectra
 from kayser.axis import Axis
 from kayser.tile import Tile

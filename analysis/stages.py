@@ -10,10 +10,8 @@ from numpy.typing import NDArray
 
 from kayser.analysis import block_kernels
 from kayser.analysis.blocks import Array, Block
-from kayser.analysis.emsc import EmscBasis
 from kayser.analysis.reasons import Reason
 from kayser.analysis.taps import Taps
-from kayser.axis import Axis
 
 Bands = NDArray[np.intp]
 
@@ -28,7 +26,7 @@ class Stage(Protocol):
         """The input bands on which the `wanted` output bands, and this stage's tests, depend."""
 
 
-class _Constants:
+class Constants:
     """A stage's matrices as kernels want them: contiguous, and in the block's precision."""
 
     def __init__(self, *matrices: NDArray[Any]) -> None:
@@ -41,11 +39,11 @@ class _Constants:
         return self._by_type[block.dtype]
 
 
-class _Filter:
+class Filter:
     def __init__(self, taps: Taps) -> None:
         padding = ((0, 0), (0, -taps.width % block_kernels.TAPS_PER_PASS))
         self._bands = np.pad(taps.bands, padding, "edge")
-        self._constants = _Constants(np.pad(taps.weights, padding), np.empty(0))
+        self._constants = Constants(np.pad(taps.weights, padding), np.empty(0))
 
     def __call__(self, values: Array, block: Block, out: Array, gain: Array | None = None) -> None:
         """Overwrite `out`; or with `gain`, add to it and then scale each pixel."""
@@ -85,8 +83,8 @@ class BandTest:
     reason: Reason
 
     @cached_property
-    def _filter(self) -> _Filter:
-        return _Filter(self.taps)
+    def _filter(self) -> Filter:
+        return Filter(self.taps)
 
     def __call__(self, values: Array, block: Block) -> Array:
         measure = block.scratch(self, 1)
@@ -110,8 +108,8 @@ class Linear:
     taps: Taps
 
     @cached_property
-    def _filter(self) -> _Filter:
-        return _Filter(self.taps)
+    def _filter(self) -> Filter:
+        return Filter(self.taps)
 
     def __call__(self, values: Array, block: Block) -> Array:
         out = block.scratch(self, len(self.taps.bands))
@@ -123,61 +121,14 @@ class Linear:
 
 
 @dataclass(frozen=True, eq=False)
-class Emsc:
-    """EMSC and the linear steps after it, as a sparse map plus one of low rank.
-
-    Without a basis it waits to be fitted, and cannot run.
-    """
-
-    axis: Axis
-    taps: Taps
-    order: int
-    wax_components: int | None
-    minimum_scale: float = -math.inf
-    maximum_residual: float = math.inf
-    basis: EmscBasis | None = None
-
-    @cached_property
-    def _filter(self) -> _Filter:
-        return _Filter(self.taps)
-
-    @cached_property
-    def _constants(self) -> _Constants:
-        assert self.basis is not None
-        terms = np.ones(len(self.basis.projection))
-        mixing = -(self.taps @ self.basis.nuisance)
-        return _Constants(self.basis.projection, mixing, self.basis.weights, terms)
-
-    def __call__(self, values: Array, block: Block) -> Array:
-        assert self.basis is not None
-        projection, mixing, weights, ones = self._constants[block]
-        coordinates = block.product(projection, values, (self, "z"))
-        scale = coordinates[-1] / self.basis.target_length
-        reject = block_kernels.reject_outside
-        reject(scale, self.minimum_scale, math.inf, int(Reason.EMSC_SCALE), block.reasons)
-        if self.maximum_residual < math.inf:
-            total, explained = block.scratch((self, "squares"), 2)
-            block_kernels.sum_squares(values, weights, total)
-            block_kernels.sum_squares(coordinates, ones, explained)
-            limit = self.maximum_residual**2 * len(weights)
-            reject(total - explained, -math.inf, limit, int(Reason.EMSC_RESIDUAL), block.reasons)
-        out = block.product(mixing, coordinates, self)
-        self._filter(values, block, out, gain=1 / scale)
-        return out
-
-    def needs(self, wanted: Bands) -> Bands:
-        return np.arange(self.axis.size)
-
-
-@dataclass(frozen=True, eq=False)
 class Normalise:
     """Scales each spectrum to unit Euclidean length."""
 
     bands: int
 
     @cached_property
-    def _constants(self) -> _Constants:
-        return _Constants(np.ones(self.bands))
+    def _constants(self) -> Constants:
+        return Constants(np.ones(self.bands))
 
     def __call__(self, values: Array, block: Block) -> Array:
         # The absorbance itself is still wanted afterwards, for the clusters' mean spectra.

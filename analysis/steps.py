@@ -1,67 +1,83 @@
 """The settings of each preprocessing step that a recipe can hold."""
 
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
-import msgspec
+import numpy as np
 from msgspec import Meta
 
-_Wavenumber = Annotated[float, Meta(ge=0, le=1e6)]
-Range = tuple[_Wavenumber, _Wavenumber]
-_Level = Annotated[float, Meta(ge=-1e6, le=1e6)]
-_Limit = Annotated[float, Meta(gt=0, le=1e6)]
+from kayser.analysis.learned_steps import LearnedStep
+from kayser.analysis.reasons import Reason
+from kayser.analysis.step_base import BaseStep, Level, Limit, Range
+from kayser.analysis.step_base import Settings as Settings
+from kayser.analysis.taps import Taps, savitzky_golay
+from kayser.axis import within
+from kayser.errors import RecipeError
+
+if TYPE_CHECKING:
+    from kayser.analysis.chain import Chain
 
 
-class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    pass
-
-
-class _Step(Settings, frozen=True, tag_field="step"):
-    pass
-
-
-class TissueMask(_Step, frozen=True, tag="tissue"):
+class TissueMask(BaseStep, frozen=True, tag="tissue"):
     """Keep pixels whose mean over `band_cm1` exceeds that over `baseline_cm1` by `minimum`."""
 
     band_cm1: Range = (1630, 1670)
     baseline_cm1: Range = (1760, 1800)
-    minimum: _Level = 0.05
+    minimum: Level = 0.05
+
+    def add_to(self, chain: "Chain") -> None:
+        from kayser.analysis.stages import BandTest
+
+        band, baseline = chain.bands(self.band_cm1), chain.bands(self.baseline_cm1)
+        weights = np.repeat([1 / band.size, -1 / baseline.size], [band.size, baseline.size])
+        height = Taps(np.concatenate([band, baseline])[None], weights[None])
+        chain.stages.append(BandTest(height, self.minimum, Reason.NO_TISSUE))
 
 
-class Saturation(_Step, frozen=True, tag="saturation"):
+class Saturation(BaseStep, frozen=True, tag="saturation"):
     """Reject pixels whose absorbance passes ±`maximum` in any band that the recipe uses."""
 
-    maximum: _Limit = 3.0
+    maximum: Limit = 3.0
+
+    def add_to(self, chain: "Chain") -> None:
+        chain.ceiling = min(chain.ceiling, self.maximum)
 
 
-class Cut(_Step, frozen=True, tag="cut"):
+class Cut(BaseStep, frozen=True, tag="cut"):
     range_cm1: Range
 
+    def add_to(self, chain: "Chain") -> None:
+        kept = chain.bands(self.range_cm1)
+        low, high = sorted(self.range_cm1)
+        if min(high, chain.axis[-1]) - max(low, chain.axis[0]) < (high - low) / 2:
+            raise RecipeError(f"less than half of {low:g}–{high:g} cm⁻¹ is in the data")
+        chain.select(kept)
 
-class Drop(_Step, frozen=True, tag="drop"):
+
+class Drop(BaseStep, frozen=True, tag="drop"):
     range_cm1: Range
 
+    def add_to(self, chain: "Chain") -> None:
+        chain.select(np.flatnonzero(~within(chain.axis, self.range_cm1)))
 
-class SavitzkyGolayStep(_Step, frozen=True, tag="savitzky_golay"):
+
+class SavitzkyGolayStep(BaseStep, frozen=True, tag="savitzky_golay"):
     width_cm1: Annotated[float, Meta(gt=0, le=500)] = 16.0
     order: Annotated[int, Meta(ge=0, le=6)] = 2
     derivative: Annotated[int, Meta(ge=0, le=4)] = 0
 
-
-class EmscStep(_Step, frozen=True, tag="emsc"):
-    """EMSC towards the mean of the pixels kept so far."""
-
-    order: Annotated[int, Meta(ge=0, le=10)] = 4
-    wax: bool = False
-    wax_components: Annotated[int, Meta(ge=0, le=50)] = 9
-    minimum_scale: _Limit = 0.05
-    maximum_residual: _Limit = 0.1  # root mean square, in absorbance, before dividing by the scale
+    def add_to(self, chain: "Chain") -> None:
+        chain.fold(savitzky_golay(chain.axis, self.width_cm1, self.order, self.derivative))
+        chain.derivative += self.derivative
 
 
-class NormaliseStep(_Step, frozen=True, tag="normalise"):
-    pass
+class NormaliseStep(BaseStep, frozen=True, tag="normalise"):
+    def add_to(self, chain: "Chain") -> None:
+        from kayser.analysis.stages import Normalise
+
+        chain.stages.append(Normalise(chain.axis.size))
 
 
-Step = TissueMask | Saturation | Cut | Drop | SavitzkyGolayStep | EmscStep | NormaliseStep
+Step = TissueMask | Saturation | Cut | Drop | SavitzkyGolayStep | NormaliseStep | LearnedStep
 
 
 def step_name(step: Step | type[Step]) -> str:
