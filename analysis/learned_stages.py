@@ -1,17 +1,20 @@
 """The stages that learn from the data before they can run."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
 from kayser.analysis import block_kernels
 from kayser.analysis.blocks import Array, Block
-from kayser.analysis.emsc import EmscBasis
+from kayser.analysis.emsc import EmscBasis, emsc_basis
+from kayser.analysis.learning import Evidence, Matrix, State, stored
 from kayser.analysis.reasons import Reason
 from kayser.analysis.stages import Bands, Constants, Filter
 from kayser.analysis.taps import Taps
+from kayser.analysis.wax import wax_model, wax_spectra
 from kayser.axis import Axis
 
 
@@ -60,3 +63,27 @@ class Emsc:
 
     def needs(self, wanted: Bands) -> Bands:
         return np.arange(self.axis.size)
+
+    @property
+    def wants_blank(self) -> bool:
+        return self.wax_components is not None
+
+    def fitted(self, evidence: Evidence) -> Self:
+        wax = np.empty((0, self.axis.size))
+        if self.wax_components is not None:
+            found, evidence.learned["wax_model"] = wax_spectra(evidence.blank, evidence.wavenumber)
+            wax = wax_model(evidence.standards(found), self.wax_components)
+        return self._with(evidence.mean, wax)
+
+    def state(self) -> dict[str, Array]:
+        assert self.basis is not None and self.basis.interferents is not None
+        return {"emsc_target": self.basis.target, "emsc_wax": self.basis.interferents}
+
+    def restored(self, state: State) -> Self:
+        bands = self.axis.size
+        return self._with(
+            stored(state, "emsc_target", bands), stored(state, "emsc_wax", None, bands)
+        )
+
+    def _with(self, target: Matrix, wax: Matrix) -> Self:
+        return replace(self, basis=emsc_basis(self.axis, target, self.order, wax))

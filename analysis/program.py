@@ -3,17 +3,17 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import takewhile
+from itertools import count, takewhile
 
+import msgspec
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from kayser.analysis.blocks import Array, Block, over_blocks
-from kayser.analysis.emsc import emsc_basis
-from kayser.analysis.learned_stages import Emsc
+from kayser.analysis.learning import Evidence, Learning, Remembering, State, stored
 from kayser.analysis.stages import BandTest, Screen, Stage
-from kayser.analysis.wax import wax_model, wax_spectra
 from kayser.axis import Axis
+from kayser.errors import FormatError
 from kayser.tile import Tile
 
 Reasons = NDArray[np.uint8]
@@ -52,13 +52,10 @@ class Program:
     ) -> Reasons:
         """Reasons from the tests before any learned step. Fills `spectra` with absorbance."""
         reasons = np.empty(tile.pixels if chosen is None else len(chosen), np.uint8)
-        unlearned = replace(
-            self, stages=tuple(takewhile(lambda s: not isinstance(s, Emsc), self.stages))
-        )
 
         def work(blocks: Iterator[Block]) -> None:
             for block in blocks:
-                unlearned.run(block)
+                self._unlearned.run(block)
                 reasons[block.pixels] = block.reasons[: block.count]
                 if spectra is not None:
                     spectra[block.pixels] = block.absorbance[:, : block.count].T
@@ -80,27 +77,64 @@ class Program:
         stages += [test.shifted(first) for test in tests]
         return Program(bands, self.wavenumber[bands], self.wavenumber[bands], tuple(stages))
 
-    @property
-    def wants_wax(self) -> bool:
-        return any(isinstance(s, Emsc) and s.wax_components is not None for s in self.stages)
+    @cached_property
+    def _unlearned(self) -> "Program":
+        stages = takewhile(lambda stage: not isinstance(stage, Learning), self.stages)
+        return replace(self, stages=tuple(stages))
 
-    def fit(self, tissue: Array, blank: Array, weights: Array | None = None) -> "Program":
-        """Settle what is learned, from the absorbance of kept pixels and of blank ones."""
-        stages, learned = list(self.stages), {}
-        for index, stage in enumerate(stages):
-            if isinstance(stage, Emsc):
-                before = replace(self, stages=tuple(stages[:index]), feature_wavenumber=stage.axis)
-                spectra, reasons = before.transform(tissue)
-                shares = (reasons == 0) * (1.0 if weights is None else weights)
-                target = shares[shares > 0] @ spectra[shares > 0] / (shares.sum() or 1)
-                interferents = None
-                if stage.wax_components is not None:
-                    measured, learned["wax_model"] = wax_spectra(blank, self.wavenumber)
-                    wax = before.transform(measured)[0].astype(np.float64)
-                    interferents = wax_model(
-                        wax[np.isfinite(wax).all(axis=1)], stage.wax_components
-                    )
-                stages[index] = replace(
-                    stage, basis=emsc_basis(stage.axis, target, stage.order, interferents)
+    @property
+    def wants_blank(self) -> bool:
+        return any(getattr(stage, "wants_blank", False) for stage in self.stages)
+
+    @property
+    def wants_neighbours(self) -> bool:
+        return any(getattr(stage, "wants_neighbours", False) for stage in self.stages)
+
+    def fit(
+        self,
+        tissue: Array,
+        blank: Array,
+        weights: Array | None = None,
+        neighbours: Array | None = None,
+    ) -> "Program":
+        """Settle what is learned, from the absorbance of kept pixels and of blank ones.
+
+        `neighbours` is pairs × 2 × bands, of kept pixels that lie side by side.
+        """
+        stages: list[Stage] = []
+        learned: dict[str, str] = {}
+        for stage in self.stages:
+            if isinstance(stage, Learning):
+                before = replace(self, stages=tuple(stages), feature_wavenumber=stage.axis)
+                sample = tissue, blank, weights, neighbours
+                stages.append(
+                    stage.fitted(Evidence(self.wavenumber, *sample, before.transform, learned))
                 )
+            else:
+                stages.append(stage)
+        return replace(self, stages=tuple(stages), learned=learned)
+
+    def state(self) -> dict[str, Array]:
+        """All that a fitted program holds beyond its recipe and axis, as plain numeric arrays."""
+        remembering = [stage for stage in self.stages if isinstance(stage, Remembering)]
+        state = {
+            f"{index}.{name}": array
+            for index, stage in enumerate(remembering)
+            for name, array in stage.state().items()
+        }
+        return state | {"learned": np.frombuffer(msgspec.json.encode(self.learned), np.uint8)}
+
+    def restored(self, state: State) -> "Program":
+        """The fitted program again, from the `state` of one of the same recipe and axis."""
+        stages, indices = list(self.stages), count()
+        for position, stage in enumerate(stages):
+            if isinstance(stage, Remembering):
+                prefix = f"{next(indices)}."
+                own = {key.removeprefix(prefix): state[key] for key in state}
+                stages[position] = stage.restored(own)
+        text = stored(state, "learned", None).clip(0, 255).astype(np.uint8).tobytes()
+        try:
+            learned = msgspec.json.decode(text, type=dict[str, str])
+        except ValueError:
+            raise FormatError("The model's notes are damaged. Fit it again.") from None
         return replace(self, stages=tuple(stages), learned=learned)

@@ -60,7 +60,7 @@ class Sample:
         cls, program: Program, size: int, seed: int, blank_size: int = _BLANK_PIXELS
     ) -> "Sample":
         bands = program.wavenumber.size
-        blank = Reservoir(blank_size if program.wants_wax else 0, bands)
+        blank = Reservoir(blank_size if program.wants_blank else 0, bands)
         return cls(program, seed, Reservoir(size, bands), blank)
 
     def fitted_program(self) -> Program:
