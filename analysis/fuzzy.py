@@ -1,6 +1,6 @@
 """Weighted fuzzy c-means: every point belongs to every cluster, by memberships that sum to one.
 
-A fit starts from k-means, descends in the leading components, and ends in the full space.
+A fit tries two starts in the leading components, and ends the better one in the full space.
 """
 
 import math
@@ -14,10 +14,13 @@ from kayser.analysis.fuzzy_descent import Centres, Cloud, Optimum
 from kayser.analysis.kmeans import Points, Subspace, Weights, kmeans
 from kayser.errors import KayserError
 
+Spreads = float | NDArray[np.float64]  # one for all points, or one for each
+
 # A new optimum must win by this much before a live map is allowed to jump to it.
 _LOYALTY = 0.001
 # A membership that varies by less is constant, and what varies is rounding or a last iteration.
 _LEAST_DEVIATION = 1e-3
+_HUDDLE = 0.01
 _BLOCK_POINTS = 16384
 
 
@@ -36,17 +39,21 @@ def fuzzy_cmeans(
     m: float,
     seed: int,
     previous: Points | None = None,
+    spreads: Spreads = 0.0,
 ) -> FuzzyPartition:
     """Cluster points that come in no particular order. Clusters are numbered by falling weight.
 
     There are fewer than `clusters` if there are fewer distinct points. `previous` centres are
     tried too, and kept unless a fresh start is clearly better.
+
+    Points that are the means of groups need `spreads`, each group's mean squared distance from
+    its mean. Averaging removes noise, and without it the groups seem far less fuzzy than they are.
     """
     if not 1 < m < math.inf:
         raise KayserError(f"The fuzziness m must be above 1, and is {m}. The usual value is 2.")
     if clusters < 1:
         raise KayserError(f"There must be at least one cluster, not {clusters}.")
-    problem = FuzzyProblem(points, weights, seed)
+    problem = FuzzyProblem(points, weights, seed, spreads)
     best = problem.sketch(clusters, m)
     if previous is not None and previous.shape == (len(best.centres), points.shape[1]):
         continued = problem.resume(previous, m)
@@ -90,12 +97,12 @@ class FuzzyProblem:
     """Points made ready for any number of fits: centred, scaled, and in leading components.
 
     A sketch is an optimum in those components, where what a point has beyond them still counts
-    in its distances. Without that, noisy spectra would seem far less fuzzy than they are.
+    in its distances, as a spread does.
     """
 
-    def __init__(self, points: Points, weights: Weights, seed: int) -> None:
+    def __init__(self, points: Points, weights: Weights, seed: int, spreads: Spreads) -> None:
         if not (np.isfinite(weights).all() and (weights >= 0).all() and weights.any()):
-            raise KayserError("Weights must be finite, none negative, and not all zero.")
+            raise KayserError("Every weight must be finite and at least zero, and one above zero.")
         self._seed, self._mean_weight = seed, float(weights.mean())
         self._weights = weights / self._mean_weight
         self._origin = (weights / weights.sum()).astype(np.float32) @ points
@@ -105,19 +112,25 @@ class FuzzyProblem:
             raise KayserError("Some points are not finite. Leave them out before clustering.")
         centred /= self._scale
         squared_lengths = np.einsum("ij,ij->i", centred, centred)
+        squared_lengths += spreads / self._scale**2
         counted = slice(None) if weights.all() else weights > 0
         self._basis = Subspace.of(centred[counted], np.random.default_rng(seed)).basis
         reduced = centred @ self._basis.T
         self._full = Cloud(centred, squared_lengths, self._weights)
         self._reduced = Cloud(reduced, squared_lengths, self._weights)
         self._counted = reduced[counted], self._weights[counted]
-        self._starts: dict[int, Centres] = {}
+        self._starts: dict[int, list[Centres]] = {}
 
     def sketch(self, clusters: int, m: float) -> Optimum:
         if clusters not in self._starts:
-            hard = kmeans(*self._counted, clusters, self._seed)
-            self._starts[clusters] = hard.centres.astype(np.float64)
-        return self._reduced.descend(self._starts[clusters], float(m))
+            possible = _count_distinct(self._full.points, self._weights, clusters)
+            hard = kmeans(*self._counted, possible, self._seed)
+            centres = hard.centres.astype(np.float64)
+            # The study's random memberships put all centres near the mean, from where they part.
+            # That often ends better than k-means, which gives outliers centres of their own.
+            self._starts[clusters] = [centres, _HUDDLE * centres]
+        optima = [self._reduced.descend(start, float(m)) for start in self._starts[clusters]]
+        return min(optima, key=lambda optimum: optimum.objective)
 
     def resume(self, centres: Points, m: float) -> Optimum:
         """A sketch that starts from centres in the points' own space."""
@@ -138,3 +151,13 @@ class FuzzyProblem:
             optimum.objective * self._scale**2 * self._mean_weight,
             optimum.iterations,
         )
+
+
+def _count_distinct(points: Points, weights: Weights, enough: int) -> int:
+    """Counted before any projection, whose rounding can tell copies of one point apart."""
+    seen: set[bytes] = set()
+    for index in np.flatnonzero(weights):
+        seen.add(points[index].tobytes())
+        if len(seen) == enough:
+            break
+    return len(seen)

@@ -12,14 +12,13 @@ from functools import cache
 import numpy as np
 from numpy.typing import NDArray
 
-from kayser.analysis.fuzzy import FuzzyPartition, FuzzyProblem, membership_correlation
+from kayser.analysis.fuzzy import FuzzyPartition, FuzzyProblem, Spreads, membership_correlation
 from kayser.analysis.kmeans import Points, Weights
 from kayser.analysis.threads import single_threaded_blas
 
 CEILING = 20
 THRESHOLDS = tuple(percent / 100 for percent in range(50, 100, 5))
 MS = tuple(tenths / 10 for tenths in range(14, 26))
-USUAL_M = 2.0
 _HEADROOM = 2  # the next m starts this far above the last K
 
 
@@ -27,7 +26,7 @@ _HEADROOM = 2  # the next m starts this far above the last K
 class Search:
     clusters: int
     m: float
-    settled: bool  # if not, m is the usual 2 and K is what the strictest threshold allows there
+    settled: bool  # whether any curve has a plateau
     threshold: float  # the lowest of `thresholds` above which no pair in `partition` correlates
     thresholds: NDArray[np.float64]
     ms: NDArray[np.float64]
@@ -43,13 +42,14 @@ def redundancy_search(
     weights: Weights,
     seed: int,
     progress: Callable[[float], object] = lambda fraction: None,
+    spreads: Spreads = 0.0,
 ) -> Search:
     """Choose K and m, and fit them. `progress` hears the fraction done, and may raise to stop.
 
     The final fit is tested as well, at the highest threshold that voted for its K, and K is
-    lowered until it passes.
+    lowered until it passes. `spreads` are those of `fuzzy_cmeans`.
     """
-    problem = FuzzyProblem(points, weights, seed)
+    problem = FuzzyProblem(points, weights, seed, spreads)
     sketch = cache(problem.sketch)
 
     @cache
@@ -63,14 +63,8 @@ def redundancy_search(
     fits = sketch.cache_info().currsize
     picks = [last_plateau(curve) for curve in curves]
     threshold_clusters, threshold_ms = (np.array(column) for column in zip(*picks, strict=True))
-    thresholds, settled = np.array(THRESHOLDS), bool(threshold_clusters.any())
-    if settled:
-        clusters = int(np.bincount(threshold_clusters[threshold_clusters > 0]).argmax())
-        voters = threshold_clusters == clusters
-        m, limit = round(float(threshold_ms[voters].mean()), 2), thresholds[voters].max()
-    else:
-        clusters, m, limit = int(curves[0, MS.index(USUAL_M)]), USUAL_M, thresholds[0]
-
+    settled = bool(threshold_clusters.any())
+    clusters, m, limit = vote(threshold_clusters, threshold_ms) if settled else fall_back(curves)
     while True:
         partition = problem.finish(sketch(clusters, m), m)
         highest = _highest(membership_correlation(partition.memberships, weights))
@@ -82,8 +76,8 @@ def redundancy_search(
         clusters=len(partition.centres),
         m=m,
         settled=settled,
-        threshold=float(thresholds[thresholds >= highest][0]),
-        thresholds=thresholds,
+        threshold=next(threshold for threshold in THRESHOLDS if threshold >= highest),
+        thresholds=np.array(THRESHOLDS),
         ms=np.array(MS),
         curves=curves,
         threshold_clusters=threshold_clusters,
@@ -118,6 +112,19 @@ def last_plateau(curve: NDArray[np.intp]) -> tuple[int, float]:
         if length > 1 and 1 < curve[start] < CEILING:
             return int(curve[start]), MS[start]
     return 0, np.nan
+
+
+def vote(picks: NDArray[np.intp], pick_ms: NDArray[np.float64]) -> tuple[int, float, float]:
+    """The commonest K (the smaller in a tie), its voters' mean m, and their highest threshold."""
+    clusters = int(np.bincount(picks[picks > 0]).argmax())
+    voters = np.flatnonzero(picks == clusters)
+    return clusters, round(float(pick_ms[voters].mean()), 2), THRESHOLDS[voters[-1]]
+
+
+def fall_back(curves: NDArray[np.intp]) -> tuple[int, float, float]:
+    """With no plateau: where the strictest curve first has its fewest clusters, short of one."""
+    column = int(np.where(curves[0] > 1, curves[0], CEILING + 1).argmin())
+    return int(curves[0, column]), MS[column], THRESHOLDS[0]
 
 
 def _highest(correlation: NDArray[np.float64]) -> float:
