@@ -1,4 +1,4 @@
-"""Exact hierarchical clustering of weighted points, and the fine partition that HHAC starts from.
+"""Exact hierarchical clustering of weighted points. Its hybrid form starts from `fine_partition`.
 
 Distances are float64 throughout: in float32, near ties fall the other way and change the tree.
 """
@@ -9,8 +9,9 @@ from typing import Any, Literal, get_args
 import numpy as np
 from numpy.typing import NDArray
 
-from kayser.analysis import hierarchy_kernels, kmeans
-from kayser.analysis.kmeans import Labels, Partition, Points, Weights
+from kayser.analysis import hierarchy_kernels
+from kayser.analysis.kmeans import Labels, Weights
+from kayser.analysis.kmeans import fine_partition as fine_partition
 from kayser.analysis.threads import in_shares
 from kayser.errors import KayserError
 
@@ -27,8 +28,9 @@ def linkage(points: NDArray[Any], weights: Weights, method: Method, metric: Metr
 
     The correlation distance is 1 − r. Ward with it is Ward on `centred_unit` vectors.
     """
-    _check(points, weights, method, metric)
-    vectors = points.astype(np.float64)
+    check_names(method, metric)
+    _check(points, weights)
+    vectors = points.astype(np.float64, order="C")
     if metric == "correlation":
         vectors = centred_unit(vectors)
     ward = method == "ward"
@@ -70,19 +72,13 @@ def cut(linkage: Linkage, weights: Weights, clusters: int) -> Labels:
     return np.argsort(np.lexsort((firsts, -np.bincount(labels, weights))))[labels]
 
 
-def fine_partition(points: Points, weights: Weights, count: int, seed: int) -> Partition:
-    """k-means with many centres: at most `count`, none empty, each the mean of its points."""
-    labels = kmeans.quantise(points, weights, count, np.random.default_rng(seed))
-    centres, _ = kmeans.means(points, weights, labels)
-    return Partition(
-        centres, labels, float(weights @ ((points - centres[labels]) ** 2).sum(axis=1))
-    )
-
-
-def _check(points: NDArray[Any], weights: Weights, method: str, metric: str) -> None:
+def check_names(method: str, metric: str) -> None:
     for name, value, known in (("linkage", method, Method), ("metric", metric, Metric)):
         if value not in get_args(known):
             raise KayserError(f"There is no {name} {value!r}. Use {' or '.join(get_args(known))}.")
+
+
+def _check(points: NDArray[Any], weights: Weights) -> None:
     if not 1 <= len(points) <= MAX_EXACT_POINTS:
         raise KayserError(
             f"Exact hierarchical clustering takes 1 to {MAX_EXACT_POINTS:,} spectra, not "
@@ -96,7 +92,6 @@ def _check(points: NDArray[Any], weights: Weights, method: str, metric: str) -> 
 
 def _distances(vectors: NDArray[np.float64], root: bool) -> NDArray[np.float64]:
     """All squared distances, or with `root` all distances. Centres `vectors` in place."""
-    vectors = np.ascontiguousarray(vectors)
     vectors -= vectors.mean(axis=0)
     norms = np.einsum("ij,ij->i", vectors, vectors)
     distances = np.empty((len(vectors), len(vectors)))

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kayser.analysis import kmeans_kernels
-from kayser.analysis.threads import in_shares
+from kayser.analysis.threads import in_shares, single_threaded_blas
 
 Points = NDArray[np.float32]  # points × dimensions
 Weights = NDArray[np.float64]
@@ -26,6 +26,9 @@ _FINALISTS = 4
 _MAX_ITERATIONS = 300
 # A new optimum must win by this much before a live map is allowed to jump to it.
 _LOYALTY = 0.005
+_FINE_TRIALS = 3
+_FINE_ROUGH_ITERATIONS = 8
+_FINE_GAIN = 0.01  # a full-space iteration is dear, so one that gains less is the last
 
 
 @dataclass(frozen=True)
@@ -95,6 +98,44 @@ def kmeans(
     return Partition(final.centres[kept], np.argsort(order)[final.labels], final.inertia)
 
 
+def fine_partition(points: Points, weights: Weights, count: int, seed: int) -> Partition:
+    """k-means with hundreds of centres: at most `count`, none empty, in no particular order.
+
+    One start is enough for so many. It settles in the leading components, and then in full.
+    Each point is labelled with its nearest centre.
+    """
+    if len(points) <= count:
+        distinct, labels = np.unique(points, axis=0, return_inverse=True)
+        return Partition(distinct, labels.ravel(), 0.0)
+    generator = np.random.default_rng(seed)
+    with single_threaded_blas():  # BLAS's idle threads would spin on the cores that ours need
+        subspace = Subspace.of(points, generator)
+        reduced = subspace.project(points)
+    centred = points - subspace.mean  # or `nearest` would lose small distances to cancellation
+    costs = weights * np.einsum("ij,ij->i", centred, centred)
+
+    # Seed on a sample that favours outlying points, so that a small distant group is in it.
+    shares = (weights / weights.sum() + costs / (costs.sum() or 1)) / 2
+    chances = np.minimum(max(_SEEDING_POINTS, 4 * count) * shares, 1)
+    drawn = generator.random(len(points)) < chances
+    draws = generator.random((count, _FINE_TRIALS))
+    centres = _seeds(reduced[drawn], weights[drawn] / chances[drawn], draws)
+    for _ in range(_FINE_ROUGH_ITERATIONS):
+        labels = _compact(nearest(reduced, centres))
+        centres, _ = means(reduced, weights, labels)
+
+    for _ in range(_MAX_ITERATIONS):
+        centres, _ = means(centred, weights, labels)
+        before = kmeans_kernels.inertia(centred, weights, centres, labels)
+        centres = _distinct(centres)  # or rounding would deal coincident points out among twins
+        labels = nearest(centred, centres)
+        inertia = kmeans_kernels.inertia(centred, weights, centres, labels)
+        centres, labels = centres[np.unique(labels)], _compact(labels)
+        if inertia >= (1 - _FINE_GAIN) * before:
+            break
+    return Partition(centres + subspace.mean, labels, inertia)
+
+
 def quantise(
     points: Points, weights: Weights, codes: int, generator: np.random.Generator
 ) -> Labels:
@@ -133,6 +174,10 @@ def means(points: Points, weights: Weights, labels: Labels) -> tuple[Points, Wei
 def _compact(labels: Labels) -> Labels:
     """The same partition, numbered without gaps."""
     return (np.cumsum(np.bincount(labels) > 0) - 1)[labels]
+
+
+def _distinct(centres: Points) -> Points:
+    return np.array(list({centre.tobytes(): centre for centre in centres}.values()))
 
 
 def _seeds(points: Points, weights: Weights, draws: NDArray[np.float64]) -> Points:

@@ -75,6 +75,14 @@ def add_points(points: Array, weights: Array, labels: Array, sums: Array, totals
 
 
 @reducing_kernel
+def inertia(points: Array, weights: Array, centres: Array, labels: Array) -> float:
+    total = 0.0
+    for point in range(points.shape[0]):
+        total += weights[point] * _squared_distance(points, point, centres, labels[point])
+    return total
+
+
+@reducing_kernel
 def lloyd(
     points: Array, weights: Array, centres: Array, labels: Array, max_iterations: int
 ) -> float:
@@ -120,7 +128,4 @@ def lloyd(
                 step += (mean - centres[centre, dimension]) ** 2
                 centres[centre, dimension] = mean
             moved[centre] = np.sqrt(step)
-    inertia = 0.0
-    for point in range(count):
-        inertia += weights[point] * _squared_distance(points, point, centres, labels[point])
-    return inertia
+    return inertia(points, weights, centres, labels)

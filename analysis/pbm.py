@@ -15,19 +15,18 @@ def choose_clusters(
 ) -> tuple[int, NDArray[np.intp], NDArray[np.float64]]:
     """The K at which k-means has the highest index, the Ks tried, and the index of each.
 
-    K runs from 2 to `largest`, and stays below the number of distinct points if that is above 2:
-    a cluster for each point always scores infinity. With nothing to try, K is 1.
+    K runs from 2 to `largest`, but not beyond the square root of the number of points: the index
+    grows without bound as clusters shrink to single points. It is infinite where every cluster's
+    points coincide. With nothing to try, K is 1.
     """
     spread = _spread(points, weights, np.zeros(len(points), np.intp))[0]
     candidates: list[int] = []
     indices: list[float] = []
-    for clusters in range(2, min(largest, len(points)) + 1):
+    for clusters in range(2, min(largest, math.isqrt(len(points))) + 1):
         labels = kmeans(points, weights, clusters, seed).labels
         if labels.max() + 1 < clusters:
             break
         within, centres = _spread(points, weights, labels)
-        if not within and candidates:
-            break
         widest = max(float(np.linalg.norm(centres - centre, axis=1).max()) for centre in centres)
         candidates.append(clusters)
         indices.append((spread / within * widest / clusters) ** 2 if within else math.inf)
