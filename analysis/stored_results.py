@@ -1,0 +1,89 @@
+"""Results as they lie on disk, read a part at a time."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import h5py
+
+from kayser.analysis.model import LabelMap
+from kayser.analysis.result_files import find_maps, read_labels
+from kayser.errors import KayserError
+
+_FUZZY = "--set method=fcm"
+_HIERARCHY = "--set method=hca or --set method=hhac"
+# What a part is called, and what makes it.
+_OPTIONAL_PARTS = {
+    "bands": ("chemical maps", "--set \"maps=['amide_i']\""),
+    "memberships": ("memberships", _FUZZY),
+    "membership_correlation": ("correlations between memberships", _FUZZY),
+    "search": ("redundancy search", f"{_FUZZY} --set clusters=auto"),
+    "linkage": ("hierarchy", _HIERARCHY),
+    "leaves": ("hierarchy", _HIERARCHY),
+    "pbm": ("PBM index", "--set method=kmeans --set clusters=auto"),
+}
+
+
+@dataclass(frozen=True, eq=False)
+class StoredRegion:
+    """One image's group in an open ``maps.h5``."""
+
+    result: str  # the name of the folder, to tell results apart
+    name: str
+    labels: LabelMap
+    pixel_size_um: tuple[float, float] | None  # from row to row, and from column to column
+    group: h5py.Group
+
+    @property
+    def colours(self) -> list[str]:
+        return list(self.group["labels"].attrs["colours"])
+
+    def part(self, key: str) -> Any:
+        """A dataset or group, still unread. If it is missing, the error says what makes it."""
+        found = self.group.get(key)
+        if found is None or len(found) == 0:
+            what, setting = _OPTIONAL_PARTS.get(key, (f"`{key}`", "this version of Kayser"))
+            raise KayserError(f"{self.result} holds no {what}. Analyse again with {setting}.")
+        return found
+
+    def chosen_clusters(self, cluster: int | None) -> list[int]:
+        """That one cluster, or all of them."""
+        clusters = range(len(self.colours))
+        if cluster is None:
+            return list(clusters)
+        if cluster not in clusters:
+            raise KayserError(
+                f"{self.result} has no cluster {cluster}. Choose one from 0 to {clusters[-1]}."
+            )
+        return [cluster]
+
+
+@contextmanager
+def open_regions(paths: Sequence[Path], name: str | None = None) -> Iterator[list[StoredRegion]]:
+    """The regions of results folders, maps files or run folders: all, or those of one name."""
+    with ExitStack() as files:
+        regions = []
+        for path in paths:
+            maps = find_maps(path) or find_maps(path / "results")
+            if maps is None:
+                raise KayserError(
+                    f"There are no results at {path}. Name a folder that `kayser analyze` wrote, "
+                    "its maps.h5, or a finished run."
+                )
+            stored = read_labels(maps)
+            if name is not None and name not in stored:
+                raise KayserError(f"{path} has no region {name}. It has {', '.join(stored)}.")
+            file = files.enter_context(h5py.File(maps, "r", locking=False))
+            regions += [
+                StoredRegion(_result_name(maps), each, labels, pixel_size_um, file[each])
+                for each, (labels, pixel_size_um) in stored.items()
+                if name in (None, each)
+            ]
+        yield regions
+
+
+def _result_name(maps: Path) -> str:
+    folder = maps.resolve().parent
+    return (folder.parent if (folder.parent / "run.json").exists() else folder).name
