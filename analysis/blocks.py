@@ -8,6 +8,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from kayser.analysis import block_kernels
 from kayser.analysis.threads import in_shares
+from kayser.analysis.transpose import copy_values
 from kayser.errors import FormatError
 from kayser.tile import Calibration, Signal, Tile
 
@@ -77,7 +78,7 @@ class Block(Scratch):
         if tile.calibration is not None:
             _load_counts(tile.values, tile.calibration, start, stop, self.absorbance)
             return
-        self.absorbance[:, : self.count] = tile.values[:, start:stop]
+        copy_values(tile.values[:, start:stop], self.absorbance[:, : self.count])
         if tile.signal is not Signal.ABSORBANCE:
             scale = np.float32(0.01 if tile.signal is Signal.PERCENT else 1)
             block_kernels.ratio_to_absorbance(self.absorbance, scale)
@@ -112,6 +113,19 @@ def over_blocks(
             yield block
 
     return in_shares(lambda starts: work(blocks(starts)), range(0, total, block_width(bands)))
+
+
+def map_spectra(run: Callable[[Block], Array], spectra: Array, out: Array) -> NDArray[np.uint8]:
+    """Fill `out` with what `run` makes of spectra × bands, in its precision. Returns reasons."""
+    reasons = np.empty(len(spectra), np.uint8)
+
+    def work(blocks: Iterator[Block]) -> None:
+        for block in blocks:
+            copy_values(run(block)[:, : block.count], out[block.pixels].T)
+            reasons[block.pixels] = block.reasons[: block.count]
+
+    over_blocks(work, Tile(spectra.T), dtype=out.dtype)
+    return reasons
 
 
 def require_sample(signal: Signal, has_background: bool = True) -> None:

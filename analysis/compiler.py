@@ -5,11 +5,11 @@ from functools import lru_cache
 import numpy as np
 
 from kayser.analysis import steps
-from kayser.analysis.chain import Chain
+from kayser.analysis.chain import Chain, MisplacedStepError
 from kayser.analysis.program import Program
 from kayser.analysis.recipe import Recipe
-from kayser.analysis.stages import BandTest, Linear, Screen, Stage
-from kayser.axis import span_text
+from kayser.analysis.stages import Linear, PixelTest, Screen, Stage
+from kayser.axis import Axis, span_text
 from kayser.errors import RecipeError
 
 
@@ -18,21 +18,31 @@ def compile_recipe(recipe: Recipe, wavenumber: tuple[float, ...]) -> Program:
     """Check that a recipe suits an ascending axis, and make the program that runs it."""
     axis = np.array(wavenumber)
     chain = Chain(axis)
-    for position, step in enumerate(recipe.steps, 1):
+    for position, step in enumerate(recipe.all_steps, 1):
         try:
             step.add_to(chain)
+        except MisplacedStepError as error:
+            raise RecipeError(
+                f"The recipe {recipe.name} is wrong in step {position} "
+                f"({steps.step_name(step)}): {error}."
+            ) from None
         except RecipeError as error:
             raise RecipeError(
                 f"The recipe {recipe.name} does not suit data of {span_text(axis)}: in step "
                 f"{position} ({steps.step_name(step)}), {error}. Change that step with --set, "
                 "or use --recipe plain, which takes any range."
             ) from None
+    return link(chain, axis, rejects_zeros=True)
+
+
+def link(chain: Chain, axis: Axis, rejects_zeros: bool) -> Program:
+    """The program that reads, and screens, only those bands of `axis` that a chain depends on."""
     used = np.arange(chain.axis.size)
     for stage in reversed(chain.stages):
         used = stage.needs(used)
     bands = slice(int(used[0]), int(used[-1]) + 1)
     stages = (
-        Screen(used - bands.start, chain.ceiling, rejects_zeros=True),
+        Screen(used - bands.start, chain.ceiling, rejects_zeros),
         *_reading_only(chain.stages, bands),
     )
     return Program(bands, axis[bands], chain.axis, stages)
@@ -42,7 +52,7 @@ def _reading_only(stages: list[Stage], bands: slice) -> list[Stage]:
     """The same stages for input that holds only `bands`."""
     shifted: list[Stage] = []
     for index, stage in enumerate(stages):
-        if isinstance(stage, BandTest):
+        if isinstance(stage, PixelTest):
             shifted.append(stage.shifted(bands.start))
         elif isinstance(stage, Linear):
             taps = stage.taps.shifted(bands.start)

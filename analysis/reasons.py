@@ -14,6 +14,11 @@ class Reason(IntEnum):
     EMSC_SCALE = 5
     EMSC_RESIDUAL = 6
     EMPTY = 7  # exactly zero throughout: masked, or a part of a file that was never written
+    THIN = 8
+    THICK = 9
+    NOISY = 10
+    VAPOUR = 11
+    OTHER_CLUSTER = 32  # outside the clusters that were clustered again
 
     @property
     def key(self) -> str:

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Protocol
+from typing import Any, Protocol, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -74,8 +74,16 @@ class Screen:
         return np.union1d(wanted, self.bands)
 
 
+class PixelTest:
+    """A stage that rejects pixels, and passes its input on as it is."""
+
+    def shifted(self, first_band: int) -> Self:
+        """The same test for input that starts at `first_band`."""
+        raise NotImplementedError
+
+
 @dataclass(frozen=True, eq=False)
-class BandTest:
+class BandTest(PixelTest):
     """Keeps the pixels for which one linear measure of the spectrum exceeds a minimum."""
 
     taps: Taps
@@ -97,7 +105,7 @@ class BandTest:
     def needs(self, wanted: Bands) -> Bands:
         return np.union1d(wanted, self.taps.bands)
 
-    def shifted(self, first_band: int) -> "BandTest":
+    def shifted(self, first_band: int) -> Self:
         return replace(self, taps=self.taps.shifted(first_band))
 
 
@@ -122,19 +130,25 @@ class Linear:
 
 @dataclass(frozen=True, eq=False)
 class Normalise:
-    """Scales each spectrum to unit Euclidean length."""
+    """Divides each spectrum by `weight` times its length, or by its largest size in `peak`."""
 
     bands: int
+    weight: float = 1.0
+    peak: Bands | None = None
 
     @cached_property
     def _constants(self) -> Constants:
-        return Constants(np.ones(self.bands))
+        return Constants(np.full(self.bands, self.weight))
 
     def __call__(self, values: Array, block: Block) -> Array:
         # The absorbance itself is still wanted afterwards, for the clusters' mean spectra.
         out = block.scratch(self, self.bands) if values is block.absorbance else values
         squares = block.line((self, "squares"))
-        block_kernels.sum_squares(values, self._constants[block][0], squares)
+        if self.peak is None:
+            block_kernels.sum_squares(values, self._constants[block][0], squares)
+        else:
+            block_kernels.screen(values, self.peak, np.float32(np.inf), squares, block.reasons)
+            squares *= squares
         block_kernels.normalise(values, squares, _SHORTEST_VECTOR, block.reasons, out)
         return out
 

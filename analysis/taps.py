@@ -1,4 +1,4 @@
-"""Sparse linear maps between bands: selections, band means and Savitzky-Golay filters."""
+"""Sparse linear maps between bands: selections, areas, interpolation and Savitzky-Golay filters."""
 
 import math
 from dataclasses import dataclass
@@ -7,11 +7,13 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import NDArray
 
-from kayser.axis import Axis
+from kayser.axis import TOLERANCE_CM1, Axis
 from kayser.errors import RecipeError
 
 # A step this many times its neighbours' is a gap, which no filter reaches across.
 _GAP_RATIO = 2.5
+# Bands of tissue are about this wide, so a straight line over a longer step invents a spectrum.
+_LONGEST_STEP_CM1 = 20.0
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,12 @@ class Taps:
     @classmethod
     def selecting(cls, bands: NDArray[np.intp]) -> "Taps":
         return cls(bands[:, None], np.ones((len(bands), 1)))
+
+    @classmethod
+    def summing(cls, weights: NDArray[np.float64]) -> "Taps":
+        """One value from a weight for each band. It reads only the bands that count."""
+        bands = np.flatnonzero(weights) if weights.any() else np.zeros(1, np.intp)
+        return cls(bands[None], weights[None, bands])
 
     @classmethod
     def identity(cls, count: int) -> "Taps":
@@ -51,6 +59,44 @@ class Taps:
         return product
 
 
+def measured(axis: Axis, wavenumber: Axis) -> NDArray[np.bool_]:
+    """Which wavenumbers lie on a band, or between two that are close enough to interpolate."""
+    joined = np.concatenate([[False], np.diff(axis) <= _LONGEST_STEP_CM1 + TOLERANCE_CM1, [False]])
+    joined[segment_edges(axis)] = False
+    before, after = (np.searchsorted(axis, wavenumber + s * TOLERANCE_CM1) for s in (-1, 1))
+    covered: NDArray[np.bool_] = joined[before] | (after > before)
+    return covered
+
+
+def interpolation(axis: Axis, wavenumber: Axis) -> Taps:
+    """Straight lines between bands, read at wavenumbers that were `measured`."""
+    places = np.interp(wavenumber, axis, np.arange(axis.size))
+    nearest = np.rint(places).astype(np.intp)
+    # A wavenumber on a band reads that band alone, and so nothing across a gap.
+    places = np.where(np.abs(axis[nearest] - wavenumber) <= TOLERANCE_CM1, nearest, places)
+    bands = np.column_stack([np.floor(places), np.ceil(places)]).astype(np.intp)
+    share = places - bands[:, 0]
+    return Taps(bands, np.column_stack([1 - share, share]))
+
+
+def area_weights(axis: Axis, range_cm1: tuple[float, float]) -> NDArray[np.float64]:
+    """Each band's weight in the trapezoid rule over exactly this range."""
+    low, high = sorted(range_cm1)
+    points = np.concatenate([[low], axis[(axis > low) & (axis < high)], [high]])
+    middles = np.concatenate([[low], (points[1:] + points[:-1]) / 2, [high]])
+    if low == high or not measured(axis, middles).all():
+        raise RecipeError(f"the bands do not cover {low:g}–{high:g} cm⁻¹ without a gap")
+    taps = interpolation(axis, points)
+    weights = taps.weights * np.diff(middles)[:, None]
+    return np.bincount(taps.bands.ravel(), weights.ravel(), axis.size).astype(np.float64)
+
+
+def polynomials(axis: Axis, order: int) -> NDArray[np.float64]:
+    """Bands × terms: Legendre's, on the axis scaled to −1…1."""
+    scaled = 2 * (axis - axis[0]) / (np.ptp(axis) or 1) - 1
+    return np.asarray(np.polynomial.legendre.legvander(scaled, order), np.float64)
+
+
 def savitzky_golay(axis: Axis, width_cm1: float, order: int, derivative: int) -> Taps:
     """Least-squares polynomials on the true wavenumbers, so the axis may be uneven or gapped.
 
@@ -60,7 +106,7 @@ def savitzky_golay(axis: Axis, width_cm1: float, order: int, derivative: int) ->
         raise RecipeError(f"a derivative of order {derivative} needs a polynomial of that order")
     parts = [
         _fit_segment(axis, start, stop, width_cm1, order, derivative)
-        for start, stop in pairwise(_segment_edges(axis))
+        for start, stop in pairwise(segment_edges(axis))
     ]
     width = max(part.width for part in parts)
     padding = [((0, 0), (0, width - part.width)) for part in parts]
@@ -70,7 +116,8 @@ def savitzky_golay(axis: Axis, width_cm1: float, order: int, derivative: int) ->
     )
 
 
-def _segment_edges(axis: Axis) -> list[int]:
+def segment_edges(axis: Axis) -> list[int]:
+    """Where each run of bands between gaps starts, and where the last one stops."""
     steps = np.diff(axis)
     if steps.size < 2:
         return [0, axis.size]
