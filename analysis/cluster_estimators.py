@@ -125,11 +125,14 @@ class _Tree(_Clusterer):
         if (others := np.flatnonzero(self.leaves_ < 0)).size:
             self.leaves_[others] = _nearest(spectra, self.leaf_centres_, self.metric, others)
 
-        leaf_weights = np.bincount(self.leaves_, weights)
+        leaf_weights = np.asarray(np.bincount(self.leaves_, weights), np.float64)
         # Ward needs the true means of the unit vectors, which are shorter than 1.
         metric: Metric = "euclidean" if method == "ward" else self.metric
         self.linkage_ = hierarchy.linkage(self.leaf_centres_, leaf_weights, method, metric)
-        self.leaf_labels_ = hierarchy.cut(self.linkage_, leaf_weights, clusters)
+        labels = hierarchy.cut(self.linkage_, leaf_weights, clusters)
+        # Clusters of equal weight go by their first band, not by the order of the rows.
+        keys = [np.bincount(labels, leaf_weights * by) for by in (self.leaf_centres_[:, 0], -1)]
+        self.leaf_labels_ = np.argsort(np.lexsort(keys))[labels]
         return self.leaf_labels_[self.leaves_]
 
     def _predict(self, spectra: Array) -> Labels:

@@ -53,7 +53,7 @@ def centred_unit(points: NDArray[Any]) -> NDArray[Any]:
 
     A constant point correlates with nothing, and becomes zero.
     """
-    centred = points - points[:, :1]  # exactly zero for a constant point, whatever its mean
+    centred: NDArray[Any] = points - points[:, :1]  # so that a constant point is exactly zero
     centred -= centred.mean(axis=1, keepdims=True)
     lengths = np.sqrt(np.einsum("ij,ij->i", centred, centred, dtype=np.float64))
     centred /= np.where(lengths > 0, lengths, 1).astype(centred.dtype)[:, None]

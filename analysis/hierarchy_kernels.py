@@ -12,6 +12,8 @@ Array = NDArray[Any]
 # A squared distance below this share of the squared norms has lost too many digits to cancellation.
 _CANCELLED = 1e-7
 _SCAN = 64
+_CACHE_LINE = 8  # in float64
+_LONG_REPLAY = 200
 
 
 @reducing_kernel
@@ -45,6 +47,12 @@ def store_distances(
 
 @inlined
 def _catch_up(row: Array, pairs: Array, terms: Array, start: int, stop: int) -> None:
+    if stop - start > _LONG_REPLAY:
+        # Fetching the row in order, before it is read at random, halves the chain's time.
+        total = 0.0
+        for column in range(0, row.size, _CACHE_LINE):
+            total += row[column]
+        terms[-1, 0] = total  # no merge has this row; it keeps the loop from being optimised away
     for merge in range(start, stop):
         kept, gone = pairs[merge, 0], pairs[merge, 1]
         row[kept] = terms[merge, 0] * row[kept] + terms[merge, 1] * row[gone] - terms[merge, 2]
