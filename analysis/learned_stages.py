@@ -1,4 +1,4 @@
-"""The stages that learn from the data before they can run."""
+"""EMSC as a stage, which learns its target and its wax model before it can run."""
 
 import math
 from dataclasses import dataclass, replace
@@ -13,6 +13,7 @@ from kayser.analysis.emsc import EmscBasis, emsc_basis
 from kayser.analysis.learning import Evidence, Matrix, State, stored
 from kayser.analysis.reasons import Reason
 from kayser.analysis.stages import Bands, Constants, Filter
+from kayser.analysis.standards import Standard
 from kayser.analysis.taps import Taps
 from kayser.analysis.wax import wax_model, wax_spectra
 from kayser.axis import Axis
@@ -32,6 +33,9 @@ class Emsc:
     minimum_scale: float = -math.inf
     maximum_residual: float = math.inf
     basis: EmscBasis | None = None
+    weights: Matrix | None = None  # of each band
+    target: Standard | None = None  # else the tissue's mean
+    wax: Standard | None = None  # else the section's own, or built in
 
     @cached_property
     def _filter(self) -> Filter:
@@ -55,7 +59,7 @@ class Emsc:
             total, explained = block.scratch((self, "squares"), 2)
             block_kernels.sum_squares(values, weights, total)
             block_kernels.sum_squares(coordinates, ones, explained)
-            limit = self.maximum_residual**2 * len(weights)
+            limit = self.maximum_residual**2 * float(weights @ weights)
             reject(total - explained, -math.inf, limit, int(Reason.EMSC_RESIDUAL), block.reasons)
         out = block.product(mixing, coordinates, self)
         self._filter(values, block, out, gain=1 / scale)
@@ -66,24 +70,39 @@ class Emsc:
 
     @property
     def wants_blank(self) -> bool:
-        return self.wax_components is not None
+        return self.wax_components is not None and self.wax is None
 
     def fitted(self, evidence: Evidence) -> Self:
-        wax = np.empty((0, self.axis.size))
-        if self.wax_components is not None:
-            found, evidence.learned["wax_model"] = wax_spectra(evidence.blank, evidence.wavenumber)
-            wax = wax_model(evidence.standards(found), self.wax_components)
-        return self._with(evidence.mean, wax)
+        return self._with(self._target(evidence), self._wax_model(evidence))
 
     def state(self) -> dict[str, Array]:
-        assert self.basis is not None and self.basis.interferents is not None
-        return {"emsc_target": self.basis.target, "emsc_wax": self.basis.interferents}
+        assert self.basis is not None
+        return {"emsc_target": self.basis.target, "emsc_wax": np.asarray(self.basis.interferents)}
 
     def restored(self, state: State) -> Self:
-        bands = self.axis.size
-        return self._with(
-            stored(state, "emsc_target", bands), stored(state, "emsc_wax", None, bands)
-        )
+        target = stored(state, "emsc_target", self.axis.size)
+        return self._with(target, stored(state, "emsc_wax", None, self.axis.size))
 
     def _with(self, target: Matrix, wax: Matrix) -> Self:
-        return replace(self, basis=emsc_basis(self.axis, target, self.order, wax))
+        return replace(self, basis=emsc_basis(self.axis, target, self.order, wax, self.weights))
+
+    def _target(self, evidence: Evidence) -> Matrix:
+        if self.target is not None:
+            evidence.learned["emsc_target"] = self.target.name
+            return np.asarray(evidence.standards(self.target.on(evidence.wavenumber))[0])
+        if not len(evidence.kept[0]):  # earlier steps keep nothing, so any target will do
+            return np.resize([1.0, -1.0], self.axis.size)
+        return evidence.mean
+
+    def _wax_model(self, evidence: Evidence) -> Matrix:
+        if self.wax_components is None:
+            return np.empty((0, self.axis.size))
+        found: Array
+        if self.wax is None:
+            found, origin = wax_spectra(evidence.blank, evidence.wavenumber)
+        else:
+            found, origin = self.wax.on(evidence.wavenumber), self.wax.name
+            if len(found) > 1:
+                origin = f"{len(found)} wax-only pixels of {origin}"
+        evidence.learned["wax_model"] = origin
+        return wax_model(evidence.standards(found), self.wax_components)

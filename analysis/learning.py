@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from kayser.analysis.blocks import Array
 from kayser.analysis.stages import Stage
 from kayser.axis import Axis
-from kayser.errors import FormatError
+from kayser.errors import FormatError, RecipeError
 
 Matrix = NDArray[np.float64]
 State = Mapping[str, Array]
@@ -27,6 +27,7 @@ class Evidence:
     weights: Array | None  # how many pixels each of `tissue` stands for
     neighbours: Array | None  # pairs × 2 × bands
     arrive: Callable[[Array], tuple[Array, Array]]  # the earlier stages' values and reasons
+    arrive_untested: Callable[[Array], tuple[Array, Array]]  # past their tests
     learned: dict[str, str]  # a stage says here, for the summary, where it took things from
 
     @cached_property
@@ -44,8 +45,10 @@ class Evidence:
 
     def standards(self, absorbance: Array) -> Matrix:
         """Spectra that need not pass the tests, such as those of wax, as they reach the stage."""
-        spectra = self.arrive(absorbance)[0].astype(np.float64)
-        return np.asarray(spectra[np.isfinite(spectra).all(axis=1)])
+        spectra = self.arrive_untested(absorbance)[0].astype(np.float64)
+        if not (finite := np.isfinite(spectra).all(axis=1)).any():
+            raise RecipeError("The wax or target spectra do not survive the steps before EMSC.")
+        return np.asarray(spectra[finite])
 
     def differences(self) -> Array:
         """Between neighbours that are both kept, as they reach the stage."""

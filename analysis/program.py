@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from kayser.analysis.blocks import Array, Block, over_blocks
 from kayser.analysis.learning import Evidence, Learning, Remembering, State, stored
-from kayser.analysis.stages import BandTest, Screen, Stage
+from kayser.analysis.stages import BandTest, PixelTest, Screen, Stage
 from kayser.axis import Axis
 from kayser.errors import FormatError
 from kayser.tile import Tile
@@ -41,7 +41,7 @@ class Program:
 
         def work(blocks: Iterator[Block]) -> None:
             for block in blocks:
-                features[block.pixels] = self.run(block)[:, : block.count].T
+                block.store(self.run(block), features)
                 reasons[block.pixels] = block.reasons[: block.count]
 
         over_blocks(work, Tile(spectra.T), dtype=dtype)
@@ -58,7 +58,7 @@ class Program:
                 self._unlearned.run(block)
                 reasons[block.pixels] = block.reasons[: block.count]
                 if spectra is not None:
-                    spectra[block.pixels] = block.absorbance[:, : block.count].T
+                    block.store(block.absorbance, spectra)
 
         over_blocks(work, tile, chosen)
         return reasons
@@ -106,10 +106,10 @@ class Program:
         for stage in self.stages:
             if isinstance(stage, Learning):
                 before = replace(self, stages=tuple(stages), feature_wavenumber=stage.axis)
+                changes = (s for s in stages if not isinstance(s, Screen | PixelTest))
+                ways = before.transform, replace(before, stages=tuple(changes)).transform
                 sample = tissue, blank, weights, neighbours
-                stages.append(
-                    stage.fitted(Evidence(self.wavenumber, *sample, before.transform, learned))
-                )
+                stages.append(stage.fitted(Evidence(self.wavenumber, *sample, *ways, learned)))
             else:
                 stages.append(stage)
         return replace(self, stages=tuple(stages), learned=learned)

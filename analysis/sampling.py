@@ -4,6 +4,7 @@ Each pixel's priority is a hash of its row and column, and a sample is the pixel
 priority. So it depends neither on how a region was tiled nor on the order of its tiles.
 """
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,8 +16,13 @@ from kayser.tile import Tile, Window
 
 Priorities = NDArray[np.uint64]
 Spectra = NDArray[np.float32]
+Pixels = NDArray[np.intp]
+Mask = NDArray[np.bool_]
+Reader = Callable[[Pixels], tuple[Spectra, Mask]]  # some pixels' spectra, and which are good
 
 _BLANK_PIXELS = 2048
+_PAIRS = 8192
+_BLANK = (Reason.NO_TISSUE, Reason.THIN)
 
 
 class Reservoir:
@@ -45,15 +51,28 @@ class Reservoir:
             self.limit = int(priorities[order[-1]])
         return self._parts[0]
 
+    def fill(self, candidates: Pixels, priorities: Priorities, read: Reader) -> None:
+        """Offer the good ones among some pixels, reading only those that might get in."""
+        candidates, found = candidates[priorities[candidates] <= self.limit], 0
+        # A closer look rejects some candidates, so a second round may be needed.
+        while candidates.size and found < self.size:
+            count = min(candidates.size, max(self.size - found, self.size // 8, 64))
+            order = np.argpartition(priorities[candidates], count - 1)
+            chosen, candidates = np.sort(candidates[order[:count]]), candidates[order[count:]]
+            spectra, good = read(chosen)
+            self.offer(priorities[chosen[good]], spectra if good.all() else spectra[good])
+            found += int(good.sum())
+
 
 @dataclass(frozen=True)
 class Sample:
-    """Absorbance of kept pixels and, where a wax model is wanted, of pixels without tissue."""
+    """Absorbance of kept pixels and, where they are wanted, of blank ones and of neighbours."""
 
     program: Program
     seed: int
     tissue: Reservoir
     blank: Reservoir
+    pairs: Reservoir  # two spectra end to end
 
     @classmethod
     def empty(
@@ -61,29 +80,48 @@ class Sample:
     ) -> "Sample":
         bands = program.wavenumber.size
         blank = Reservoir(blank_size if program.wants_blank else 0, bands)
-        return cls(program, seed, Reservoir(size, bands), blank)
+        pairs = Reservoir(_PAIRS if program.wants_neighbours else 0, 2 * bands)
+        return cls(program, seed, Reservoir(size, bands), blank, pairs)
 
     def fitted_program(self) -> Program:
         """The program with whatever it learns settled on this sample, which must hold tissue."""
-        return self.program.fit(self.tissue.contents()[1], self.blank.contents()[1])
+        pairs = self.pairs.contents()[1].reshape(-1, 2, self.program.wavenumber.size)
+        return self.program.fit(self.tissue.contents()[1], self.blank.contents()[1], None, pairs)
 
     def draw(self, tile: Tile, window: Window) -> None:
         """Offer a tile's pixels. The tile holds the program's bands."""
+
+        def read(chosen: Pixels, wanted: Sequence[int] = (0,)) -> tuple[Spectra, Mask]:
+            spectra = np.empty((len(chosen), self.program.wavenumber.size), np.float32)
+            return spectra, np.isin(self.program.test(tile, chosen, spectra), wanted)
+
+        def read_pairs(starts: Pixels) -> tuple[Spectra, Mask]:
+            spectra, good = read(np.column_stack([starts, starts + 1]).ravel())
+            return spectra.reshape(len(starts), -1), good[::2] & good[1::2]
+
         gate = self.program.gate
         first_look = gate.test(tile.bands(gate.bands))
-        priorities = pixel_priorities(window, self.seed)
-        for reservoir, wanted in ((self.tissue, Reason.NONE), (self.blank, Reason.NO_TISSUE)):
-            candidates = np.flatnonzero((first_look == wanted) & (priorities <= reservoir.limit))
-            found = 0
-            # A closer look rejects some candidates, so a second round may be needed.
-            while candidates.size and found < reservoir.size:
-                count = min(candidates.size, max(reservoir.size - found, reservoir.size // 8, 64))
-                order = np.argpartition(priorities[candidates], count - 1)
-                chosen, candidates = np.sort(candidates[order[:count]]), candidates[order[count:]]
-                spectra = np.empty((count, self.program.wavenumber.size), np.float32)
-                good = self.program.test(tile, chosen, spectra) == wanted
-                reservoir.offer(priorities[chosen[good]], spectra if good.all() else spectra[good])
-                found += int(good.sum())
+        priorities, passed = pixel_priorities(window, self.seed), first_look == Reason.NONE
+        self.tissue.fill(np.flatnonzero(passed), priorities, read)
+        if self.blank.size:
+            # A tissue mask that comes later in the recipe is no part of the first look.
+            masks = any(getattr(s, "reason", None) in _BLANK for s in gate.stages)
+            maybe = np.flatnonzero(np.isin(first_look, _BLANK) if masks else passed)
+            self.blank.fill(maybe, priorities, lambda chosen: read(chosen, _BLANK))
+        if self.pairs.size:
+            starts = pair_starts(window)
+            self.pairs.fill(starts[passed[starts] & passed[starts + 1]], priorities, read_pairs)
+
+
+def pair_starts(window: Window) -> Pixels:
+    """The pixels that are paired with the next: those of the region's even columns.
+
+    No pair spans two tiles, and tiles of even width lose none. A lone column pairs its rows.
+    """
+    pixels = np.arange(window.pixels).reshape(window.shape)
+    if window.columns == 1:
+        return pixels[window.top % 2 : -1 : 2].ravel()
+    return pixels[:, window.left % 2 : -1 : 2].ravel()
 
 
 def pixel_priorities(window: Window, seed: int) -> Priorities:

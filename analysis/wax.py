@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from kayser.analysis.blocks import Array
 from kayser.axis import Axis, within
 
 # Centre and half width in cm⁻¹, and relative height: CH₂ rocking, CH₃ bending, the crystal-field
@@ -12,6 +13,9 @@ PARAFFIN_BANDS = (
     (1462.5, 3.5, 0.85), (1472, 3, 0.75), (2849, 8, 2.0), (2917, 12, 2.5), (2956, 9, 0.6),
 )  # fmt: skip
 
+# Amide I and its baseline; paraffin's band and its baseline.
+HEIGHT_RANGES_CM1 = ((1630, 1670), (1760, 1800), (1456, 1476), (1490, 1510))
+
 _MIN_WAX_PIXELS = 50
 _MIN_WAX_HEIGHT = 0.05
 # Far below any tissue mask: a wax model that has seen protein removes protein from every pixel.
@@ -19,15 +23,25 @@ _MAX_AMIDE_HEIGHT = 0.01
 _BUILT_IN_SPECTRA = 200
 
 
+def heights(spectra: Array, axis: Axis) -> tuple[Array, Array]:
+    """Of amide I and of paraffin's CH₂ band, each over its baseline. NaN if the axis lacks one."""
+    amide, amide_base, wax, wax_base = (
+        spectra[:, window].mean(axis=1) if window.any() else np.full(len(spectra), np.nan)
+        for window in (within(axis, range_cm1) for range_cm1 in HEIGHT_RANGES_CM1)
+    )
+    return amide - amide_base, wax - wax_base
+
+
+def is_wax_alone(spectra: Array, axis: Axis) -> NDArray[np.bool_]:
+    amide, wax = heights(spectra, axis)
+    return (amide < _MAX_AMIDE_HEIGHT) & (wax > _MIN_WAX_HEIGHT)
+
+
 def wax_spectra(blank: NDArray[np.float32], axis: Axis) -> tuple[NDArray[np.float32], str]:
     """Spectra × bands of wax alone, given those of the pixels without tissue, and their origin."""
-    ranges_cm1 = ((1630, 1670), (1760, 1800), (1456, 1476), (1490, 1510))
-    windows = [within(axis, range_cm1) for range_cm1 in ranges_cm1]
-    if all(window.any() for window in windows):
-        amide, amide_base, wax, wax_base = (blank[:, window].mean(axis=1) for window in windows)
-        pure = (amide - amide_base < _MAX_AMIDE_HEIGHT) & (wax - wax_base > _MIN_WAX_HEIGHT)
-        if pure.sum() >= _MIN_WAX_PIXELS:
-            return blank[pure], f"{pure.sum()} wax-only pixels"
+    pure = is_wax_alone(blank, axis)
+    if pure.sum() >= _MIN_WAX_PIXELS:
+        return blank[pure], f"{pure.sum()} wax-only pixels"
     return _built_in(axis), "paraffin's band positions"
 
 
