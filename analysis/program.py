@@ -41,7 +41,7 @@ class Program:
 
         def work(blocks: Iterator[Block]) -> None:
             for block in blocks:
-                block.store(self.run(block), features)
+                features[block.pixels] = self.run(block)[:, : block.count].T
                 reasons[block.pixels] = block.reasons[: block.count]
 
         over_blocks(work, Tile(spectra.T), dtype=dtype)
@@ -58,7 +58,7 @@ class Program:
                 self._unlearned.run(block)
                 reasons[block.pixels] = block.reasons[: block.count]
                 if spectra is not None:
-                    block.store(block.absorbance, spectra)
+                    spectra[block.pixels] = block.absorbance[:, : block.count].T
 
         over_blocks(work, tile, chosen)
         return reasons

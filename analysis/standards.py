@@ -140,7 +140,7 @@ def _absorbance(tile: Tile, chosen: NDArray[np.intp]) -> Array:
 
     def work(blocks: Iterator[Block]) -> None:
         for block in blocks:
-            block.store(block.absorbance, spectra)
+            spectra[block.pixels] = block.absorbance[:, : block.count].T
 
     over_blocks(work, tile, chosen)
     return spectra
