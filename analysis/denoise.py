@@ -10,7 +10,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from kayser.analysis.blocks import Array, Block
 from kayser.analysis.learning import Evidence, Matrix, State, stored
-from kayser.analysis.stages import Bands, Constants
+from kayser.analysis.stages import Bands, Constants, Linear
 from kayser.analysis.taps import Taps
 from kayser.axis import Axis
 
@@ -117,6 +117,11 @@ class Denoise:
 
     def needs(self, wanted: Bands) -> Bands:
         return np.arange(self.axis.size)
+
+    @property
+    def for_standards(self) -> Linear:
+        """Wax rebuilt from the tissue's components would lead EMSC to subtract tissue."""
+        return Linear(self.taps)
 
     def fitted(self, evidence: Evidence) -> Self:
         noise = None

@@ -129,14 +129,15 @@ def named_files(steps: Iterable[BaseStep]) -> list[str]:
     return [path for step in steps for path in _files(step).values() if _is_file(path)]
 
 
-def without_files(steps: Iterable[_AnyStep]) -> tuple[_AnyStep, ...]:
+def for_restoring(steps: Iterable[_AnyStep]) -> tuple[_AnyStep, ...]:
     """Steps that compile without reading anything, to a program that must then be `restored`."""
     return tuple(structs.replace(step, **dict.fromkeys(_files(step), _IN_MODEL)) for step in steps)
 
 
 def _files(step: BaseStep) -> dict[str, str]:
+    """Those that are named, and any that the step cannot do without."""
     settings = structs.asdict(step).items()
-    return {name: path for name, path in settings if name.split("_")[-1] == "file" and path}
+    return {n: path for n, path in settings if n == "file" or (n.endswith("_file") and path)}
 
 
 def _is_file(path: str) -> bool:

@@ -71,7 +71,8 @@ class Remembering(Stage, Protocol):
 class Learning(Remembering, Protocol):
     """A stage that cannot run until it has seen a sample.
 
-    It sets `wants_blank` or `wants_neighbours` to have those parts of the sample drawn.
+    It sets `wants_blank` or `wants_neighbours` to have those parts of the sample drawn, and
+    `for_standards` to put another stage in its place for spectra that are not of the tissue.
     """
 
     @property

@@ -9,7 +9,7 @@ import msgspec
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from kayser.analysis.blocks import Array, Block, over_blocks
+from kayser.analysis.blocks import Array, Block, map_spectra, over_blocks
 from kayser.analysis.learning import Evidence, Learning, Remembering, State, stored
 from kayser.analysis.stages import BandTest, PixelTest, Screen, Stage
 from kayser.axis import Axis
@@ -37,15 +37,7 @@ class Program:
     def transform(self, spectra: Array, dtype: DTypeLike = np.float32) -> tuple[Array, Reasons]:
         """The features of spectra × bands of absorbance, and the reason for each rejection."""
         features = np.empty((len(spectra), self.feature_wavenumber.size), dtype)
-        reasons = np.empty(len(spectra), np.uint8)
-
-        def work(blocks: Iterator[Block]) -> None:
-            for block in blocks:
-                features[block.pixels] = self.run(block)[:, : block.count].T
-                reasons[block.pixels] = block.reasons[: block.count]
-
-        over_blocks(work, Tile(spectra.T), dtype=dtype)
-        return features, reasons
+        return features, map_spectra(self.run, spectra, features)
 
     def test(
         self, tile: Tile, chosen: NDArray[np.intp] | None = None, spectra: Array | None = None
@@ -106,7 +98,8 @@ class Program:
         for stage in self.stages:
             if isinstance(stage, Learning):
                 before = replace(self, stages=tuple(stages), feature_wavenumber=stage.axis)
-                changes = (s for s in stages if not isinstance(s, Screen | PixelTest))
+                untested = (s for s in stages if not isinstance(s, Screen | PixelTest))
+                changes = (getattr(s, "for_standards", s) for s in untested)
                 ways = before.transform, replace(before, stages=tuple(changes)).transform
                 sample = tissue, blank, weights, neighbours
                 stages.append(stage.fitted(Evidence(self.wavenumber, *sample, *ways, learned)))

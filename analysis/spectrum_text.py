@@ -37,6 +37,9 @@ def read_spectrum(path: Path) -> tuple[Axis, Axis]:
     table = np.array(rows)
     if len(table) < 2 or not np.isfinite(table).all():
         raise FormatError(f"{path} holds no spectrum: two columns, wavenumber and absorbance.")
+    steps = np.sign(np.diff(table, axis=0))
+    if np.ptp(steps[:, 0]) and not np.ptp(steps[:, 1]) and table[:, 1].min() > 100:
+        table = table[:, ::-1]  # only the second column can be an axis
     axis, descending = ascending(table[:, 0], str(path))
     return axis, table[:: -1 if descending else 1, 1]
 

@@ -70,8 +70,8 @@ def read_wax(path: str, axis: Axis) -> Standard:
     wax = _read(path, axis, is_wax_alone, is_wax_alone)
     if not len(wax.spectra):
         raise FormatError(
-            f"{path} holds no spectrum of wax alone: one with paraffin's band at 1465 cm⁻¹ and no "
-            "amide I above 1760–1800 cm⁻¹. Measure the wax beside the section, or leave the wax "
+            f"{path} holds no spectrum of wax alone: over 1456–1800 cm⁻¹, with paraffin's band "
+            "and no amide I. Measure the wax beside the section, or leave the wax "
             "file out."
         )
     return wax
@@ -126,7 +126,7 @@ def _sample(name: str, image: Image, wanted: Axis, choice: Choice) -> Standard:
 
         def read(chosen: NDArray[np.intp], tile: Tile = tile) -> tuple[Array, Mask]:
             spectra = _absorbance(tile, chosen)[:, near[bands]]
-            good = np.isfinite(spectra).all(axis=1)
+            good = np.asarray(np.isfinite(spectra).all(axis=1))
             good[good] = choice(spectra[good], own[near])
             return spectra, good
 

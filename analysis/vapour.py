@@ -17,6 +17,8 @@ _MAX_SPACING_CM1 = 10  # coarser bands do not resolve the lines
 _MIN_DIFFERENCES = 12
 _ENVELOPE_CM1 = 20
 _MIN_JAGGEDNESS = 0.25
+_MIN_LINES = 5
+_WEAKEST_LINE = 0.2  # of the strongest
 
 
 def second_differences(axis: Axis, range_cm1: tuple[float, float]) -> Taps:
@@ -40,8 +42,12 @@ def require_lines(axis: Axis, spectrum: Matrix, differences: Taps) -> None:
     near = np.abs(axis[bands, None] - axis[bands]) <= _ENVELOPE_CM1
     values = spectrum[bands] - spectrum[bands].mean()
     lines = values - near @ values / near.sum(axis=1)
-    if not lines.std() > max(_MIN_JAGGEDNESS * values.std(), 1e-9):
-        raise RecipeError(f"the vapour spectrum has no sharp lines in {span_text(axis[bands])}")
+    peaks = lines[1:-1] > np.maximum(lines[:-2], lines[2:]).clip(_WEAKEST_LINE * lines.max())
+    few = peaks.sum() < min(_MIN_LINES, np.ptp(axis[bands]) // (2 * _ENVELOPE_CM1))
+    if few or not lines.std() > max(_MIN_JAGGEDNESS * values.std(), 1e-9):
+        raise RecipeError(
+            f"the vapour spectrum lacks water's many sharp lines in {span_text(axis[bands])}"
+        )
 
 
 @dataclass(frozen=True, eq=False)

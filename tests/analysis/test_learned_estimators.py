@@ -88,7 +88,7 @@ def test_they_work_in_a_pipeline_and_keep_single_precision():
         (MNFDenoise(40), "needs 1278 pairs"),
         (PCADenoise(0), "n_components must be"),
         (VapourCorrection(AXIS, AIR[1:]), "426 finite values"),
-        (VapourCorrection(AXIS, 0 * AIR), "no sharp lines"),
+        (VapourCorrection(AXIS, 0 * AIR), "sharp lines"),
     ],
 )
 def test_wrong_settings_are_named(estimator, message):

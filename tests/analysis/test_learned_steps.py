@@ -11,9 +11,10 @@ from support import AXIS, envi_files, reference_emsc, simulated_section, write_f
 
 from kayser import Image
 from kayser.analysis import analyze
+from kayser.analysis.codebook import MAX_CODES, make_codebook
 from kayser.analysis.compiler import compile_recipe
 from kayser.analysis.denoise import noise_covariance
-from kayser.analysis.learned_steps import named_files, without_files
+from kayser.analysis.learned_steps import for_restoring, named_files
 from kayser.analysis.recipe import Recipe
 from kayser.analysis.sampling import Sample
 from kayser.analysis.threads import single_threaded_blas
@@ -208,6 +209,11 @@ class TestVapour:
         )
         assert rms(features(program, cube)[0] - cube.reshape(-1, axis.size)) < 0.002
 
+    def test_a_polymers_spectrum_is_not_taken_for_vapour(self, data):
+        file = str(data / "reference/ftir_pva_without_header.csv")
+        with pytest.raises(RecipeError, match="sharp lines"):
+            compiled({"step": "remove_vapour", "file": file})
+
     def test_later_filters_are_folded_in(self, vapour):
         plain = features(compiled(vapour))[0]
         expected = features(compiled(DERIVATIVE, NARROW), plain)[0]
@@ -221,7 +227,7 @@ class TestVapour:
             ([{"step": "savitzky_golay"}, vapour], "absorbance as measured"),
             ([{"step": "remove_vapour"}], "no spectrum of vapour"),
             ([{"step": "cut", "range_cm1": [950, 1510]}, vapour], "at least 14 bands"),
-            ([{**vapour, "file": smooth}], "no sharp lines"),
+            ([{**vapour, "file": smooth}], "sharp lines"),
         ]:
             with pytest.raises(RecipeError, match=message):
                 compiled(*steps)
@@ -292,6 +298,13 @@ class TestDenoise:
         np.testing.assert_allclose(program.transform(tissue)[0], expected, atol=1e-5)
         assert "assumed white" in program.learned["mnf_noise"]
 
+    def test_the_wax_model_is_not_denoised_into_tissue(self):
+        plain, denoised = (
+            fitted(TISSUE, *earlier, {"step": "emsc", "wax": True}).state()
+            for earlier in ([], [{"step": "denoise"}])
+        )
+        np.testing.assert_array_equal(denoised["1.emsc_wax"], plain["0.emsc_wax"])
+
     def test_a_field_without_tissue_is_rejected_behind_a_late_mask(self):
         blank = SPECTRA[amide(SPECTRA) < 0.01][None, :40]
         program = fitted({"step": "denoise"}, TISSUE, {"step": "emsc"}, cube=blank)
@@ -311,7 +324,7 @@ class TestEveryStepTogether:
         assert len(named_files(recipe(*steps).steps)) == 3
         for path in list(tmp_path.rglob("*.*")):
             path.unlink()
-        alone = structs.replace(recipe(*steps), steps=without_files(recipe(*steps).steps))
+        alone = structs.replace(recipe(*steps), steps=for_restoring(recipe(*steps).steps))
         restored = compile_recipe(alone, tuple(AXIS)).restored(np.load(stored, allow_pickle=False))
         np.testing.assert_equal(features(restored), features(program))
         assert restored.learned == program.learned
@@ -331,6 +344,18 @@ class TestEveryStepTogether:
         spoiled[(*place, 100)], blanked[place] = value, 0
         found = [features(fitted(*steps, cube=cube), cube) for cube in (spoiled, blanked)]
         np.testing.assert_equal(*found)
+
+    def test_a_live_tile_is_coded_with_them(self, steps):
+        [piece] = Image.from_array(CUBE[20:36, 20:36], AXIS).pieces
+        codes = make_codebook(piece, compiled(*steps), 0).codes
+        np.testing.assert_array_equal(codes != MAX_CODES, amide(CUBE[20:36, 20:36]).ravel() > 0.05)
+
+    def test_mie_correction_is_saved_like_the_others(self):
+        steps, part = (TISSUE, {"step": "me_emsc", "iterations": 2}), CUBE[20:26, 20:26]
+        program = fitted(*steps, cube=part)
+        found = features(compiled(*steps).restored(program.state()), part)
+        assert found[1].any()
+        np.testing.assert_equal(found, features(program, part))
 
     def test_analyze_runs_them(self, steps):
         result = analyze(Image.from_array(CUBE, AXIS), recipe=recipe(*steps), clusters=3)

@@ -27,6 +27,11 @@ def test_the_usual_spellings_read_alike(tmp_path, values, marks, heading, ending
     np.testing.assert_array_equal(read_spectrum(path), [axis, values])
 
 
+def test_the_axis_may_be_the_second_column(tmp_path):
+    (path := tmp_path / "spectrum.txt").write_text("0.1 1004\n0.3 1002\n0.2 1000")
+    np.testing.assert_array_equal(read_spectrum(path), [[1000, 1002, 1004], [0.2, 0.3, 0.1]])
+
+
 @pytest.mark.parametrize(
     ("content", "message"),
     [
