@@ -103,13 +103,13 @@ class FuzzyProblem:
     def __init__(self, points: Points, weights: Weights, seed: int, spreads: Spreads) -> None:
         if not (np.isfinite(weights).all() and (weights >= 0).all() and weights.any()):
             raise KayserError("Every weight must be finite and at least zero, and one above zero.")
+        if not np.isfinite(points).all():
+            raise KayserError("Some points are not finite. Leave them out before clustering.")
         self._seed, self._mean_weight = seed, float(weights.mean())
         self._weights = weights / self._mean_weight
         self._origin = (weights / weights.sum()).astype(np.float32) @ points
         centred = points - self._origin
         self._scale = float(max(centred.max(), -centred.min())) or 1.0
-        if not math.isfinite(self._scale):
-            raise KayserError("Some points are not finite. Leave them out before clustering.")
         centred /= self._scale
         squared_lengths = np.einsum("ij,ij->i", centred, centred)
         squared_lengths += spreads / self._scale**2
@@ -129,8 +129,7 @@ class FuzzyProblem:
             # The study's random memberships put all centres near the mean, from where they part.
             # That often ends better than k-means, which gives outliers centres of their own.
             self._starts[clusters] = [centres, _HUDDLE * centres]
-        optima = [self._reduced.descend(start, float(m)) for start in self._starts[clusters]]
-        return min(optima, key=lambda optimum: optimum.objective)
+        return self._reduced.best_of(self._starts[clusters], float(m))
 
     def resume(self, centres: Points, m: float) -> Optimum:
         """A sketch that starts from centres in the points' own space."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 from numpy.typing import NDArray
@@ -55,7 +56,12 @@ class Cloud:
         in_shares(work, self._blocks)
         return memberships
 
-    def descend(self, start: Centres, m: float) -> Optimum:
+    def best_of(self, starts: Sequence[Centres], m: float) -> Optimum:
+        """Each thread takes whole descents: small steps cost less than handing them over."""
+        shares = in_shares(lambda share: [self.descend(s, m, False) for s in share], starts)
+        return min(chain(*shares), key=lambda optimum: optimum.objective)
+
+    def descend(self, start: Centres, m: float, threaded: bool = True) -> Optimum:
         """Iterate to a local optimum, leaping ahead after every two steps (SQUAREM).
 
         A leap that raises the objective is taken back. Leaps lead away from a saddle, where
@@ -63,25 +69,25 @@ class Cloud:
         """
         centres, iterations, reach = start, 0, 4.0
         with single_threaded_blas():
-            once, objective, gain = self._step(centres, m)
+            once, objective, gain = self._step(centres, m, threaded)
             while gain > _LEAST_GAIN * objective and iterations + 4 <= MAX_ITERATIONS:
-                twice, objective, _ = self._step(once, m)
+                twice, objective, _ = self._step(once, m, threaded)
                 slope, bend = once - centres, twice - 2 * once + centres
-                stride = np.linalg.norm(slope) / max(np.linalg.norm(bend), 1e-300)
+                stride = float(np.linalg.norm(slope)) / (float(np.linalg.norm(bend)) or 1.0)
                 stride = min(max(stride, 1.0), reach)
                 centres = centres + 2 * stride * slope + stride**2 * bend
-                once, reached, gain = self._step(centres, m)
+                once, reached, gain = self._step(centres, m, threaded)
                 iterations += 2
                 if not reached <= (1 + _ROUNDING) * objective:
                     centres, reach = twice, max(1.0, stride / 4)
-                    once, reached, gain = self._step(centres, m)
+                    once, reached, gain = self._step(centres, m, threaded)
                     iterations += 1
                 elif stride == reach:
                     reach *= 2
                 objective = reached
         return Optimum(centres, objective, iterations + 1)
 
-    def _step(self, centres: Centres, m: float) -> tuple[Centres, float, float]:
+    def _step(self, centres: Centres, m: float, threaded: bool) -> tuple[Centres, float, float]:
         """The next centres, the objective at these, and what moving them gains.
 
         The gain comes from the move itself: a difference of two objectives is lost in rounding.
@@ -97,7 +103,7 @@ class Cloud:
                 sums += pulls @ rows
             return sums, objective
 
-        shares = in_shares(work, self._blocks)
+        shares = in_shares(work, self._blocks) if threaded else [work(self._blocks)]
         sums = np.sum([share[0] for share in shares], axis=0)
         totals = sums[:, -2:-1]
         moved = np.divide(sums[:, :-2], totals, out=centres.copy(), where=totals > 0)
