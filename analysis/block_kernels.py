@@ -19,7 +19,7 @@ from kayser.analysis.reasons import Reason
 
 Array = NDArray[Any]
 
-TAPS_PER_PASS = 3
+_TAPS_PER_PASS = 3
 
 _INVALID, _SATURATED, _FLAT = int(Reason.INVALID), int(Reason.SATURATED), int(Reason.FLAT)
 _SQRT_HALF_BITS = 0x3F3504F3
@@ -36,7 +36,7 @@ _PREFETCH_FRAMES = 4
 
 
 @intrinsic  # type: ignore[untyped-decorator]
-def _prefetch(typing_context: Any, address: Any) -> Any:
+def prefetch(typing_context: Any, address: Any) -> Any:
     """Ask for a cache line. Any address is safe: a prefetch never faults."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
@@ -52,7 +52,7 @@ def _prefetch(typing_context: Any, address: Any) -> Any:
 def _prefetch_run(run: Array, distance_bytes: int) -> None:
     # The processor cannot foresee a jump from one frame to the next.
     for offset in range(0, run.size * run.itemsize, _CACHE_LINE_BYTES):
-        _prefetch(np.int64(run.ctypes.data) + distance_bytes + offset)
+        prefetch(np.int64(run.ctypes.data) + distance_bytes + offset)
 
 
 @inlined
@@ -107,6 +107,12 @@ def counts_to_absorbance(
             row[pixel] = float32(-np.inf) if clipped else value
 
 
+@inlined
+def _larger(first: Any, second: Any) -> Any:
+    """NaN if either is."""
+    return first if (first > second) | (first != first) else second
+
+
 @kernel
 def screen(block: Array, bands: Array, ceiling: Any, peak: Array, reasons: Array) -> None:
     """Reject the pixels that are NaN, or beyond ±`ceiling`, in any of `bands`.
@@ -114,11 +120,13 @@ def screen(block: Array, bands: Array, ceiling: Any, peak: Array, reasons: Array
     `peak` is left holding each pixel's largest magnitude.
     """
     peak[:] = 0
-    for band in bands:
-        row = block[band]
-        for pixel in range(row.size):
-            size, held = abs(row[pixel]), peak[pixel]
-            peak[pixel] = size if (size > held) | (size != size) else held
+    last = len(bands) - 1
+    for first in range(0, len(bands), 4):
+        a, b = block[bands[first]], block[bands[min(first + 1, last)]]
+        c, d = block[bands[min(first + 2, last)]], block[bands[min(first + 3, last)]]
+        for pixel in range(peak.size):
+            size = _larger(abs(a[pixel]), abs(b[pixel]))
+            peak[pixel] = _larger(_larger(size, _larger(abs(c[pixel]), abs(d[pixel]))), peak[pixel])
     for pixel in range(reasons.size):
         if reasons[pixel] == 0 and not peak[pixel] <= ceiling:
             reasons[pixel] = _SATURATED if peak[pixel] > ceiling else _INVALID
@@ -139,9 +147,15 @@ def apply_taps(
     """out[i] = gain × (Σ weights[i, t] × block[bands[i, t]], plus out[i] itself if `add`)."""
     for index in range(bands.shape[0]):
         row = out[index]
+        if add and gain.size and bands.shape[1] == 1:  # a selection, after EMSC
+            a, wa = block[bands[index, 0]], weights[index, 0]
+            for pixel in range(row.size):
+                row[pixel] = (row[pixel] + wa * a[pixel]) * gain[pixel]
+            continue
         if not add:
             row[:] = 0
-        for tap in range(0, bands.shape[1], TAPS_PER_PASS):
+        whole = bands.shape[1] - bands.shape[1] % _TAPS_PER_PASS
+        for tap in range(0, whole, _TAPS_PER_PASS):
             a, b, c = (
                 block[bands[index, tap]],
                 block[bands[index, tap + 1]],
@@ -150,6 +164,10 @@ def apply_taps(
             wa, wb, wc = weights[index, tap], weights[index, tap + 1], weights[index, tap + 2]
             for pixel in range(row.size):
                 row[pixel] = row[pixel] + wa * a[pixel] + wb * b[pixel] + wc * c[pixel]
+        for tap in range(whole, bands.shape[1]):
+            a, wa = block[bands[index, tap]], weights[index, tap]
+            for pixel in range(row.size):
+                row[pixel] += wa * a[pixel]
         for pixel in range(gain.size):
             row[pixel] *= gain[pixel]
 

@@ -16,6 +16,7 @@ Array = NDArray[Any]
 
 _BLOCK_VALUES = 210_000
 # BLAS and the vector units treat every pixel alike only when no partial register is left over.
+# Even then, OpenBLAS's AVX2 kernel rounds the last bit differently at a product's edges.
 _WIDTH_STEP = 96
 _MAX_WIDTH = 1920
 _SMALL_PRODUCT = 1_000_000  # multiplications up to which OpenBLAS has a direct kernel

@@ -41,9 +41,8 @@ class Constants:
 
 class Filter:
     def __init__(self, taps: Taps) -> None:
-        padding = ((0, 0), (0, -taps.width % block_kernels.TAPS_PER_PASS))
-        self._bands = np.pad(taps.bands, padding, "edge")
-        self._constants = Constants(np.pad(taps.weights, padding), np.empty(0))
+        self._bands = np.ascontiguousarray(taps.bands)
+        self._constants = Constants(taps.weights, np.empty(0))
 
     def __call__(self, values: Array, block: Block, out: Array, gain: Array | None = None) -> None:
         """Overwrite `out`; or with `gain`, add to it and then scale each pixel."""

@@ -114,8 +114,6 @@ class RubberBandStep(BaseStep, frozen=True, tag="rubber_band"):
         from kayser.analysis.shape_stages import Hull
 
         chain.require_no_derivative("has no baseline to remove")
-        if chain.axis.size < 3:
-            raise RecipeError("a rubber band needs at least 3 bands")
         chain.stages.append(Hull(chain.axis))
 
 

@@ -11,26 +11,27 @@ from numba import types
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
+from kayser.analysis.block_kernels import prefetch  # only a hint, so a stale cache is harmless
 from kayser.analysis.jit import kernel
 
 _LINE_BYTES = 64
 
 
 def copy_values(source: NDArray[Any], target: NDArray[Any]) -> None:
-    """``target[:] = source`` for separate matrices, and quick where their layouts are crossed."""
+    """``target[:] = source`` for bands × pixels, and quick where just one is stored by pixel."""
     size = target.itemsize
-    same = source.dtype == target.dtype and source.shape == target.shape and size in (4, 8)
-    if abs(source.strides[1]) != size:
-        source, target = source.T, target.T
-    crossed = same and abs(source.strides[1]) == abs(target.strides[0]) == size
-    if not crossed or min(target.shape) * size < _LINE_BYTES or not target.flags.writeable:
+    loading = abs(source.strides[0]) == size
+    table, block = (source, target) if loading else (target, source)
+    alike = source.dtype == target.dtype and source.shape == target.shape and size in (4, 8)
+    crossed = abs(table.strides[0]) == block.strides[1] == size
+    if not (alike and crossed and target.flags.writeable) or min(block.shape) * size < _LINE_BYTES:
         target[:] = source
         return
-    forwards = np.s_[:: target.strides[0] // size, :: source.strides[1] // size]
-    source, target = source[forwards], target[forwards]
+    if table.strides[0] < 0:
+        table, block = table[::-1], block[::-1]
     _transpose(
-        np.uint32(0) if size == 4 else np.uint64(0), _LINE_BYTES // size, *source.shape,
-        source.ctypes.data, source.strides[0], target.ctypes.data, target.strides[1],
+        np.uint32(0) if size == 4 else np.uint64(0), size, loading, *block.shape,
+        table.ctypes.data, table.strides[1], block.ctypes.data, block.strides[0],
     )  # fmt: skip
 
 
@@ -66,24 +67,26 @@ def _transpose_square(
 @kernel
 def _transpose(
     item: Any,
-    side: int,
-    rows: int,
-    columns: int,
-    source: int,
-    source_step: int,
-    target: int,
-    target_step: int,
+    size: int,
+    loading: bool,
+    bands: int,
+    pixels: int,
+    table: int,
+    table_step: int,
+    block: int,
+    block_step: int,
 ) -> None:
     """Takes addresses and steps in bytes, so that one compilation serves every layout."""
-    size = _LINE_BYTES // side
-    for top in range(0, rows, side):
-        row = min(top, rows - side)  # the last square overlaps the one before
-        for left in range(0, columns, side):
-            column = min(left, columns - side)
-            _transpose_square(
-                item,
-                source + row * source_step + column * size,
-                source_step,
-                target + column * target_step + row * size,
-                target_step,
-            )
+    side = _LINE_BYTES // size
+    for next_pixel in range(0, pixels, side):
+        pixel = min(next_pixel, pixels - side)  # the last square overlaps the one before
+        for next_band in range(0, bands, side):
+            band = min(next_band, bands - side)
+            in_table = table + pixel * table_step + band * size
+            in_block = block + band * block_step + pixel * size
+            for ahead in range(side, 2 * side):
+                prefetch(in_table + ahead * table_step)
+            if loading:
+                _transpose_square(item, in_table, table_step, in_block, block_step)
+            else:
+                _transpose_square(item, in_block, block_step, in_table, table_step)
