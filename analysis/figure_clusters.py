@@ -20,7 +20,6 @@ from kayser.analysis.figure_panels import (
 )
 from kayser.analysis.figure_parts import FAINT, Choices, Drawing, unbroken_runs
 from kayser.analysis.hierarchy import cut
-from kayser.analysis.model import LabelMap
 from kayser.analysis.stored_results import StoredRegion
 from kayser.errors import KayserError
 from kayser.palette import (
@@ -76,7 +75,7 @@ def _colours(region: StoredRegion, count: int) -> list[str]:
     return stored + spare[: max(count - len(stored), 0)]
 
 
-def _cut_map(region: StoredRegion, count: int) -> LabelMap:
+def _cut_map(region: StoredRegion, count: int) -> NDArray[np.int16]:
     linkage, pixels = region.part("linkage")[:], region.part("leaf_pixels")[:]
     most = min(len(pixels), MAX_CLUSTERS)
     if not 1 <= count <= most:
@@ -92,7 +91,7 @@ def _cut_map(region: StoredRegion, count: int) -> LabelMap:
 
 def _inherited_numbers(
     branches: NDArray[np.integer], stored: NDArray[np.integer], pixels: NDArray[np.number]
-) -> LabelMap:
+) -> NDArray[np.int16]:
     """A branch takes the number of the stored cluster that it shares most with, if that is free.
 
     So a tissue keeps its colour from cut to cut, and in the other figures.
@@ -107,7 +106,7 @@ def _inherited_numbers(
     return np.array([numbers[branch] for branch in range(len(shared))], np.int16)
 
 
-def _legend(axes: Axes, labels: LabelMap, colours: Sequence[str], columns: int) -> None:
+def _legend(axes: Axes, labels: NDArray[np.int16], colours: Sequence[str], columns: int) -> None:
     """Clusters as shares of the kept pixels, all of them counted even if not all are drawn."""
     pixels = np.zeros(len(colours) - NOT_SCANNED, np.int64)
     for row in labels:  # bincount would copy a whole slide at eight bytes a pixel
@@ -115,7 +114,7 @@ def _legend(axes: Axes, labels: LabelMap, colours: Sequence[str], columns: int) 
     kept = pixels[-NOT_SCANNED:]
     entries = [
         (colours[label], f"{label}: {100 * kept[label] / kept.sum():.1f} %")
-        for label in np.flatnonzero(kept)
+        for label in np.flatnonzero(kept).tolist()
     ]
     others = (REJECTED, REJECTED_COLOUR, "Rejected"), (NOT_SCANNED, NOT_SCANNED_COLOUR, "No scan")
     entries += [(colour, name) for label, colour, name in others if pixels[label - NOT_SCANNED]]

@@ -65,7 +65,7 @@ def dendrogram(region: StoredRegion, choices: Choices) -> Drawing:
     form = "Exact" if stored.attrs["exact"] else "Hybrid"
     axes.set(
         title=caption(f"{form} hierarchy of {leaves:,} leaves · {region.name}"),
-        xlabel="Pixels in each branch",
+        xlabel="Fitted pixels in each branch",
         ylabel=f"Merge height ({stored.attrs['method']}, {stored.attrs['metric']})",
     )
 

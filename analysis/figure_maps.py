@@ -36,7 +36,7 @@ def band_maps(region: StoredRegion, choices: Choices) -> Drawing:
             )
         names = [choices.band]
     views = bounded([View.of(region, choices.crop)] * len(names))
-    figure, panels = panel_axes(views, below_in=0.2, beside_in=0.85)
+    figure, panels = panel_axes(views, below_in=0.2, beside_in=1.0)
     columns = []
     for axes, view, name in zip(panels, views, names, strict=True):
         values, unit = bands[name][view.slices], str(bands[name].attrs.get("unit", ""))
@@ -116,6 +116,6 @@ def _scale() -> Colormap:
 def _bar_beside(axes: Axes) -> Axes:
     """Room for a colour bar, which stays legible beside a low map."""
     figure, box = axes.figure, axes.get_position()
-    across, down = figure.dpi / figure.bbox.size
+    across, down = figure.dpi / figure.bbox.width, figure.dpi / figure.bbox.height
     height = max(box.height, 0.6 * down)
     return figure.add_axes((box.x1 + 0.07 * across, box.y1 - height, 0.09 * across, height))

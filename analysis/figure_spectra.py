@@ -42,7 +42,8 @@ def spectra(region: StoredRegion, choices: Choices) -> Drawing:
     offsets = drops.sum() - np.concatenate([[0], drops.cumsum()])
     for k, offset in zip(clusters, offsets, strict=True):
         _trace(apart, wavenumber, means[k] + offset, spreads[k], colours[k])
-        end = means[k][np.isfinite(means[k])][0] + offset
+        finite = means[k][np.isfinite(means[k])]
+        end = np.median(finite[: 1 + len(finite) // 5]) + offset  # the last bands may be noise
         apart.annotate(
             f"Cluster {k}", (1, end), (4, 0), ("axes fraction", "data"), "offset points",
             va="center", fontsize=7,

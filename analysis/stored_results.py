@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import Any
 
 import h5py
+import numpy as np
+from numpy.typing import NDArray
 
-from kayser.analysis.model import LabelMap
 from kayser.analysis.result_files import find_maps, read_labels
 from kayser.errors import KayserError
 
@@ -16,7 +17,7 @@ _FUZZY = "--set method=fcm"
 _HIERARCHY = "--set method=hca or --set method=hhac"
 # What a part is called, and what makes it.
 _OPTIONAL_PARTS = {
-    "bands": ("chemical maps", "--set \"maps=['amide_i']\""),
+    "bands": ("chemical maps", "--set \"maps=['amide-i']\""),
     "memberships": ("memberships", _FUZZY),
     "membership_correlation": ("correlations between memberships", _FUZZY),
     "search": ("redundancy search", f"{_FUZZY} --set clusters=auto"),
@@ -32,7 +33,7 @@ class StoredRegion:
 
     result: str  # the name of the folder, to tell results apart
     name: str
-    labels: LabelMap
+    labels: NDArray[np.int16]
     pixel_size_um: tuple[float, float] | None  # from row to row, and from column to column
     group: h5py.Group
 

@@ -27,7 +27,7 @@ def write_results(folder, cube=None, axis=GAPPED, clusters=3, names=("section",)
     tree = linkage(features, "ward")
     found = fcluster(tree, clusters, "maxclust") - 1
     centres = np.array([features[found == k].mean(0) for k in range(clusters)])
-    closeness = np.linalg.norm(features - centres[:, None], axis=2) ** -2.0
+    closeness = (np.linalg.norm(features - centres[:, None], axis=2) + 1e-6) ** -2
     shares = closeness / closeness.sum(0)
 
     def image(values, fill, dtype):

@@ -11,7 +11,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 from scipy.cluster.hierarchy import dendrogram, fcluster
+from support import AXIS, simulated_section
 
+import kayser
+from kayser.analysis import analyze, load_recipe
 from kayser.analysis.figure_files import csv_bytes
 from kayser.analysis.figure_kinds import KINDS, save_figure
 from kayser.analysis.figure_panels import View, bounded
@@ -247,3 +250,21 @@ def test_other_and_edited_files_are_kept(tmp_path, name):
     assert before == {path: path.read_bytes() for path in tmp_path.glob("a.*")}
     save_figure("pbm", "results", out, overwrite=True)
     assert not (tmp_path / name).read_bytes().endswith(b"mine")
+
+
+@pytest.mark.parametrize(
+    ("settings", "kinds"),
+    [
+        ({"method": "hca", "maps": ["amide-i"]}, ["dendrogram", "bands", "spectra"]),
+        ({"method": "fcm", "clusters": "auto"}, ["search", "correlations", "memberships"]),
+        ({"method": "kmeans", "clusters": "auto"}, ["pbm"]),
+    ],
+)
+def test_the_settings_that_messages_name_make_their_figures(settings, kinds):
+    recipe = load_recipe("tissue", settings)
+    result = analyze(kayser.Image.from_array(simulated_section(12, 12)[0], AXIS), recipe=recipe)
+    result.save("real")
+    count = len(result.mean_spectra)
+    table = table_of("clusters", "real", clusters=[count] * (settings["method"] == "hca"))
+    assert np.array_equal(numbers(table[f"cluster in real, K = {count}"]), result.labels.ravel())
+    assert all(table_of(kind, "real") for kind in kinds)
