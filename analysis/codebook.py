@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kayser.analysis.kmeans import Subspace, means, quantise
-from kayser.analysis.model import SpectrumSums, label_tile
+from kayser.analysis.labelling import Rule, SpectrumSums, label_tile
 from kayser.analysis.program import Program
 from kayser.analysis.sampling import Priorities, Sample, Spectra
 from kayser.analysis.spectra import load_spectra
@@ -67,6 +67,6 @@ def make_codebook(piece: Piece, program: Program, seed: int) -> Codebook:
             count = min(MAX_CODES, max(_MIN_CODES, len(tissue) // _PIXELS_PER_CODE))
             centres, _ = means(reduced, weights, quantise(reduced, weights, count, generator))
             sums = SpectrumSums.zeros(len(centres), program.wavenumber.size)
-            labels, _ = label_tile(tile, program, centres, subspace, sums)
+            labels = label_tile(tile, program, (Rule(centres, subspace=subspace),), sums).labels
             codes = labels.astype(np.uint8)  # −1 wraps round to the last value
     return Codebook(codes, sums.pixels, np.nan_to_num(sums.means()), *blank)

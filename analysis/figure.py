@@ -5,27 +5,66 @@ import math
 from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFont
 
 from kayser.analysis.results import RegionMaps
-from kayser.palette import NOT_SCANNED, NOT_SCANNED_COLOUR, REJECTED_COLOUR, indexed_palette
+from kayser.palette import (
+    NOT_SCANNED,
+    NOT_SCANNED_COLOUR,
+    RAMP,
+    REJECTED_COLOUR,
+    indexed_palette,
+    ramp_palette,
+)
 
 _SMALLEST_SIDE, _LARGEST_SIDE = 720, 4096
 _LEGEND_ROWS = 22
 _INK, _FAINT = "#1c1f24", "#6b7280"
 
 
-def map_png(maps: RegionMaps, colours: Sequence[str], recipe_name: str) -> bytes:
-    picture, zoom = _map_picture(maps, colours)
+def map_png(maps: RegionMaps) -> bytes:
+    colours = maps.model.colours
+    levels = (_thinned(maps.labels) - NOT_SCANNED).astype(np.uint8)
+    subject = f"{len(colours)} clusters  ·  recipe {maps.model.recipe.name}"
+    return _png(maps, levels, indexed_palette(colours), subject, _legend_entries(maps, colours))
+
+
+def layer_png(maps: RegionMaps, name: str) -> bytes:
+    """A membership from 0 to 1, or a chemical map between its 1st and 99th percentiles."""
+    values, unit = _thinned(maps.layers[name]), maps.band_units.get(name)
+    known = np.isfinite(values)
+    low, high = np.percentile(values[known], [1, 99]) if unit and known.any() else (0, 1)
+    levels = np.where(known, 254 * np.clip((values - low) / ((high - low) or 1), 0, 1), 255)
+    marks = zip(RAMP, np.linspace(low, high, len(RAMP)), strict=True)
+    entries = [(colour, f"{value:.3g}", "") for colour, value in marks][::-1]
+    subject = f"{name} ({unit})" if unit else name
+    return _png(
+        maps,
+        np.rint(levels).astype(np.uint8),
+        ramp_palette(),
+        subject,
+        [*entries, (REJECTED_COLOUR, "No value", "")],
+    )
+
+
+def _png(
+    maps: RegionMaps,
+    levels: NDArray[np.uint8],
+    palette: bytes,
+    subject: str,
+    entries: list[tuple[str, str, str]],
+) -> bytes:
+    picture, zoom = _map_picture(maps, levels, palette)
     unit = max(16, max(picture.size) // 48)  # the text's height; all else is in proportion
     font, title_font = _font(unit), _font(round(1.2 * unit))
-    entries = _legend_entries(maps, colours)
     column_width, row_height = 14 * unit, round(1.7 * unit)
     left, top = unit, 3 * unit
     legend_left = left + max(picture.width, 12 * unit) + 2 * unit
-    title = f"{maps.region.name}  ·  {len(colours)} clusters  ·  recipe {recipe_name}"
+    title = f"{maps.region.name}  ·  {subject}"
     width = legend_left + math.ceil(len(entries) / _LEGEND_ROWS) * column_width
     height = top + max(
         picture.height + 3 * unit, min(len(entries), _LEGEND_ROWS) * row_height + unit
@@ -54,13 +93,21 @@ def map_png(maps: RegionMaps, colours: Sequence[str], recipe_name: str) -> bytes
     return png.getvalue()
 
 
-def _map_picture(maps: RegionMaps, colours: Sequence[str]) -> tuple[Image.Image, float]:
+def _step(shape: tuple[int, ...]) -> int:
+    return math.ceil(max(shape) / _LARGEST_SIDE)
+
+
+def _thinned(values: NDArray[Any]) -> NDArray[Any]:
+    return values[:: _step(values.shape), :: _step(values.shape)]
+
+
+def _map_picture(
+    maps: RegionMaps, levels: NDArray[np.uint8], palette: bytes
+) -> tuple[Image.Image, float]:
     """The map with true proportions, and how many of its pixels one column of the image takes."""
-    side = max(maps.labels.shape)
-    step = math.ceil(side / _LARGEST_SIDE)
-    factor = max(1, _SMALLEST_SIDE // side)
-    picture = Image.fromarray((maps.labels[::step, ::step] - NOT_SCANNED).astype(np.uint8))
-    picture.putpalette(indexed_palette(colours))
+    step, factor = _step(maps.labels.shape), max(1, _SMALLEST_SIDE // max(maps.labels.shape))
+    picture = Image.fromarray(levels)
+    picture.putpalette(palette)
     row_um, column_um = maps.region.pixel_size_um or (1, 1)
     height = min(max(1, round(picture.height * factor * row_um / column_um)), 4 * _LARGEST_SIDE)
     return picture.resize((picture.width * factor, height), Image.Resampling.NEAREST), factor / step

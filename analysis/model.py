@@ -1,121 +1,101 @@
-"""A fitted recipe with its centres, and the step that labels a tile with it."""
+"""A fitted recipe with its clusters: everything that an analysis learned."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from kayser.analysis import block_kernels
-from kayser.analysis.blocks import Block, over_blocks
-from kayser.analysis.kmeans import Points, Subspace
-from kayser.analysis.program import Program, Reasons
+from kayser.analysis.band_maps import BandMaps
+from kayser.analysis.compiler import compile_recipe
+from kayser.analysis.kmeans import Points
+from kayser.analysis.labelling import LabelMap, Rule, label_tile
+from kayser.analysis.program import Program
 from kayser.analysis.recipe import Recipe
 from kayser.analysis.spectra import load_spectra
 from kayser.axis import TOLERANCE_CM1, same_axis, span_text
 from kayser.errors import RecipeError
-from kayser.image import Image
+from kayser.image import Image, Region
 from kayser.palette import NOT_SCANNED
-from kayser.tile import Tile
-
-LabelMap = NDArray[np.int16]
-
-
-@dataclass
-class SpectrumSums:
-    """Each label's pixels and summed uncorrected absorbance."""
-
-    pixels: NDArray[np.int64]
-    sums: NDArray[np.float64]  # labels × bands
-    gaps: NDArray[np.int64]  # labels × bands: values that were not finite
-
-    @classmethod
-    def zeros(cls, labels: int, bands: int) -> "SpectrumSums":
-        shape = (labels, bands)
-        return cls(np.zeros(labels, np.int64), np.zeros(shape), np.zeros(shape, np.int64))
-
-    def add(self, other: "SpectrumSums") -> None:
-        self.pixels += other.pixels
-        self.sums += other.sums
-        self.gaps += other.gaps
-
-    def means(self) -> NDArray[np.float32]:
-        """NaN where a label has no value."""
-        with np.errstate(invalid="ignore"):
-            return (self.sums / (self.pixels[:, None] - self.gaps)).astype(np.float32)
-
-
-def label_tile(
-    tile: Tile,
-    program: Program,
-    centres: Points,
-    subspace: Subspace | None = None,
-    sums: SpectrumSums | None = None,
-) -> tuple[LabelMap, Reasons]:
-    """Each pixel's nearest centre, or −1 with a reason. Adds to `sums`, if given.
-
-    With a `subspace`, the centres are in its coordinates.
-    """
-    labels, reasons = np.empty(tile.pixels, np.int16), np.empty(tile.pixels, np.uint8)
-    # Scores about the centres' own mean lose the fewest digits.
-    middle = centres.mean(axis=0)
-    directions = centres - middle
-    origin = middle if subspace is None else middle + subspace.basis @ subspace.mean
-    bias = -(directions @ origin) - 0.5 * (directions**2).sum(axis=1)
-
-    def work(blocks: Iterator[Block]) -> SpectrumSums | None:
-        own = None if sums is None else SpectrumSums.zeros(*sums.sums.shape)
-        for block in blocks:
-            features = program.run(block)
-            if subspace is not None:
-                features = block.product(subspace.basis, features, "reduced")
-            scores = block.product(directions, features, "scores")
-            found = labels[block.pixels]
-            block_kernels.best_rows(scores, bias, block.reasons, block.line("best"), found)
-            reasons[block.pixels] = block.reasons[: block.count]
-            if own is not None:
-                block_kernels.add_by_label(block.absorbance, found, own.sums, own.gaps)
-        return own
-
-    for share in over_blocks(work, tile):
-        if sums is not None and share is not None:
-            sums.add(share)
-    if sums is not None:
-        sums.pixels += np.bincount(labels + 1, minlength=len(centres) + 1)[1:]
-    return labels, reasons
-
-
-def matching_bands(program: Program, image: Image) -> slice:
-    """Where an image holds the very bands that a program reads."""
-    axis, wanted = image.wavenumber, program.wavenumber
-    first = int(np.searchsorted(axis, wanted[0] - TOLERANCE_CM1))
-    bands = slice(first, first + wanted.size)
-    if not same_axis(wanted, axis[bands]):
-        raise RecipeError(
-            f"{image.name} ({axis.size} bands, {span_text(axis)}) does not have the "
-            f"{wanted.size} bands over {span_text(wanted)} that the model uses. Analyse it apart."
-        )
-    return bands
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Model:
-    """Everything that an analysis learned. Using it learns nothing more."""
+    """Using a model learns nothing more, so a label means the same tissue wherever it is used."""
 
     recipe: Recipe
+    wavenumber: tuple[float, ...]  # that the recipe was compiled for
     program: Program
     centres: Points  # clusters × features
-    fit_pixels: int
-    inertia_per_pixel: float  # on the pixels that it was fitted on
+    rules: tuple[Rule, ...]  # the last one labels; any before it choose clusters to look within
+    colours: tuple[str, ...]
+    tables: Mapping[str, NDArray[Any]]
+    facts: Mapping[str, Any]
 
     def predict(self, image: Image) -> LabelMap:
         """An image's labels, rows × columns: 0 … K − 1, −1 rejected, −2 not scanned."""
-        bands = matching_bands(self.program, image)
+        bands = matching_bands(self.program, image.region)
         labels = np.full(image.shape[:2], NOT_SCANNED, np.int16)
         for piece in image.pieces:
-            found, _ = label_tile(load_spectra(piece, bands), self.program, self.centres)
-            labels[piece.window.slices] = found.reshape(piece.window.rows, -1)
+            found = label_tile(load_spectra(piece, bands), self.program, self.rules)
+            labels[piece.window.slices] = found.labels.reshape(piece.window.shape)
         return labels
+
+    def rules_within(self, clusters: Sequence[int]) -> tuple[Rule, ...]:
+        """Rules that leave out every pixel but those of some clusters."""
+        if not set(clusters) <= set(range(len(self.centres))):
+            raise RecipeError(
+                f"The model's clusters are 0 to {len(self.centres) - 1}; got {list(clusters)}."
+            )
+        last = self.rules[-1]
+        labels = np.arange(len(last.points)) if last.labels is None else last.labels
+        chosen = np.where(np.isin(labels, clusters), labels, -1).astype(np.int16)
+        return (*self.rules[:-1], replace(last, labels=chosen, m=None))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        from kayser.analysis.model_file import model_bytes
+        from kayser.files.durable import write_atomically
+
+        write_atomically(Path(path), model_bytes(self))
+
+    @staticmethod
+    def load(path: str | os.PathLike[str]) -> "Model":
+        """From a model file, or from the results or run folder that holds one."""
+        from kayser.analysis.model_file import load_model
+
+        return load_model(Path(path))
 
     def __repr__(self) -> str:
         return f"<Model: recipe {self.recipe.name}, {len(self.centres)} clusters>"
+
+
+Method = Recipe | Model  # what is to be learned, or what has been
+
+
+def recipe_of(method: Method) -> Recipe:
+    return method.recipe if isinstance(method, Model) else method
+
+
+def require_suited(method: Method, region: Region) -> None:
+    """Refuse, before anything is measured, a recipe or a model that does not suit a region's bands."""
+    if isinstance(method, Model):
+        matching_bands(method.program, region)
+    else:
+        compile_recipe(method, region.wavenumber)
+    BandMaps(recipe_of(method).band_maps, np.array(region.wavenumber))
+
+
+def matching_bands(program: Program, region: Region) -> slice:
+    """Where a region holds the very bands that a program reads."""
+    axis, wanted = np.array(region.wavenumber), program.wavenumber
+    first = int(np.searchsorted(axis, wanted[0] - TOLERANCE_CM1))
+    bands = slice(first, first + wanted.size)
+    if not same_axis(wanted, axis[bands]):
+        raise RecipeError(
+            f"{region.name} ({axis.size} bands, {span_text(axis)}) does not have the "
+            f"{wanted.size} bands over {span_text(wanted)} that the model uses. Analyse it apart."
+        )
+    return bands

@@ -1,18 +1,19 @@
-"""The live merge: k-means on the weighted codes of all tiles, with colours that stay put."""
+"""The live merge: clustering the weighted codes of all tiles, with colours that stay put."""
 
 from dataclasses import dataclass
 
 import numpy as np
+from msgspec.structs import replace
 from numpy.typing import NDArray
 from scipy.optimize import linear_sum_assignment
 
+from kayser.analysis.clustering import Clusters, cluster
 from kayser.analysis.codebook import Codebook
 from kayser.analysis.kmeans import (
     Labels,
     Points,
     Subspace,
     Weights,
-    kmeans,
     means,
     nearest,
     quantise,
@@ -34,6 +35,7 @@ class Colouring:
 
     lookups: dict[int, NDArray[np.int8]]
     pixels: NDArray[np.int64]  # of each label
+    memberships: dict[int, NDArray[np.float32]]  # by tile: labels × codes, for a fuzzy method
 
 
 class OnlineClustering:
@@ -48,6 +50,7 @@ class OnlineClustering:
         bands = program.wavenumber.size
         self.cluster_spectra = cluster_spectra  # labels × bands of absorbance
         self._program, self._settings = program, settings
+        self._chosen, self._chosen_at_pixels = settings, 0.0
         self._sums = np.zeros((0, bands))
         self._weights: Weights = np.zeros(0)
         self._entries: dict[int, NDArray[np.int16]] = {}  # by tile; −1 for a code without pixels
@@ -77,14 +80,28 @@ class OnlineClustering:
     def recolour(self) -> Colouring:
         """Fit again on everything so far."""
         labels = np.full(len(self._weights) + 1, REJECTED, np.int8)  # the last is for entry −1
+        shares = None
         with single_threaded_blas():
             entries, spectra, weights, features, fitted = self._pool()
             if len(entries):
-                found = self._cluster(features, weights, fitted)
-                self.cluster_spectra = means(spectra, weights, found)[0]
-                labels[entries] = found
-        pixels = np.bincount(labels[entries], weights).astype(np.int64)
-        return Colouring({tile: labels[own] for tile, own in self._entries.items()}, pixels)
+                previous = self._previous_centres(fitted)
+                found = self._cluster(features, weights, previous)
+                count, renamed = len(found.centres), np.arange(len(found.centres))
+                if previous is not None:
+                    old = np.minimum(nearest(features, previous), count - 1)
+                    renamed = _match(found.labels, old, weights, (count, count))
+                labels[entries] = renamed[found.labels]
+                if len(np.unique(found.labels)) == count:  # a fuzzy cluster can lack a core
+                    self.cluster_spectra = means(spectra, weights, renamed[found.labels])[0]
+                if found.memberships is not None:
+                    shares = np.full((count, len(labels)), np.nan, np.float32)
+                    shares[np.ix_(renamed, entries)] = found.memberships.T
+        pixels = np.bincount(labels[entries], weights, 0 if shares is None else len(shares))
+        return Colouring(
+            {tile: labels[own] for tile, own in self._entries.items()},
+            pixels.astype(np.int64),
+            {} if shares is None else {tile: shares[:, own] for tile, own in self._entries.items()},
+        )
 
     def live_labels_of(self, final: Model) -> list[int]:
         """For each cluster of the final model, the live label whose colour it should keep."""
@@ -96,14 +113,17 @@ class OnlineClustering:
         order: list[int] = _match(settled, nearest(features, previous), weights, sizes).tolist()
         return order
 
-    def _cluster(self, features: Points, weights: Weights, fitted: Program) -> Labels:
-        previous = self._previous_centres(fitted)
-        found = kmeans(features, weights, self._settings.clusters, self._settings.seed, previous)
-        if previous is None:
-            return found.labels
-        count = len(found.centres)
-        old = np.minimum(nearest(features, previous), count - 1)
-        return _match(found.labels, old, weights, (count, count))[found.labels]
+    def _cluster(self, features: Points, weights: Weights, previous: Points | None) -> Clusters:
+        """Choosing K takes seconds, so it is done again only when the tissue has doubled."""
+        due = self._settings.clusters == "auto" and weights.sum() >= 2 * self._chosen_at_pixels
+        found = cluster(
+            features, weights, self._settings if due else self._chosen, previous=previous
+        )
+        if due:
+            m = found.facts.get("m", self._settings.m)
+            self._chosen = replace(self._settings, clusters=len(found.centres), m=m)
+            self._chosen_at_pixels = float(weights.sum())
+        return found
 
     def _previous_centres(self, fitted: Program) -> Points | None:
         if self.cluster_spectra is None:

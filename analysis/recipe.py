@@ -9,24 +9,73 @@ from typing import Annotated, Any, Literal, get_args
 import msgspec
 from msgspec import Meta
 
-from kayser.analysis.steps import Settings, Step, step_name
+from kayser.analysis.band_settings import MAX_MAPS, PRESETS, BandMap
+from kayser.analysis.step_base import Range, Settings
+from kayser.analysis.steps import Cut, NormaliseStep, Step, step_name
 from kayser.errors import RecipeError
 from kayser.files.toml import parse_toml, read_toml_text
 from kayser.palette import MAX_CLUSTERS
 
+_TAKEN_NAMES = ("clusters", "membership")
+
 
 class Clustering(Settings, frozen=True):
-    method: Literal["kmeans"] = "kmeans"
-    clusters: Annotated[int, Meta(ge=1, le=MAX_CLUSTERS)] = 8
+    method: Literal["kmeans", "hca", "hhac", "fcm"] = "kmeans"
+    clusters: Annotated[int, Meta(ge=1, le=MAX_CLUSTERS)] | Literal["auto"] = 8
+    window_cm1: Range | None = None  # cut after the steps, so that they see the full range
+    metric: Literal["euclidean", "correlation"] = "euclidean"
+    linkage: Literal["ward", "average"] = "ward"
+    leaves: Annotated[int, Meta(ge=MAX_CLUSTERS, le=8000)] = 1000
+    m: Annotated[float, Meta(ge=1.05, le=10)] = 2.0
     seed: Annotated[int, Meta(ge=0, lt=1 << 32)] = 0
-    fit_pixels: Annotated[int, Meta(ge=256, le=1 << 20)] = 16384
+    fit_pixels: Annotated[int, Meta(ge=256, le=1 << 18)] = 16384
 
 
 class Recipe(Settings, frozen=True, kw_only=True):
     name: str = "custom"
     description: str = ""
+    maps: Annotated[tuple[str | BandMap, ...], Meta(max_length=MAX_MAPS)] = ()
     steps: Annotated[tuple[Step, ...], Meta(max_length=64)]
     clustering: Clustering = Clustering()
+
+    def __post_init__(self) -> None:
+        if unknown := [each for each in self.maps if isinstance(each, str) and each not in PRESETS]:
+            raise ValueError(f"`maps` has no preset {unknown[0]!r}; they are {', '.join(PRESETS)}")
+        names = [each.name for each in self.band_maps]
+        if len(set(names)) < len(names) or any(n.startswith(_TAKEN_NAMES) for n in names):
+            raise ValueError("Each of `maps` needs a name of its own")
+
+    @property
+    def band_maps(self) -> list[BandMap]:
+        return [PRESETS[each] if isinstance(each, str) else each for each in self.maps]
+
+    @property
+    def all_steps(self) -> tuple[Step, ...]:
+        """The steps, and then those that the clustering's window and metric stand for."""
+        steps, settings = self.steps, self.clustering
+        if settings.window_cm1:
+            steps += (Cut(settings.window_cm1),)
+        if settings.metric == "correlation":  # 1 − r is half the squared distance between these
+            steps += (NormaliseStep(by="snv"), NormaliseStep())
+        return steps
+
+
+def without_files(recipe: Recipe) -> Recipe:
+    """For a model, which holds what was learned from the files, and must not depend on them."""
+    tree = msgspec.to_builtins(recipe)
+    tree["steps"] = [
+        {k: v for k, v in step.items() if not k.endswith("file")} for step in tree["steps"]
+    ]
+    return msgspec.convert(tree, Recipe)
+
+
+def recipe_toml(recipe: Recipe) -> str:
+    def settled(value: Any) -> Any:  # TOML has no null
+        if isinstance(value, dict):
+            return {key: settled(item) for key, item in value.items() if item is not None}
+        return list(map(settled, value)) if isinstance(value, list | tuple) else value
+
+    return msgspec.toml.encode(settled(msgspec.to_builtins(recipe))).decode()
 
 
 def built_in_recipes() -> dict[str, str]:
@@ -42,7 +91,7 @@ def built_in_recipes() -> dict[str, str]:
 def load_recipe(
     recipe: str | os.PathLike[str] | Recipe = "tissue",
     settings: Mapping[str, object] | None = None,
-    clusters: int | None = None,
+    clusters: int | str | None = None,
 ) -> Recipe:
     """A built-in recipe, a TOML file or a `Recipe`, changed by settings keyed ``step.name``."""
     if not isinstance(recipe, Recipe):
@@ -91,6 +140,7 @@ def _find_setting(tree: dict[str, Any], key: str) -> tuple[dict[str, Any], str]:
         for name in table
         if name != "step"
     ]
+    known.append(("maps", tree, "maps"))
     found = [(table, name) for full, table, name in known if key in (full, name)]
     if len(found) > 1:
         raise RecipeError(

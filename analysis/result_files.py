@@ -4,8 +4,7 @@
 holds a whole set, and never a mixture of two.
 """
 
-import io
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from importlib import import_module
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -17,41 +16,53 @@ import msgspec
 import numpy as np
 
 import kayser
-from kayser.analysis.figure import map_png
-from kayser.analysis.model import LabelMap
-from kayser.analysis.reasons import Reason
+from kayser.analysis.figure import layer_png, map_png
+from kayser.analysis.labelling import LabelMap
+from kayser.analysis.maps_file import RESULTS_FORMAT, RESULTS_VERSION, write_maps
+from kayser.analysis.model_file import MODEL_NAME, model_bytes
 from kayser.analysis.results import RegionMaps, Result
 from kayser.errors import FormatError, KayserError
 from kayser.files.durable import PARTIAL_SUFFIX, replace, safe_name, sync_folder, write_atomically
 
-RESULTS_VERSION = 1
-_FORMAT = "kayser-results"
 _SUMMARY, _MAPS = "summary.json", "maps.h5"
 
 
-def save_result(result: Result, folder: Path, colours: Sequence[str]) -> dict[str, object]:
+def save_result(result: Result, folder: Path) -> dict[str, object]:
     regions = dict(zip(_unique_names(result.regions), result.regions, strict=True))
-    contents = {_MAPS: _maps_file(result, regions, colours)}
-    for name, maps in regions.items():
-        contents[f"{name}-clusters.png"] = map_png(maps, colours, result.model.recipe.name)
-    summary = _summary(result, regions, colours, list(contents))
-    contents[_SUMMARY] = msgspec.json.format(msgspec.json.encode(summary))
-
     folder.mkdir(parents=True, exist_ok=True)
     with (
         filelock.FileLock(folder / ".lock"),
         TemporaryDirectory(PARTIAL_SUFFIX, ".", folder) as staging,
     ):
-        stale = earlier_files(folder)
-        for name, content in contents.items():
+        stale, names = earlier_files(folder), [_MAPS]
+        write_maps(Path(staging, _MAPS), regions)
+        for name, content in _small_files(regions):
+            if name in names:
+                raise KayserError(
+                    f"Two maps would both be called {name}. Rename an image or a map."
+                )
+            names.append(name)
             write_atomically(Path(staging, name), content)
+        summary = _summary(regions, names)
+        write_atomically(Path(staging, _SUMMARY), msgspec.json.format(msgspec.json.encode(summary)))
         for name in stale:
             (folder / name).unlink(missing_ok=True)
-        for name in contents:
+        for part in (names, [_SUMMARY]):
             sync_folder(folder)
-            replace(Path(staging, name), folder / name)
+            for name in part:
+                replace(Path(staging, name), folder / name)
         sync_folder(folder)
     return summary
+
+
+def _small_files(regions: dict[str, RegionMaps]) -> Iterator[tuple[str, bytes]]:
+    models = {id(maps.model): (name, maps.model) for name, maps in regions.items()}
+    for name, model in models.values():
+        yield MODEL_NAME if len(models) == 1 else f"{name}-{MODEL_NAME}", model_bytes(model)
+    for name, maps in regions.items():
+        yield f"{name}-clusters.png", map_png(maps)
+        for layer in maps.layers:
+            yield f"{name}-{layer}.png", layer_png(maps, layer)
 
 
 def earlier_files(folder: Path) -> list[str]:
@@ -62,7 +73,7 @@ def earlier_files(folder: Path) -> list[str]:
         return []
     try:
         summary = msgspec.json.decode((folder / _SUMMARY).read_bytes())
-        if summary["format"] == _FORMAT:
+        if summary["format"] == RESULTS_FORMAT:
             return [_SUMMARY, *(Path(name).name for name in summary["files"])]
     except (msgspec.DecodeError, UnicodeDecodeError, KeyError, TypeError):
         pass
@@ -83,7 +94,7 @@ def read_labels(maps: Path) -> dict[str, tuple[LabelMap, tuple[float, float] | N
     if not h5py.is_hdf5(maps):
         raise foreign
     with h5py.File(maps, "r", locking=False) as file:
-        if file.attrs.get("format") != _FORMAT:
+        if file.attrs.get("format") != RESULTS_FORMAT:
             raise foreign
         if (version := file.attrs["version"]) > RESULTS_VERSION:
             raise FormatError(
@@ -107,44 +118,24 @@ def _unique_names(regions: Sequence[RegionMaps]) -> list[str]:
     return list(names.values())
 
 
-def _maps_file(result: Result, regions: dict[str, RegionMaps], colours: Sequence[str]) -> bytes:
-    memory = io.BytesIO()  # HDF5 does not survive a full disk
-    with h5py.File(memory, "w", track_order=True) as file:
-        file.attrs.update(format=_FORMAT, version=RESULTS_VERSION)
-        for name, maps in regions.items():
-            group = file.create_group(name)
-            if maps.region.pixel_size_um:
-                group.attrs["pixel_size_um"] = maps.region.pixel_size_um
-            group["labels"] = maps.labels
-            group["labels"].attrs["colours"] = list(colours)
-            group["reasons"] = maps.reasons
-            group["reasons"].attrs["names"] = [reason.key for reason in Reason]
-            group["wavenumber"] = result.wavenumber
-            group["mean_spectra"] = maps.sums.means()
-            group["centres"] = result.model.centres
-            group["centre_wavenumber"] = result.model.program.feature_wavenumber
-    return memory.getvalue()
-
-
-def _summary(
-    result: Result, regions: dict[str, RegionMaps], colours: Sequence[str], files: list[str]
-) -> dict[str, Any]:
-    model = result.model
+def _summary(regions: dict[str, RegionMaps], files: list[str]) -> dict[str, Any]:
+    models = [maps.model for maps in regions.values()]
+    largest = max(models, key=lambda model: len(model.centres))
+    shared = all(model is largest for model in models)
     versions = {name: import_module(name).__version__ for name in ("numpy", "numba", "h5py")}
     return {
-        "format": _FORMAT,
+        "format": RESULTS_FORMAT,
         "version": RESULTS_VERSION,
         "files": files,
-        "clusters": len(model.centres),
-        "colours": list(colours),
-        "regions": {name: _region_summary(maps) for name, maps in regions.items()},
-        "recipe": msgspec.to_builtins(model.recipe),
-        "seed": model.recipe.clustering.seed,
-        "fit": {
-            "pixels": model.fit_pixels,
-            "inertia_per_pixel": model.inertia_per_pixel,
-            **model.program.learned,
+        "clusters": len(largest.centres),
+        "colours": list(largest.colours),
+        "fit": dict(largest.facts) if shared else {"per_image": True},
+        "regions": {
+            name: _region_summary(maps) | ({} if shared else {"fit": dict(maps.model.facts)})
+            for name, maps in regions.items()
         },
+        "recipe": msgspec.to_builtins(largest.recipe),
+        "seed": largest.recipe.clustering.seed,
         "versions": {"kayser": kayser.__version__, **versions},
     }
 

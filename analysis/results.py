@@ -1,20 +1,39 @@
 """What an analysis found."""
 
+import math
 import os
-from collections.abc import Sequence
+import tempfile
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
-from kayser.analysis.model import LabelMap, Model, SpectrumSums
+from kayser.analysis.labelling import LabelMap, SpectrumSums
+from kayser.analysis.model import Model
 from kayser.analysis.program import Reasons
 from kayser.analysis.reasons import Reason
 from kayser.axis import Axis
 from kayser.errors import KayserError
+from kayser.files.durable import reserve
+from kayser.home import private_folder
 from kayser.image import Region
-from kayser.palette import cluster_colour
+
+Layer = NDArray[np.float32]
+
+_LARGEST_LAYER_IN_MEMORY_BYTES = 1 << 24
+
+
+def new_layer(shape: tuple[int, ...]) -> Layer:
+    """An array of NaN. A large one lives in a file that goes when it does, and not in memory."""
+    if (size := 4 * math.prod(shape)) <= _LARGEST_LAYER_IN_MEMORY_BYTES:
+        return np.full(shape, np.nan, np.float32)
+    with tempfile.TemporaryFile(dir=private_folder("scratch")) as file:
+        reserve(file, size)
+        layer: Layer = np.memmap(file, np.float32, "r+", shape=shape)
+    layer.fill(np.nan)
+    return layer
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,21 +41,40 @@ class RegionMaps:
     """The maps of one image, rows × columns with row 0 at the top."""
 
     region: Region
+    model: Model
     labels: LabelMap  # 0 … K − 1, −1 rejected, −2 not scanned
     reasons: Reasons  # a `Reason` for each rejected pixel, else 0
     sums: SpectrumSums
     notes: tuple[str, ...]
+    leaves: LabelMap | None  # of a hierarchy
+    memberships: Layer | None  # K × rows × columns; NaN outside the tissue, as in `bands`
+    bands: Mapping[str, Layer]
+    band_units: Mapping[str, str]
 
     @property
     def rejections(self) -> dict[str, int]:
         counts = {r.key: int(np.count_nonzero(self.reasons == int(r))) for r in Reason if r}
         return {reason: count for reason, count in counts.items() if count}
 
+    @property
+    def layers(self) -> dict[str, Layer]:
+        """Every map of numbers, by name."""
+        shares = () if self.memberships is None else self.memberships
+        return {
+            **{f"membership-{label}": share for label, share in enumerate(shares)},
+            **self.bands,
+        }
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Result:
-    model: Model
     regions: Sequence[RegionMaps]
+
+    @property
+    def model(self) -> Model:
+        if any(maps.model is not self.regions[0].model for maps in self.regions):
+            raise KayserError("Each image has a model of its own; use result.regions[i].model.")
+        return self.regions[0].model
 
     @property
     def labels(self) -> LabelMap:
@@ -47,6 +85,16 @@ class Result:
     def reasons(self) -> Reasons:
         """A `Reason` for each rejected pixel, else 0."""
         return self._only_region.reasons
+
+    @property
+    def memberships(self) -> Layer | None:
+        """For fuzzy c-means, K × rows × columns, with NaN outside the tissue."""
+        return self._only_region.memberships
+
+    @property
+    def bands(self) -> Mapping[str, Layer]:
+        """The recipe's chemical maps, by name."""
+        return self._only_region.bands
 
     @property
     def wavenumber(self) -> Axis:
@@ -66,14 +114,11 @@ class Result:
         """What was assumed, or left out."""
         return [note for maps in self.regions for note in maps.notes]
 
-    def save(
-        self, folder: str | os.PathLike[str], colours: Sequence[str] = ()
-    ) -> dict[str, object]:
-        """Write ``maps.h5``, a PNG for each map and ``summary.json``, and return the summary."""
+    def save(self, folder: str | os.PathLike[str]) -> dict[str, object]:
+        """Write ``maps.h5``, the model, a PNG for each map and the summary, which is returned."""
         from kayser.analysis.result_files import save_result  # h5py and Pillow are slow to import
 
-        usual = [cluster_colour(label) for label in range(len(self.model.centres))]
-        return save_result(self, Path(folder), colours or usual)
+        return save_result(self, Path(folder))
 
     @property
     def _only_region(self) -> RegionMaps:
@@ -82,5 +127,4 @@ class Result:
         return self.regions[0]
 
     def __repr__(self) -> str:
-        names = ", ".join(maps.region.name for maps in self.regions)
-        return f"<Result: {len(self.model.centres)} clusters in {names}>"
+        return f"<Result of {', '.join(maps.region.name for maps in self.regions)}>"

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from kayser.cli.options import PATH, Numbers, headless_option, json_option, recipe_options
-from kayser.cli.output import print_json
-from kayser.errors import ConfigError
+from kayser.cli.output import note, print_json
+from kayser.errors import ConfigError, KayserError, explain
 
 if TYPE_CHECKING:
-    from kayser.analysis.recipe import Recipe
+    from kayser.analysis.model import Method
     from kayser.drivers.devices import Position
 
 _USUAL_CONFIG = Path("kayser.toml")
@@ -86,8 +86,12 @@ def safe(config: Path | None, as_json: bool) -> None:
     from kayser.drivers.safe import make_safe
     from kayser.files.toml import read_toml
 
-    # Nothing else in the file is checked: a mistake elsewhere must not keep the light on.
-    tables = read_toml(config) if config else {}
+    # No mistake in the file may keep the light on.
+    tables = {}
+    try:
+        tables = read_toml(config) if config else {}
+    except (KayserError, OSError) as error:
+        note(f"{explain(error)} Taking the devices that Kayser holds, or last held, instead.")
     report = make_safe(tables.get("laser"), tables.get("stage"))
     if as_json:
         print_json({"safe": report.safe, "devices": [asdict(found) for found in report.findings]})
@@ -182,7 +186,7 @@ def scan(
     arm: bool,
     headless: bool,
     as_json: bool,
-    recipe: "Recipe",
+    method: "Method",
     **asked: Any,
 ) -> None:
     """Scan an area of the slide, in stage coordinates, and watch its map grow."""
@@ -207,7 +211,7 @@ def scan(
     )
     with ExitStack() as devices:
         instrument = devices.enter_context(open_instrument(load_config(config)))
-        run_scan(Engine(instrument, plan, arm=arm), devices, out, recipe, headless, as_json)
+        run_scan(Engine(instrument, plan, arm=arm), devices, out, method, headless, as_json)
 
 
 COMMANDS = (init, doctor, safe, stage, calibrate, scan)

@@ -19,7 +19,7 @@ from kayser.cli.output import note, print_json
 from kayser.home import state_folder
 
 if TYPE_CHECKING:
-    from kayser.analysis.recipe import Recipe
+    from kayser.analysis.model import Method
 
 _SECONDS = click.FloatRange(min=0)
 
@@ -56,7 +56,7 @@ def demo(
     ideal: bool,
     headless: bool,
     as_json: bool,
-    recipe: "Recipe",
+    method: "Method",
 ) -> None:
     """Scan a virtual slide and watch its map grow.
 
@@ -72,7 +72,7 @@ def demo(
         scene = devices.enter_context(demo_scene(instrument, tiles, sample, fast, ideal))
         opened = devices.enter_context(open_instrument(scene.config))
         engine = Engine(opened, scene.plan, arm=True, notes=scene.notes)
-        run_scan(engine, devices, out, recipe, headless, as_json)
+        run_scan(engine, devices, out, method, headless, as_json)
 
 
 @click.command()
@@ -119,7 +119,7 @@ def watch(
     signal: str | None,
     headless: bool,
     as_json: bool,
-    recipe: "Recipe",
+    method: "Method",
 ) -> None:
     """Follow a vendor's folder and map what appears.
 
@@ -134,7 +134,7 @@ def watch(
     out = out or state_folder("runs")
     check_folders(folder, out)
     settings = WatchSettings(settle, idle, axis, Signal(signal) if signal else None)
-    with ExitStack() as afterwards, daemon(recipe, headless) as (pipeline, board):
+    with ExitStack() as afterwards, daemon(method, headless) as (pipeline, board):
         note(f"Watching {folder}. Runs go to {out}. Press Ctrl-C to stop.")
         following = Watch(folder, out, pipeline, settings, note)
         afterwards.callback(following.release)

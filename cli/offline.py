@@ -11,7 +11,7 @@ from kayser.cli.options import PATH, json_option, recipe_options, set_option, si
 from kayser.cli.output import note, print_json, print_summary, progress_bar
 
 if TYPE_CHECKING:
-    from kayser.analysis.recipe import Recipe
+    from kayser.analysis.model import Method
 
 
 def reading_options(command: Callable[..., None]) -> Callable[..., None]:
@@ -35,17 +35,31 @@ def reading_options(command: Callable[..., None]) -> Callable[..., None]:
 @click.option(
     "--out", type=PATH, metavar="DIR", help="Where results go.  [default: a new NAME-results]"
 )
+@click.option("--per-image", is_flag=True, help="Cluster each input alone.")
+@click.option(
+    "--within",
+    type=int,
+    multiple=True,
+    metavar="CLUSTER",
+    help="Cluster this one of --model's clusters again. Repeatable.",
+)
 @reading_options
 @json_option
 @recipe_options
 def analyze(
-    inputs: tuple[Path, ...], out: Path | None, as_json: bool, recipe: "Recipe", **reading: Any
+    inputs: tuple[Path, ...],
+    out: Path | None,
+    per_image: bool,
+    within: tuple[int, ...],
+    as_json: bool,
+    method: "Method",
+    **reading: Any,
 ) -> None:
     """Cluster finished files or run folders.
 
     Several inputs share one model, so a colour means the same in all of them.
     """
-    from kayser.analysis.final_pass import analyze
+    from kayser.analysis.final_pass import analyze_with
     from kayser.analysis.result_files import earlier_files
     from kayser.files.durable import safe_name, unused_path
     from kayser.files.opening import open_each
@@ -54,7 +68,8 @@ def analyze(
     out = out or unused_path(Path(f"{safe_name(images[0].name)}-results"))
     earlier_files(out)  # refuses a folder that is not ours before the work is done
     with progress_bar("Analysing") as progress:
-        summary = analyze(images, recipe=recipe, progress=progress).save(out)
+        result = analyze_with(method, images, within=within, per_image=per_image, progress=progress)
+        summary = result.save(out)
     if as_json:
         print_json({"folder": out, **summary})
     else:
@@ -135,22 +150,20 @@ def recipes(name: str | None, settings: dict[str, object], as_json: bool) -> Non
     """
     import msgspec
 
-    from kayser.analysis.recipe import built_in_recipes, load_recipe, recipe_text
+    from kayser.analysis.recipe import built_in_recipes, load_recipe, recipe_text, recipe_toml
 
     if name is None:
         descriptions = {each: load_recipe(each).description for each in built_in_recipes()}
         if as_json:
             print_json(descriptions)
         else:
-            click.echo("\n".join(f"{each:8}{text}" for each, text in descriptions.items()))
+            click.echo("\n".join(f"{each:12}{text}" for each, text in descriptions.items()))
         return
     recipe = load_recipe(name, settings)
     if as_json:
         print_json(msgspec.to_builtins(recipe))
     else:
-        click.echo(
-            msgspec.toml.encode(recipe).decode() if settings else recipe_text(name), nl=False
-        )
+        click.echo(recipe_toml(recipe) if settings else recipe_text(name), nl=False)
 
 
 @click.command()

@@ -48,26 +48,50 @@ class Numbers(click.ParamType[tuple[float, ...]]):
 
 
 def recipe_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Add --recipe, --set and --clusters, and hand the command the `recipe` that they describe."""
+    """Add the options that describe an analysis, and hand the command its `method`."""
 
-    @click.option(
-        "--recipe",
-        default="tissue",
-        show_default=True,
-        metavar="NAME|FILE",
-        help="A built-in recipe or a TOML file; see `kayser recipes`.",
-    )
+    @click.option("--recipe", metavar="NAME|FILE", help="See `kayser recipes`.  [default: tissue]")
     @set_option
-    @click.option("--clusters", type=int, metavar="K", help="The number of clusters.")
+    @click.option("--clusters", metavar="K|auto", help="The number of clusters.")
+    @click.option(
+        "--map",
+        "maps",
+        multiple=True,
+        metavar="NAME",
+        help="A chemical map to make, such as amide-i, instead of the recipe's. Repeatable.",
+    )
+    @click.option(
+        "--wax", type=PATH, metavar="FILE", help="An image of wax alone, for the recipe's EMSC."
+    )
+    @click.option(
+        "--model",
+        type=PATH,
+        metavar="FILE",
+        help="Use the clusters of an earlier result, instead of a recipe.",
+    )
     @functools.wraps(command)
-    def with_recipe(
-        recipe: str, settings: dict[str, object], clusters: int | None, **rest: Any
+    def with_method(
+        recipe: str | None,
+        settings: dict[str, object],
+        clusters: str | None,
+        maps: tuple[str, ...],
+        wax: Path | None,
+        model: Path | None,
+        **rest: Any,
     ) -> None:
-        from kayser.analysis.recipe import load_recipe
+        from kayser.analysis.final_pass import choose_method
 
-        command(recipe=load_recipe(recipe, settings, clusters), **rest)
+        if maps:
+            settings["maps"] = [name.lower() for name in maps]
+        if wax:
+            settings["emsc.wax_file"] = str(wax.absolute())
+        if clusters is not None:
+            settings["clustering.clusters"] = _setting(f"={clusters.lower()}")[1]
+        command(
+            method=choose_method(recipe, settings, None, model, bool(rest.get("within"))), **rest
+        )
 
-    return with_recipe
+    return with_method
 
 
 def wavenumber_range(

@@ -29,13 +29,16 @@ def print_summary(summary: dict[str, Any], folder: Path) -> None:
         causes = ", ".join(
             f"{n:,} {why.replace('_', ' ')}" for why, n in region["rejections"].items()
         )
-        parts = [f"{region['kept']:,} pixels in {summary['clusters']} clusters"]
+        parts = [f"{region['kept']:,} pixels in {len(region['cluster_pixels'])} clusters"]
         parts += [f"{region['rejected']:,} rejected ({causes})"] if causes else []
         parts += [f"{region['not_scanned']:,} not scanned"] if region["not_scanned"] else []
         click.echo(f"{name}: {'; '.join(parts)}.")
         for text in region["notes"]:
             click.echo(f"  {text}")
-    click.echo(f"Results are in {folder}: {', '.join(summary['files'])}, summary.json")
+    if chooser := summary["fit"].get("chosen_by"):
+        m = f" and m = {summary['fit']['m']:.2f}" if "m" in summary["fit"] else ""
+        click.echo(f"K = {summary['clusters']}{m}, by {chooser}.")
+    click.echo(f"Results are in {folder}.")
 
 
 @contextmanager

@@ -11,10 +11,10 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from kayser.analysis.recipe import Recipe
+from kayser.analysis.model import Method, require_suited
 from kayser.cli.output import RunBoard, note, print_json, print_summary
 from kayser.daemon.pipeline import Pipeline
-from kayser.errors import DeviceError, KayserError
+from kayser.errors import DeviceError, KayserError, explain
 from kayser.files.durable import safe_name, unused_path
 from kayser.files.run_writer import RunWriter
 from kayser.home import state_folder
@@ -26,9 +26,9 @@ if TYPE_CHECKING:
 
 
 @contextmanager
-def daemon(recipe: Recipe, headless: bool) -> Iterator[tuple[Pipeline, RunBoard]]:
+def daemon(method: Method, headless: bool) -> Iterator[tuple[Pipeline, RunBoard]]:
     board = RunBoard()
-    with Pipeline(recipe, board.show) as pipeline, ExitStack() as stack:
+    with Pipeline(method, board.show) as pipeline, ExitStack() as stack:
         name = pipeline.hub.address.daemon
         if headless:
             note(f"To watch: kayser view --daemon {name}")
@@ -51,17 +51,17 @@ def run_scan(
     engine: "Engine",
     devices: ExitStack,
     out: Path | None,
-    recipe: Recipe,
+    method: Method,
     headless: bool,
     as_json: bool,
 ) -> None:
     """Scan, close the `devices`, and report."""
-    engine.check_recipe(recipe)
+    require_suited(method, engine.region)
     out = out or unused_path(
         state_folder("runs") / f"{safe_name(engine.plan.name)}-{time.strftime('%Y%m%d-%H%M%S')}"
     )
     resume = f"The finished tiles are kept; the same command with --out {out} resumes."
-    with RunWriter(out, engine.source) as run, daemon(recipe, headless) as (pipeline, board):
+    with RunWriter(out, engine.source) as run, daemon(method, headless) as (pipeline, board):
         try:
             with devices, board.bars:
                 _take_requests(engine.control)
@@ -69,8 +69,8 @@ def run_scan(
         except KeyboardInterrupt:
             note(f"Stopped. {resume}")
             raise
-        except DeviceError as error:
-            raise DeviceError(f"{error} {resume}") from None
+        except (DeviceError, OSError) as error:
+            raise KayserError(f"{explain(error)} {resume if run.samples else ''}".strip()) from None
         if ending == "cancelled":
             note(f"Cancelled. {resume}")
         if (status := board.ended[run.path]).state == "failed":
@@ -101,6 +101,8 @@ def _take_requests(control: "Control") -> None:
                     note(f"The scan is {control.phase}.")
                 except KayserError as error:
                     note(str(error))
+            elif typed.strip():
+                note("That is not pause, resume or cancel. The scan goes on.")
 
     note("Type pause, resume or cancel, and Enter. They take effect between tiles.")
     threading.Thread(target=listen, name="kayser-keyboard", daemon=True).start()

@@ -15,6 +15,8 @@ _DISTINCT = (
     "#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00",
     "#f0e442", "#332288", "#882255", "#999933", "#99ddcc", "#663300",
 )  # fmt: skip
+# Evenly spaced stops of viridis, by van der Walt and Smith.
+RAMP = ("#440154", "#414487", "#2a788e", "#22a884", "#7ad151", "#fde725")
 _GOLDEN_TURN = 0.381966
 
 
@@ -24,6 +26,17 @@ def cluster_colour(index: int) -> str:
         return _DISTINCT[index]
     rgb = colorsys.hls_to_rgb(index * _GOLDEN_TURN % 1, 0.35 + 0.17 * (index % 3), 0.65)
     return "#" + bytes(round(255 * part) for part in rgb).hex()
+
+
+def ramp_palette() -> bytes:
+    """RGB triples for a map of numbers: `RAMP` over the values 0 to 254, and 255 for "none"."""
+    stops, colours = [bytes.fromhex(stop[1:]) for stop in RAMP], bytearray()
+    for level in range(255):
+        stop, along = divmod(level / 254.001 * (len(stops) - 1), 1)
+        colours += bytes(
+            round(a + along * (b - a)) for a, b in zip(*stops[int(stop) :][:2], strict=True)
+        )
+    return bytes(colours) + bytes.fromhex(REJECTED_COLOUR[1:])
 
 
 def indexed_palette(colours: Sequence[str]) -> bytes:

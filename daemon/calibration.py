@@ -19,6 +19,8 @@ from kayser.image import Image
 _MOVE_FRACTION = 0.25  # of the field, by the configured scale, which may be out by a factor of two
 _LEAST_SIDE = 16
 _LEAST_CORRELATION = 0.7
+_LEAST_MOVE = 0.05  # of the field
+_LEAST_CONTRAST = 0.03  # absorbance
 _MOST_SKEW = 0.03
 
 
@@ -61,7 +63,14 @@ def calibrate(
     )
     # Features move against the field.
     pixel_moves, stage_moves = -np.array(shifts).T, (np.array(positions_um[1:]) - positions_um[0]).T
-    if min(correlations) < _LEAST_CORRELATION or abs(np.linalg.det(pixel_moves)) < 1:
+    # What the background has left in every picture matches best where nothing has moved.
+    stood_still = np.hypot(*pixel_moves).min() < _LEAST_MOVE * min(microscope.shape)
+    if (
+        min(correlations) < _LEAST_CORRELATION
+        or stood_still
+        or _contrast(pictures[0]) < _LEAST_CONTRAST
+        or abs(np.linalg.det(pixel_moves)) < 1
+    ):
         raise DeviceError(
             f"The images do not match up (correlation {min(correlations):.2f}). Choose a spot with "
             "more structure, focus, and check that pixel_size_um is roughly right."
@@ -75,6 +84,11 @@ def calibrate(
             "or the stage have backlash. Try another spot."
         )
     return Calibration(mounting, min(correlations), skew)
+
+
+def _contrast(picture: NDArray[np.float64]) -> float:
+    known = picture[np.isfinite(picture)]
+    return float(np.ptp(np.percentile(known, [5, 95]))) if known.size else 0.0
 
 
 def _field(microscope: Microscope, background: bool) -> NDArray[np.float32]:
@@ -99,4 +113,10 @@ def _picture(
     thin = thin - thin.mean(axis=(0, 1))
     structure = (thin[:, 1:] * thin[:, :-1]).mean(axis=(0, 1)).filled(0)
     best = np.argsort(structure)[-max(1, structure.size // 20) :]
-    return np.asarray(cube[..., best].mean(axis=2), np.float64)
+    picture = np.asarray(cube[..., best].mean(axis=2), np.float64)
+    # A beam that has wandered since the background leaves a slope that is not the slide's.
+    plane, known = (
+        np.dstack([np.ones(picture.shape), *np.indices(picture.shape)]),
+        np.isfinite(picture),
+    )
+    return np.asarray(picture - plane @ np.linalg.lstsq(plane[known], picture[known])[0])

@@ -11,8 +11,6 @@ import msgspec
 import numpy as np
 from msgspec.structs import replace
 
-from kayser.analysis.compiler import compile_recipe
-from kayser.analysis.recipe import Recipe
 from kayser.axis import ascending
 from kayser.daemon.control import Control
 from kayser.daemon.pipeline import Pipeline
@@ -74,10 +72,6 @@ class Engine:
         settings = self.instrument.settings, self.instrument.detector_settings
         return "scan: " + msgspec.json.encode((self.plan.name, self.plan.area, *settings)).decode()
 
-    def check_recipe(self, recipe: Recipe) -> None:
-        """Refuse, before anything is measured, a recipe that does not suit the bands."""
-        compile_recipe(recipe, self.region.wavenumber)
-
     def run(self, run: RunWriter, pipeline: Pipeline) -> Ending:
         """Measure the tiles that the run lacks, and return after its final pass.
 
@@ -86,11 +80,11 @@ class Engine:
         steps, laser = self._remaining(run), self.instrument.laser
         run.declare(self.region)
         try:
+            if steps and self.plan.focus_um is not None:
+                self.instrument.stage.focus_to(self.plan.focus_um)
             if steps and laser:
                 pipeline.announce(run, "Arming the laser")
                 laser.arm()
-            if steps and self.plan.focus_um is not None:
-                self.instrument.stage.focus_to(self.plan.focus_um)
             with Recorder(run, lambda: pipeline.announce(run)) as recorder:
                 ending = _Acquisition(self, run, pipeline, recorder).follow(steps)
         finally:
@@ -212,9 +206,9 @@ class _Acquisition:
             return
         fields: list[Frame] = []
         for position_um in step.route_um:
-            if fields:
-                self._stage.move_to(position_um)
+            centre_um = self._stage.move_to(position_um) if fields else centre_um
             fields.append(np.array(list(self._microscope.sweep(background))))
+            self._require_still(centre_um)
         yield from np.concatenate(fields[:: -1 if step.backward else 1], axis=2)
 
     def _require_still(self, centre_um: Position) -> None:

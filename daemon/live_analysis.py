@@ -1,35 +1,95 @@
 """One run's live map inside the analysis process.
 
 Codebooks and colours are kept in the run's ``cache`` folder, so that a restarted process catches
-up without reading the tiles again, and gives the same colours.
+up without clustering the tiles again, and gives the same colours.
 """
 
 import io
 import shutil
 from contextlib import suppress
 from pathlib import Path
+from typing import Protocol
 
 import msgspec
 import numpy as np
 import xxhash
 
 import kayser
-from kayser.analysis.codebook import Codebook, make_codebook
+from kayser.analysis.band_maps import BandMaps
+from kayser.analysis.codebook import MAX_CODES, Codebook, make_codebook
 from kayser.analysis.compiler import compile_recipe
+from kayser.analysis.labelling import label_tile
+from kayser.analysis.model import Method, Model, matching_bands, recipe_of
 from kayser.analysis.online import OnlineClustering
 from kayser.analysis.recipe import Recipe
+from kayser.analysis.spectra import load_spectra
 from kayser.files.tile_file import read_header
 from kayser.files.tile_store import TileStore
-from kayser.image import Region
+from kayser.image import Piece, Region
 from kayser.palette import cluster_colour
-from kayser.protocol.messages import Cluster, MapUpdate, TileCodes
+from kayser.protocol.layers import pack_layer
+from kayser.protocol.messages import Cluster, Layer, MapUpdate, TileCodes
+
+Codes = np.typing.NDArray[np.uint8]
+Layers = dict[str, Layer]
+_Colouring = tuple[tuple[Cluster, ...], dict[int, bytes], dict[int, Layers]]
+
+
+class _Colourist(Protocol):
+    def add(self, tile: int, piece: Piece) -> tuple[Codes, Layers]: ...
+
+    def remove(self, tile: int) -> None: ...
+
+    def recolour(self) -> _Colouring:
+        """The legend, and for each tile its lookup table and any layers that go by its codes."""
+
+    def colours_of(self, final: Model) -> tuple[str, ...]: ...
 
 
 class LiveAnalysis:
+    def __init__(self, run: Path, region: Region, method: Method) -> None:
+        self._run, self._region, self._store = run, region, TileStore(run)
+        self._band_maps = BandMaps(recipe_of(method).band_maps, np.array(region.wavenumber))
+        self.colourist: _Colourist = (
+            _Given(method, region) if isinstance(method, Model) else _Learning(run, region, method)
+        )
+        self._published: dict[int, bytes] = {}
+
+    def suits(self, region: Region) -> bool:
+        return region.spectral_identity == self._region.spectral_identity
+
+    def add(self, tile: int) -> tuple[TileCodes, Layers]:
+        piece = self._store.piece(tile, read_header(self._store.path(tile)), self._region)
+        codes, layers = self.colourist.add(tile, piece)
+        values = self._band_maps.of(piece, codes < MAX_CODES)
+        layers |= {
+            name: pack_layer(values[name], unit) for name, unit in self._band_maps.units.items()
+        }
+        self._published.pop(tile, None)
+        return TileCodes(tile, piece.window, codes.tobytes()), layers
+
+    def release_tiles(self) -> None:
+        """Let go of the background in memory."""
+        self._store = TileStore(self._run)
+
+    def recolour(self) -> MapUpdate:
+        """The new legend, with the lookup tables that have changed."""
+        legend, lookups, layers = self.colourist.recolour()
+        changed = {
+            tile: table for tile, table in lookups.items() if self._published.get(tile) != table
+        }
+        self._published = lookups
+        return MapUpdate(str(self._run), legend=legend, lookups=changed, layers=layers)
+
+
+class _Learning:
+    """Clusters that are learned from the tiles so far."""
+
     def __init__(self, run: Path, region: Region, recipe: Recipe) -> None:
-        self._run, self._region, self._seed = run, region, recipe.clustering.seed
-        self._store = TileStore(run)
-        self._program = compile_recipe(recipe, region.wavenumber)
+        self._program, self._seed = (
+            compile_recipe(recipe, region.wavenumber),
+            recipe.clustering.seed,
+        )
         identity = (kayser.__version__, recipe, region.spectral_identity)
         self._cache = run / "cache" / xxhash.xxh3_64_hexdigest(msgspec.json.encode(identity))
         self._cache.mkdir(parents=True, exist_ok=True)
@@ -39,49 +99,77 @@ class LiveAnalysis:
         spectra = None
         with suppress(OSError, ValueError, EOFError):
             spectra = np.load(io.BytesIO(self._colours_path.read_bytes()))
-        self.clustering = OnlineClustering(self._program, recipe.clustering, spectra)
-        self._published: dict[int, bytes] = {}
+        self._clustering = OnlineClustering(self._program, recipe.clustering, spectra)
 
-    def suits(self, region: Region) -> bool:
-        return region.spectral_identity == self._region.spectral_identity
-
-    def add(self, tile: int) -> TileCodes:
-        header = read_header(self._store.path(tile))
+    def add(self, tile: int, piece: Piece) -> tuple[Codes, Layers]:
         if (codebook := Codebook.load(self._codebook_path(tile))) is None:
-            piece = self._store.piece(tile, header, self._region)
             codebook = make_codebook(piece, self._program, self._seed)
             codebook.save(self._codebook_path(tile))
-        if tile not in self.clustering:
-            self.clustering.add(tile, codebook)
-        self._published.pop(tile, None)
-        return TileCodes(tile, header.window, codebook.codes.tobytes())
+        if tile not in self._clustering:
+            self._clustering.add(tile, codebook)
+        return codebook.codes, {}
 
     def remove(self, tile: int) -> None:
-        if tile in self.clustering:
+        if tile in self._clustering:
             if (codebook := Codebook.load(self._codebook_path(tile))) is None:
                 raise RuntimeError("A codebook was lost; a fresh process will rebuild the map.")
-            self.clustering.remove(tile, codebook)
-            self._published.pop(tile, None)
+            self._clustering.remove(tile, codebook)
 
-    def release_tiles(self) -> None:
-        """Let go of the background in memory."""
-        self._store = TileStore(self._run)
-
-    def recolour(self, tiles: tuple[TileCodes, ...]) -> MapUpdate:
-        """The new legend, with `tiles` and the lookup tables that have changed."""
-        colouring = self.clustering.recolour()
-        if self.clustering.cluster_spectra is not None:
+    def recolour(self) -> _Colouring:
+        colouring = self._clustering.recolour()
+        if self._clustering.cluster_spectra is not None:
             with suppress(OSError):
-                np.save(self._colours_path, self.clustering.cluster_spectra)
-        lookups = {tile: table.tobytes() for tile, table in colouring.lookups.items()}
-        changed = {
-            tile: table for tile, table in lookups.items() if self._published.get(tile) != table
-        }
-        self._published = lookups
+                np.save(self._colours_path, self._clustering.cluster_spectra)
         legend = tuple(
             Cluster(cluster_colour(k), n) for k, n in enumerate(colouring.pixels.tolist())
         )
-        return MapUpdate(str(self._run), legend=legend, tiles=tiles, lookups=changed)
+        lookups = {tile: table.tobytes() for tile, table in colouring.lookups.items()}
+        layers = {
+            tile: membership_layers(shares, by_code=True)
+            for tile, shares in colouring.memberships.items()
+        }
+        return legend, lookups, layers
+
+    def colours_of(self, final: Model) -> tuple[str, ...]:
+        return tuple(map(cluster_colour, self._clustering.live_labels_of(final)))
 
     def _codebook_path(self, tile: int) -> Path:
         return self._cache / f"{tile:06}.npz"
+
+
+class _Given:
+    """A saved model's clusters. Each tile's labels are exact at once, and serve as its codes."""
+
+    def __init__(self, model: Model, region: Region) -> None:
+        self._model, self._bands = model, matching_bands(model.program, region)
+        self._pixels: dict[int, np.typing.NDArray[np.intp]] = {}
+
+    def add(self, tile: int, piece: Piece) -> tuple[Codes, Layers]:
+        found = label_tile(load_spectra(piece, self._bands), self._model.program, self._model.rules)
+        self._pixels[tile] = np.bincount(found.labels + 1, minlength=len(self._model.centres) + 1)[
+            1:
+        ]
+        layers = {} if found.memberships is None else membership_layers(found.memberships)
+        return found.labels.astype(np.uint8), layers
+
+    def remove(self, tile: int) -> None:
+        self._pixels.pop(tile, None)
+
+    def recolour(self) -> _Colouring:
+        count = len(self._model.centres)
+        pixels = sum(self._pixels.values(), np.zeros(count, np.intp)).tolist()
+        return (
+            tuple(map(Cluster, self._model.colours, pixels)),
+            dict.fromkeys(self._pixels, bytes(range(count))),
+            {},
+        )
+
+    def colours_of(self, final: Model) -> tuple[str, ...]:
+        return final.colours
+
+
+def membership_layers(memberships: np.typing.NDArray[np.float32], by_code: bool = False) -> Layers:
+    return {
+        f"membership-{label}": pack_layer(shares, "", (0, 1), by_code)
+        for label, shares in enumerate(memberships)
+    }

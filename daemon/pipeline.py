@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Self
 
-from kayser.analysis.recipe import Recipe
+from kayser.analysis.model import Method
 from kayser.daemon.hub import Hub
 from kayser.daemon.job import Job
 from kayser.daemon.tasks import FinalPass, Task
@@ -28,9 +28,9 @@ class Pipeline:
     """`on_status` is called, from any thread, with each run folder and status published."""
 
     def __init__(
-        self, recipe: Recipe, on_status: Callable[[Path, Status], None] = lambda run, status: None
+        self, method: Method, on_status: Callable[[Path, Status], None] = lambda run, status: None
     ) -> None:
-        self.recipe = recipe
+        self._method = method
         self.hub = Hub()
         self._on_status = on_status
         self._jobs: dict[Path, Job] = {}  # the last to be announced is the last in order
@@ -101,7 +101,7 @@ class Pipeline:
     def _supervise(self) -> None:
         while not self._stopping.is_set():
             try:
-                self._worker = WorkerLink(self.recipe, self._stopping)
+                self._worker = WorkerLink(self._method, self._stopping)
             except (WorkerLostError, OSError):
                 self._failed_starts += 1
                 self._stopping.wait(min(0.1 * 2 ** min(self._failed_starts, 10), 60))

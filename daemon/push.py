@@ -10,8 +10,9 @@ import numpy as np
 from msgspec.structs import replace
 from numpy.typing import ArrayLike, NDArray
 
-from kayser.analysis.compiler import compile_recipe
-from kayser.analysis.recipe import Recipe, load_recipe
+from kayser.analysis.final_pass import choose_method
+from kayser.analysis.model import Model, require_suited
+from kayser.analysis.recipe import Recipe
 from kayser.axis import Axis, ascending
 from kayser.daemon.pipeline import Pipeline
 from kayser.errors import FormatError, KayserError, RunFolderError
@@ -54,7 +55,7 @@ class LiveRun:
     def push(
         self, frames: ArrayLike, *, top: int, left: int, dark: ArrayLike | None = None
     ) -> None:
-        """A tile with its top left pixel here. It supersedes those that it overlaps."""
+        """A tile with its top left pixel here. It supersedes one in the very same place."""
         values, region = self._checked(frames), self._region
         window = Window(int(top), int(left), *values.shape[1:])
         if min(top, left) < 0 or window.bottom > region.rows or window.right > region.columns:
@@ -62,9 +63,19 @@ class LiveRun:
                 f"{window} does not lie inside the run's {region.rows} × {region.columns} pixels."
             )
         if self._background is not None:
-            serving_pixels(self._run.headers[self._background].window.shape, window.shape)
+            background = self._run.headers[self._background]
+            serving_pixels(background.window.shape, window.shape)
+            if (background.dark is None) != (dark is None):
+                raise FormatError(
+                    "Give a dark frame with both tile and background, or with neither."
+                )
         elif self._needs_background:
             raise FormatError("Push a background before the first tile.")
+        for earlier in (header.window for header in self._run.samples.values()):
+            if earlier != window and earlier.overlaps(window):
+                raise FormatError(
+                    f"{window} overlaps {earlier}. Trim it, so that they meet edge to edge."
+                )
         self._commit(Role.SAMPLE, window, values, dark)
         self._pipeline.announce(self._run)
 
@@ -123,15 +134,16 @@ def live_run(
     signal: str = "counts",
     full_scale: float | None = None,
     pixel_size_um: float | None = None,
-    recipe: str | os.PathLike[str] | Recipe = "tissue",
-    clusters: int | None = None,
+    recipe: str | os.PathLike[str] | Recipe | None = None,
+    clusters: int | str | None = None,
+    model: str | os.PathLike[str] | Model | None = None,
 ) -> Iterator[LiveRun]:
     """Run a daemon on a new run folder of rows × columns pixels. Leaving makes the final pass.
 
     `axis` is the frames' wavenumbers in their order, or a `Transform` if they are interferograms.
     `signal` is "counts", "absorbance", "transmittance" or "percent".
     """
-    path, chosen = Path(folder), load_recipe(recipe, clusters=clusters)
+    path, chosen = Path(folder), choose_method(recipe, None, clusters, model)
     if isinstance(axis, Transform):
         kind, transform, given, wavenumber = Signal.INTERFEROGRAM, axis, None, axis.wavenumber
     else:
@@ -146,7 +158,7 @@ def live_run(
         pitch_um(pixel_size_um),
         transform=transform,
     )
-    compile_recipe(chosen, region.wavenumber)
+    require_suited(chosen, region)
     with RunWriter(path, "pushed frames") as run:
         if run.last_tile:  # nothing tells whether new frames would be of the same slide
             raise RunFolderError(

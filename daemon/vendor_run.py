@@ -7,7 +7,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from kayser.files.fileset import FileImage
-from kayser.files.raw import FilePiece, RawCube, Stamp, checksum_of, has_blank_stretch
+from kayser.files.raw import FilePiece, RawCube, Stamp, checksum_at, has_blank_stretch
 from kayser.files.records import now
 from kayser.files.run_folder import RunFolder
 from kayser.files.run_writer import RunWriter
@@ -22,16 +22,23 @@ _RANKS = {".dmd": 2, **dict.fromkeys(_STITCHED, 1), ".drd": 0, ".seq": 0}
 def is_another_slide(run: RunFolder, image: FileImage, was_emptied: bool) -> bool:
     """Whether these files have only taken over the name of the run's, which are gone."""
     recorded = _cubes(run)
-    found = [_stamp(Path(cube.path)) for cube in recorded]
-    intact = (
-        stamp and (stamp.size, stamp.modified_ns) == (cube.stamp.size, cube.stamp.modified_ns)
-        for stamp, cube in zip(found, recorded, strict=True)
-    )
-    if not recorded or any(intact):
+    if not recorded or any(map(_is_intact, recorded)):
         return False
-    first = min((piece.cube for piece in image.pieces), key=lambda cube: cube.stamp.modified_ns)
-    later = first.stamp.modified_ns > max(cube.stamp.modified_ns for cube in recorded)
-    return was_emptied or (None in found and later and _suffix(first) not in _STITCHED)
+    if was_emptied:
+        return True
+    first = min((piece.cube for piece in image.pieces), key=lambda cube: cube.stamp.changed_ns)
+    if _rank(first) < _rank(recorded[0]):  # they may be what is left of this very slide
+        ended_ns = 1e9 * max(header.started.timestamp() for header in run.samples.values())
+        return _suffix(first) not in _STITCHED and first.stamp.changed_ns > ended_ns
+    paths = {cube.path for cube in recorded}
+    # One file that is written again in place supersedes itself.
+    return any(_stamp(Path(path)) is None for path in paths) or bool(run.closed and len(paths) > 1)
+
+
+def _is_intact(cube: RawCube) -> bool:
+    if (stamp := _stamp(Path(cube.path))) is None or stamp.size != cube.stamp.size:
+        return False
+    return stamp == cube.stamp or checksum_at(Path(cube.path), stamp) == cube.checksum
 
 
 def take_in(
@@ -56,15 +63,17 @@ def take_in(
         if cube is None or (blank and background is None):
             waiting.append(Path(piece.cube.path).name)
         elif not old or replace(old.cube, stamp=cube.stamp) != cube:  # not merely touched
-            if run.closed and old and old.cube.path == cube.path and not run.rewritten_tiles():
+            covers = any(piece.window.overlaps(window) for window in recorded)
+            if run.closed and covers and not run.rewritten_tiles():
                 run.shelve_results()  # what they were made from is being overwritten
             run.declare(_region(run.region, image.region, tiles_changed=True))
             run.commit(_header(image, piece, VendorRows(cube, piece.first_row, background)))
             on_commit()
             changed = True
-    if not changed and not (
-        run.closed and image.region.assumed and run.region and run.region.wavenumber
-    ):
+    # Metadata alone may be the next slide's, so it can only settle what a finished run had assumed.
+    held = run.region
+    settled = run.closed and held and held.wavenumber and (image.region.assumed or not held.assumed)
+    if not changed and not settled:
         run.declare(_region(run.region, image.region, tiles_changed=False))
     return waiting
 
@@ -105,7 +114,7 @@ def _with_checksum(cube: RawCube, idle: bool) -> RawCube | None:
     # Zeros may be a part that is still to be filled in; only time can tell.
     if not idle and has_blank_stretch(cube):
         return None
-    checksum = checksum_of(path := Path(cube.path))
+    checksum = checksum_at(path := Path(cube.path), cube.stamp)
     # If it changed meanwhile, the next scan will see that.
     return replace(cube, checksum=checksum) if _stamp(path) == cube.stamp else None
 

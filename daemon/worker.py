@@ -4,11 +4,11 @@ An unforeseen error ends it, and the daemon starts another.
 """
 
 import os
-import signal
 import sys
 import threading
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import msgspec
@@ -18,22 +18,26 @@ import zmq
 from kayser.analysis.codebook import make_codebook
 from kayser.analysis.compiler import compile_recipe
 from kayser.analysis.export import absorbance
-from kayser.analysis.final_pass import analyze
+from kayser.analysis.final_pass import analyze, analyze_with
+from kayser.analysis.model import Method
+from kayser.analysis.model_file import model_from_bytes
 from kayser.analysis.recipe import Recipe
-from kayser.daemon.live_analysis import LiveAnalysis
+from kayser.analysis.results import Result
+from kayser.daemon.live_analysis import Layers, LiveAnalysis, membership_layers
 from kayser.daemon.tasks import Briefing, Done, FinalPass, MapTile, Reply, Task, Working
 from kayser.errors import KayserError, explain
 from kayser.files.run_folder import RunFolder
 from kayser.image import Image
-from kayser.palette import NOT_SCANNED, cluster_colour
+from kayser.palette import NOT_SCANNED
 from kayser.protocol.keys import Socket, connect
+from kayser.protocol.layers import pack_layer
 from kayser.protocol.messages import Cluster, MapUpdate, TileCodes
 from kayser.transform import Transform
 
 
 class Worker:
-    def __init__(self, recipe: Recipe, send: Callable[[Reply], None]) -> None:
-        self._recipe, self._send = recipe, send
+    def __init__(self, method: Method, send: Callable[[Reply], None]) -> None:
+        self._method, self._send = method, send
         self._live: dict[str, LiveAnalysis] = {}
 
     def perform(self, task: Task) -> Done:
@@ -45,56 +49,59 @@ class Worker:
     def _map_tile(self, task: MapTile) -> Done:
         live = self._live.get(task.run)
         if live is None or not live.suits(task.region):
-            live = self._live[task.run] = LiveAnalysis(Path(task.run), task.region, self._recipe)
+            live = self._live[task.run] = LiveAnalysis(Path(task.run), task.region, self._method)
         for tile in task.remove:
-            live.remove(tile)
-        tiles, problem = [], None
+            live.colourist.remove(tile)
+        problem = None
         try:
             if task.add is not None:
-                tiles.append(live.add(task.add))
+                self._publish_tile(task.run, *live.add(task.add))
         except (KayserError, OSError) as error:
             problem = explain(error)
-        update = (
-            live.recolour(tuple(tiles))
-            if task.recolour
-            else MapUpdate(task.run, tiles=tuple(tiles))
-        )
-        return Done(update, problem)
+        return Done(live.recolour() if task.recolour else None, problem)
 
     def _final_pass(self, task: FinalPass) -> Done:
-        live, run = self._live.get(task.run), RunFolder(Path(task.run))
+        live, run = self._live.pop(task.run, None), RunFolder(Path(task.run))
         if live is not None:
             live.release_tiles()
         tiles = [tile for tile in task.tiles if tile in run.headers]
         try:
-            image = run.image(tiles)
-            result = analyze(image, recipe=self._recipe, progress=lambda _: self._send(Working()))
+            (maps,) = analyze_with(
+                self._method, run.image(tiles), progress=lambda _: self._send(Working())
+            ).regions
         except KayserError:
             run.shelve_results()  # they no longer describe the run
             raise
-        finally:
-            self._live.pop(task.run, None)
-        count = len(result.model.centres)
-        order = live.clustering.live_labels_of(result.model) if live else range(count)
-        colours = [cluster_colour(label) for label in order]
-        maps = {
-            tile: (piece.window, result.labels[piece.window.slices])
-            for tile, piece in zip(tiles, image.pieces, strict=True)
-        }
-        unread = [t for t in task.tiles if t not in maps or maps[t][1].flat[0] == NOT_SCANNED]
-        if unread:
-            run.shelve_results()  # they may hold those tiles' only map
-        result.save(run.results_path, colours)
-
-        pixels = result.regions[0].sums.pixels.tolist()
-        self._send(Working(MapUpdate(task.run, legend=tuple(map(Cluster, colours, pixels)))))
-        for tile in sorted(maps.keys() - set(unread)):
-            window, labels = maps[tile]
-            codes = TileCodes(tile, window, labels.astype(np.uint8).tobytes())
-            self._send(
-                Working(MapUpdate(task.run, tiles=(codes,), lookups={tile: bytes(range(count))}))
+        if live is not None:
+            maps = replace(
+                maps, model=replace(maps.model, colours=live.colourist.colours_of(maps.model))
             )
-        return Done(unread=tuple(unread))
+        windows = {tile: run.headers[tile].window for tile in tiles}
+        read = {t: w for t, w in windows.items() if maps.labels[w.top, w.left] != NOT_SCANNED}
+        if unread := tuple(tile for tile in task.tiles if tile not in read):
+            run.shelve_results()  # they may hold those tiles' only map
+        Result([maps]).save(run.results_path)
+
+        legend = tuple(map(Cluster, maps.model.colours, maps.sums.pixels.tolist()))
+        self._send(Working(MapUpdate(task.run, legend=legend)))
+        for tile, window in read.items():
+            codes = TileCodes(tile, window, maps.labels[window.slices].astype(np.uint8).tobytes())
+            layers = {
+                n: pack_layer(maps.bands[n][window.slices], u) for n, u in maps.band_units.items()
+            }
+            if maps.memberships is not None:
+                layers |= membership_layers(maps.memberships[:, *window.slices])
+            self._publish_tile(task.run, codes, layers, bytes(range(len(legend))))
+        return Done(unread=unread)
+
+    def _publish_tile(
+        self, run: str, codes: TileCodes, layers: Layers, lookup: bytes | None = None
+    ) -> None:
+        """Each layer goes alone, so that no update is much larger than a tile's codes."""
+        lookups = {} if lookup is None else {codes.tile: lookup}
+        self._send(Working(MapUpdate(run, tiles=(codes,), lookups=lookups)))
+        for name, layer in layers.items():
+            self._send(Working(MapUpdate(run, layers={codes.tile: {name: layer}})))
 
 
 def warm_up(recipe: Recipe) -> None:
@@ -120,9 +127,6 @@ def _exit_with_daemon(link_events: Socket) -> None:
 
 
 def main() -> None:
-    signal.signal(
-        signal.SIGINT, signal.SIG_IGN
-    )  # Ctrl-C is for the daemon, which ends this process
     briefing = msgspec.json.decode(sys.stdin.buffer.read(), type=Briefing)
     link = connect(zmq.Context(), zmq.DEALER, briefing.endpoint, briefing.server_key, briefing.keys)
     link_events = link.get_monitor_socket(zmq.EVENT_DISCONNECTED | zmq.EVENT_CONNECT_RETRIED)
@@ -133,7 +137,8 @@ def main() -> None:
 
     warm_up(briefing.recipe)
     send(Done())
-    worker, decoder = Worker(briefing.recipe, send), msgspec.msgpack.Decoder(Task)
+    method = model_from_bytes(briefing.model) if briefing.model else briefing.recipe
+    worker, decoder = Worker(method, send), msgspec.msgpack.Decoder(Task)
     while True:
         send(worker.perform(decoder.decode(link.recv())))
 

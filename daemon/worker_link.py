@@ -10,8 +10,10 @@ from contextlib import ExitStack, suppress
 import msgspec
 import zmq
 
-from kayser.analysis.recipe import Recipe
+from kayser.analysis.model import Method, Model, recipe_of
+from kayser.analysis.model_file import model_bytes
 from kayser.daemon.tasks import Briefing, Done, Reply, Task
+from kayser.processes import APART
 from kayser.protocol.keys import Gate, KeyPair
 from kayser.protocol.messages import MapUpdate
 
@@ -29,23 +31,26 @@ class WorkerLostError(Exception):
 class WorkerLink:
     """One life of the analysis process. It is ready for tasks once this is constructed."""
 
-    def __init__(self, recipe: Recipe, stopping: threading.Event) -> None:
+    def __init__(self, method: Method, stopping: threading.Event) -> None:
         self._stopping = stopping
         self._decoder = msgspec.msgpack.Decoder(Reply)
+        model = model_bytes(method) if isinstance(method, Model) else b""
         own_keys, worker_keys = KeyPair.new(), KeyPair.new()
         with ExitStack() as stack:
             gate = stack.enter_context(Gate(own_keys, [worker_keys.public]))
             self._socket, endpoint = gate.listen(zmq.DEALER)
             stack.enter_context(self._socket)
             self._process = subprocess.Popen(
-                WORKER_COMMAND, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL
+                WORKER_COMMAND, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, **APART
             )
             stack.callback(self._process.wait)
             stack.callback(self._process.kill)
             assert self._process.stdin is not None
             with suppress(OSError), self._process.stdin as pipe:  # an early death shows below
                 pipe.write(
-                    msgspec.json.encode(Briefing(endpoint, own_keys.public, worker_keys, recipe))
+                    msgspec.json.encode(
+                        Briefing(endpoint, own_keys.public, worker_keys, recipe_of(method), model)
+                    )
                 )
             self._await_done(lambda update: None)
             self._resources = stack.pop_all()

@@ -169,5 +169,7 @@ def load_config(path: Path) -> Config:
         for kind in config.microscope.devices:
             driver_settings(kind, config.table(kind))
     except (msgspec.ValidationError, ConfigError) as error:
-        raise ConfigError(f"{path}: {str(error).replace('`$.', '`').rstrip('.')}.") from None
+        cause = str(error).replace("`$.", "`").rstrip(".")
+        kinds = ' It is "qcl", "fpa", "line" or "point".' if cause.endswith(".kind`") else ""
+        raise ConfigError(f"{path}: {cause}.{kinds}") from None
     return config

@@ -29,7 +29,7 @@ class FreshFrames:
     """Frames of a free-running microbolometer that show the light as it is now.
 
     The camera must have been started. A frame is exposed wholly after the call, and follows
-    ``settle_frames`` others that were. A shutter correction starts that count again.
+    ``settle_frames`` others that were. After a shutter correction, twice as many are dropped.
     """
 
     camera: Camera
@@ -54,7 +54,8 @@ class FreshFrames:
             if frame.number == previous.number or (
                 self.camera.noisy and np.array_equal(frame.values, previous.values)
             ):
-                live, repeats = 0, repeats + 1
+                # From the shutter to the scene is a far larger step than from band to band.
+                live, repeats = -self.settle_frames, repeats + 1
                 if frame.time_s - since_s > FROZEN_S or repeats > MAX_REPEATS:
                     raise DeviceError(
                         "The camera keeps repeating one image. Its shutter may be stuck, or every "

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kayser.drivers.devices import Position
+from kayser.errors import ConfigError
 
 Points = NDArray[np.float64]  # n × 2
 
@@ -31,6 +32,8 @@ class Circle(msgspec.Struct, frozen=True, tag="circle", tag_field="shape"):
 
     def outline_um(self) -> Points:
         """A polygon whose sides touch the circle from outside."""
+        if not self.diameter_um > 0:
+            raise ConfigError("A circle's diameter must be above zero.")
         angles = (np.arange(_CIRCLE_SIDES) + 0.5) * 2 * np.pi / _CIRCLE_SIDES
         reach_um = self.diameter_um / 2 / math.cos(np.pi / _CIRCLE_SIDES)
         around = np.column_stack([np.cos(angles), np.sin(angles)])

@@ -12,7 +12,7 @@ from kayser.drivers.microscopes import ArrayMicroscope, Microscope, PointMicrosc
 from kayser.drivers.registry import Kind, driver_settings
 from kayser.drivers.safe import claim_instrument
 
-_ONLY_FOR_CONNECTING = ("port", "timeout_s", "measure_timeout_s")
+_ONLY_FOR_CONNECTING = ("name", "port", "producer", "timeout_s", "measure_timeout_s")
 
 
 @dataclass(frozen=True)
@@ -45,12 +45,9 @@ def open_instrument(config: Config) -> Iterator[Instrument]:
 
 
 def _measuring(config: Config) -> dict[str, object]:
-    """A spectrometer's table holds its resolution and co-adds. Where it listens does not count."""
-    return {
-        key: value
-        for key, value in sorted((config.spectrometer or {}).items())
-        if key not in _ONLY_FOR_CONNECTING
-    }
+    """The detector's table, with its exposure or resolution, less what only serves to reach it."""
+    table = config.spectrometer or config.camera or {}
+    return {key: table[key] for key in sorted(table) if key not in _ONLY_FOR_CONNECTING}
 
 
 def open_device(config: Config, kind: Kind) -> Any:

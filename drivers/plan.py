@@ -25,6 +25,10 @@ class Plan(msgspec.Struct, frozen=True):
     background_age_s: float = 20 * 60
     focus_um: float | None = None  # None leaves the focus where it is
 
+    def __post_init__(self) -> None:
+        if not self.background_age_s >= 0:
+            raise ConfigError("A background's age must be a number of seconds, zero or more.")
+
 
 @dataclass(frozen=True, eq=False)
 class Step:

@@ -26,9 +26,11 @@ from kayser.palette import (
     MAX_CLUSTERS,
     NOT_SCANNED,
     NOT_SCANNED_COLOUR,
+    RAMP,
     REJECTED_COLOUR,
     cluster_colour,
     indexed_palette,
+    ramp_palette,
 )
 from kayser.protocol.client import Client
 from kayser.protocol.live_map import LiveMap
@@ -67,6 +69,7 @@ class Gateway:
                 live.legend,
                 id(live.tiles),
                 id(live.lookups),
+                id(live.layers),
             )
 
         self._revision += 1
@@ -106,13 +109,18 @@ class Gateway:
                 await asyncio.wait_for(self._changed.wait(), _LONGEST_POLL_S)
         state = {
             "revision": self._revision,
-            "colours": {"rejected": REJECTED_COLOUR, "not_scanned": NOT_SCANNED_COLOUR},
+            "colours": {
+                "rejected": REJECTED_COLOUR,
+                "not_scanned": NOT_SCANNED_COLOUR,
+                "ramp": RAMP,
+            },
             "runs": [
                 {
                     "run": run,
                     "status": m.status,
                     "legend": m.legend,
                     "preview": m.preview,
+                    "layers": m.layer_units,
                     "drawn": self._drawn[run],
                 }
                 for run, m in self._maps.items()
@@ -123,7 +131,10 @@ class Gateway:
     async def _map(self, request: web.Request) -> web.Response:
         if (live := self._maps.get(request.query.get("run", ""))) is None:
             raise web.HTTPNotFound(text="The daemon holds no such run.")
-        return web.Response(body=await asyncio.to_thread(_map_png, live), content_type="image/png")
+        png, limits = await asyncio.to_thread(_map_png, live, request.query.get("layer"))
+        return web.Response(
+            body=png, content_type="image/png", headers={"Kayser-Limits": str(limits)}
+        )
 
 
 def serve(daemon: str | None, port: int, on_ready: Callable[[str], None]) -> None:
@@ -168,11 +179,24 @@ async def _serve(client: Client, listener: socket.socket, on_ready: Callable[[st
         await runner.cleanup()
 
 
-def _map_png(live: LiveMap) -> bytes:
-    labels = live.reduced(math.ceil(max(live.status.rows, live.status.columns) / _LARGEST_SIDE))
-    colours = [cluster.colour for cluster in live.legend]
-    colours += map(cluster_colour, range(len(colours), MAX_CLUSTERS))
-    picture, png = Image.fromarray((labels - NOT_SCANNED).astype(np.uint8)), io.BytesIO()
-    picture.putpalette(indexed_palette(colours))
+def _map_png(live: LiveMap, layer: str | None) -> tuple[bytes, list[float]]:
+    """The picture, and for a layer the values at the two ends of its colours."""
+    step, limits = math.ceil(max(live.status.rows, live.status.columns) / _LARGEST_SIDE), [0.0, 1.0]
+    labels = live.reduced(step)
+    if layer:
+        values = live.layer(layer, step)
+        known = np.isfinite(values)
+        if live.layer_units.get(layer) and known.any():
+            limits = np.percentile(values[known], [1, 99]).tolist()
+        shares = np.clip((values - limits[0]) / ((limits[1] - limits[0]) or 1), 0, 1)
+        # The ramp gives up its darkest level for what has not been scanned.
+        levels = np.where(known, 1 + np.rint(253 * shares), np.where(labels == NOT_SCANNED, 0, 255))
+        palette = indexed_palette([])[:3] + ramp_palette()[3:]
+    else:
+        colours = [cluster.colour for cluster in live.legend]
+        colours += map(cluster_colour, range(len(colours), MAX_CLUSTERS))
+        levels, palette = labels - NOT_SCANNED, indexed_palette(colours)
+    picture, png = Image.fromarray(levels.astype(np.uint8)), io.BytesIO()
+    picture.putpalette(palette)
     picture.save(png, "PNG", compress_level=1)
-    return png.getvalue()
+    return png.getvalue(), limits

@@ -11,6 +11,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from kayser.home import private_folder
+from kayser.processes import APART
 
 
 @contextmanager
@@ -18,7 +19,7 @@ def viewer_process(daemon: str) -> Iterator[Callable[[], str]]:
     """Start a viewer on a daemon. Call the result once for its address, or "" if it failed."""
     command = [sys.executable, "-P", "-m", "kayser.cli", "view", "--daemon", daemon, "--no-browser"]
     with subprocess.Popen(
-        command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, text=True
+        command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, text=True, **APART
     ) as process:
         try:
             assert process.stdout is not None

@@ -8,7 +8,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO
+from typing import IO, BinaryIO
 
 PARTIAL_SUFFIX = ".partial"
 
@@ -21,11 +21,9 @@ def atomic_file(path: Path, reserve_bytes: int = 0) -> Iterator[BinaryIO]:
     """
     partial = path.with_name(f".{secrets.token_hex(6)}{PARTIAL_SUFFIX}")
     try:
-        with partial.open("xb") as file:
-            if reserve_bytes and sys.platform == "linux":
-                os.posix_fallocate(file.fileno(), 0, reserve_bytes)
-            elif reserve_bytes:
-                file.truncate(reserve_bytes)
+        with partial.open("x+b") as file:
+            if reserve_bytes:
+                reserve(file, reserve_bytes)
             yield file
             sync_file(file)
         replace(partial, path)
@@ -36,6 +34,13 @@ def atomic_file(path: Path, reserve_bytes: int = 0) -> Iterator[BinaryIO]:
     finally:
         partial.unlink(missing_ok=True)
     sync_folder(path.parent)
+
+
+def reserve(file: IO[bytes], size: int) -> None:
+    if sys.platform == "linux":
+        os.posix_fallocate(file.fileno(), 0, size)
+    else:
+        file.truncate(size)
 
 
 def write_atomically(path: Path, content: bytes) -> None:

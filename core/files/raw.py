@@ -43,7 +43,7 @@ def checksum_of(path: Path) -> str:
 
 
 @lru_cache(maxsize=4096)
-def _checksum_at(path: Path, stamp: Stamp) -> str:
+def checksum_at(path: Path, stamp: Stamp) -> str:
     """A file that was only touched is read through once, not once for each of its pieces."""
     return checksum_of(path)
 
@@ -133,7 +133,7 @@ class RawCube(msgspec.Struct, frozen=True, omit_defaults=True):
     def _require_unchanged(self) -> None:
         path = Path(self.path)
         if (stamp := Stamp.of(path.stat())) != self.stamp and (
-            self.checksum is None or _checksum_at(path, stamp) != self.checksum
+            self.checksum is None or checksum_at(path, stamp) != self.checksum
         ):
             raise FormatError(f"{path} has changed since it was opened.")
 

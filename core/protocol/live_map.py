@@ -3,12 +3,15 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from kayser.palette import NOT_SCANNED, REJECTED
-from kayser.protocol.messages import Cluster, MapUpdate, Preview, State, Status, TileCodes
+from kayser.palette import MAX_CLUSTERS, NOT_SCANNED, REJECTED
+from kayser.protocol.layers import layer_table
+from kayser.protocol.messages import Cluster, Layer, MapUpdate, Preview, State, Status, TileCodes
+from kayser.tile import Window
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -20,6 +23,7 @@ class LiveMap:
     legend: tuple[Cluster, ...] = ()
     tiles: Mapping[int, TileCodes] = field(default_factory=dict)
     lookups: Mapping[int, bytes] = field(default_factory=dict)
+    layers: Mapping[int, dict[str, Layer]] = field(default_factory=dict)
     preview: Preview | None = None
 
     @property
@@ -32,29 +36,67 @@ class LiveMap:
         """Rows × columns: 0 … K − 1, −1 rejected, −2 not scanned."""
         return self.reduced(1)
 
+    @cached_property
+    def layer_units(self) -> dict[str, str]:
+        """The names of the memberships and chemical maps, with their units."""
+        stale = {f"membership-{label}" for label in range(len(self.legend), MAX_CLUSTERS)}
+        found = {n: layer.unit for layers in self.layers.values() for n, layer in layers.items()}
+        return {name: unit for name, unit in found.items() if name not in stale}
+
     def reduced(self, step: int) -> NDArray[np.int16]:
         """``labels[::step, ::step]``, without making the whole map."""
-        shape = (-(-self.status.rows // step), -(-self.status.columns // step))
-        labels = np.full(shape, NOT_SCANNED, np.int16)
+        labels = self._blank(step, np.int16(NOT_SCANNED))
         for number, tile in self.tiles.items():
-            if (lookup := self.lookups.get(number)) is None:
-                continue
-            window, table = tile.window, np.full(256, REJECTED, np.int16)
-            table[: len(lookup)] = np.frombuffer(lookup, np.int8)
-            codes = np.frombuffer(tile.codes, np.uint8).reshape(window.rows, window.columns)
-            codes = codes[-window.top % step :: step, -window.left % step :: step]
-            area = labels[-(-window.top // step) :, -(-window.left // step) :]
-            area = area[: codes.shape[0], : codes.shape[1]]
-            area[:] = table[codes[: area.shape[0], : area.shape[1]]]
+            if (lookup := self.lookups.get(number)) is not None:
+                table = np.full(256, REJECTED, np.int16)
+                table[: len(lookup)] = np.frombuffer(lookup, np.int8)
+                _paint(labels, step, tile.window, tile.codes, table)
         return labels
+
+    def layer(self, name: str, step: int = 1) -> NDArray[np.float32]:
+        """A membership or a chemical map, to 1 part in 254 of each tile's range; else NaN."""
+        values = self._blank(step, np.float32("nan"))
+        for number, tile in self.tiles.items():
+            if (layer := self.layers.get(number, {}).get(name)) and layer.limits:
+                _paint(
+                    values,
+                    step,
+                    tile.window,
+                    tile.codes if layer.by_code else layer.values,
+                    layer_table(layer),
+                )
+        return values
 
     def as_update(self) -> MapUpdate:
         tiles, lookups = tuple(self.tiles.values()), dict(self.lookups)
-        return MapUpdate(self.run, True, self.status, self.legend, (), tiles, lookups, self.preview)
+        return MapUpdate(
+            self.run,
+            True,
+            self.status,
+            self.legend,
+            (),
+            tiles,
+            lookups,
+            dict(self.layers),
+            self.preview,
+        )
+
+    def _blank(self, step: int, fill: np.generic) -> NDArray[Any]:
+        return np.full((-(-self.status.rows // step), -(-self.status.columns // step)), fill)
 
     def __repr__(self) -> str:
         status = self.status
         return f"<LiveMap {status.name!r}: {status.state}, {status.tiles_mapped} tiles mapped>"
+
+
+def _paint(
+    whole: NDArray[Any], step: int, window: Window, content: bytes, table: NDArray[Any]
+) -> None:
+    codes = np.frombuffer(content, np.uint8).reshape(window.shape)
+    codes = codes[-window.top % step :: step, -window.left % step :: step]
+    area = whole[-(-window.top // step) :, -(-window.left // step) :]
+    area = area[: codes.shape[0], : codes.shape[1]]
+    area[:] = table[codes[: area.shape[0], : area.shape[1]]]
 
 
 def apply_update(maps: dict[str, LiveMap], update: MapUpdate) -> LiveMap | None:
@@ -72,11 +114,17 @@ def apply_update(maps: dict[str, LiveMap], update: MapUpdate) -> LiveMap | None:
         for number in update.removed:
             tiles.pop(number, None)
             lookups.pop(number, None)
+    layers = old.layers
+    if update.layers or (layers and (update.tiles or update.removed)):
+        renewed = {*update.removed, *(tile.tile for tile in update.tiles)}
+        layers = {number: held for number, held in layers.items() if number not in renewed}
+        for number, new in update.layers.items():
+            layers[number] = layers.get(number, {}) | new
     legend = old.legend if update.legend is None else update.legend
     status, preview = update.status or old.status, update.preview or old.preview
     if status.state is not State.SCANNING or any(
         preview and t.window == preview.window for t in update.tiles
     ):
         preview = None
-    maps[update.run] = LiveMap(update.run, status, legend, tiles, lookups, preview)
+    maps[update.run] = LiveMap(update.run, status, legend, tiles, lookups, layers, preview)
     return maps[update.run]

@@ -47,6 +47,15 @@ class TileCodes(msgspec.Struct, frozen=True):
     codes: bytes  # one for each pixel, row by row
 
 
+class Layer(msgspec.Struct, frozen=True, omit_defaults=True):
+    """One tile of a map of numbers. Bytes 0 to 254 run evenly between the limits; 255 is "none"."""
+
+    limits: tuple[float, float] | None  # None where the tile has no value at all
+    unit: str
+    values: bytes  # one for each pixel, or `by_code` one for each of the tile's codes
+    by_code: bool = False
+
+
 class Preview(msgspec.Struct, frozen=True):
     """A small grey picture of the field being measured, at one wavenumber. Dark absorbs."""
 
@@ -67,6 +76,7 @@ class MapUpdate(msgspec.Struct, frozen=True, omit_defaults=True):
     tiles: tuple[TileCodes, ...] = ()
     # By tile: the signed label of each code. Codes beyond the table's end are rejected pixels.
     lookups: dict[int, bytes] = {}
+    layers: dict[int, dict[str, Layer]] = {}  # by tile and name; new codes drop a tile's old ones
     preview: Preview | None = None  # stands until its tile arrives, or the scan ends
 
 

@@ -32,16 +32,10 @@ from kayser.drivers.laser.messages import (
 from kayser.drivers.laser.supervisor import latched, turn_off
 from kayser.drivers.registry import driver_settings
 from kayser.errors import DeviceError
+from kayser.processes import APART
 
 # -P keeps the working folder, which may be a shared one, off the module path.
 GUARD_COMMAND = (sys.executable, "-P", "-m", "kayser.drivers.laser.guard")
-
-# Apart from the terminal, so that Ctrl-Z or a closed window does not take the guard as well.
-_DETACHED: dict[str, Any]
-if sys.platform == "win32":
-    _DETACHED = {"creationflags": subprocess.CREATE_NEW_PROCESS_GROUP | subprocess.CREATE_NO_WINDOW}
-else:
-    _DETACHED = {"start_new_session": True}
 
 _BEATS = 10  # in each `heartbeat_s`
 _START_LIMIT_S = 60.0
@@ -67,7 +61,7 @@ class GuardedLaser:
         self._heard, self._guard_gone = threading.Event(), threading.Event()
         self._closing = threading.Event()
         self._guard = subprocess.Popen(
-            GUARD_COMMAND, stdin=subprocess.PIPE, stdout=subprocess.PIPE, **_DETACHED
+            GUARD_COMMAND, stdin=subprocess.PIPE, stdout=subprocess.PIPE, **APART
         )
         assert self._guard.stdin is not None
         self._outbox = Outbox(self._guard.stdin)

@@ -148,7 +148,7 @@ def test_a_speck_of_tissue_in_an_empty_field_is_found():
     cube = np.zeros((200, 200, AXIS.size), np.float32)
     cube[50:54, 60:64] = CUBE[20:24, 20:24]
     result = analyze(Image.from_array(cube, AXIS), clusters=2, settings={"fit_pixels": 256})
-    assert result.model.fit_pixels == (result.labels >= 0).sum() == 16
+    assert result.model.facts["pixels"] == (result.labels >= 0).sum() == 16
 
 
 def test_data_that_is_not_tissue_is_pointed_to_the_plain_recipe():

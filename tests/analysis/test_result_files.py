@@ -53,7 +53,13 @@ def test_a_new_set_replaces_the_old_one_and_nothing_else(tmp_path):
     (tmp_path / "notes.png").touch()
     result("first").save(tmp_path)
     result("second").save(tmp_path)
-    assert set(visible(tmp_path)) == {"notes.png", "maps.h5", "second-clusters.png", "summary.json"}
+    assert set(visible(tmp_path)) == {
+        "notes.png",
+        "maps.h5",
+        "model.kayser",
+        "second-clusters.png",
+        "summary.json",
+    }
 
 
 def test_a_full_disk_leaves_the_old_set_whole(tmp_path, monkeypatch):
@@ -79,4 +85,4 @@ def test_another_programs_file_is_not_replaced(tmp_path, name):
 def test_names_cannot_leave_the_folder_or_collide(tmp_path):
     images = [Image.from_array(CUBE, AXIS, name=name) for name in ("../a/b", "A_B")]
     files = analyze(images).save(tmp_path / "out")["files"]
-    assert files == ["maps.h5", "a_b-clusters.png", "A_B-2-clusters.png"]
+    assert files == ["maps.h5", "model.kayser", "a_b-clusters.png", "A_B-2-clusters.png"]

@@ -39,7 +39,7 @@ def test_analyze_writes_to_a_new_folder_each_time(tmp_path):
 
 
 def test_a_printed_recipe_can_be_given_back(tmp_path):
-    assert set(kayser_says("recipes --json")) == {"tissue", "plain", "dewax"}
+    assert set(kayser_says("recipes --json")) >= {"tissue", "plain", "cervix-hca", "skin-fcm"}
     (tmp_path / "mine.toml").write_text(
         kayser_says("recipes dewax --set emsc.order=2 --set clusters=4")
     )

@@ -116,12 +116,13 @@ def test_off_after_a_signal_to_the_daemon(source, lit_daemon, name, status):
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals")
-def test_kayser_safe_deals_with_a_hung_daemon(source, lit_daemon):
+def test_kayser_safe_deals_with_a_hung_daemon_and_a_broken_file(tmp_path, source, lit_daemon):
+    (tmp_path / "broken.toml").write_text("oops = 1,5")
     with stages.stand_in("prior", time_scale=0) as stage:
         limits = {"x_limits_um": [-5000, 5000], "y_limits_um": [-5000, 5000]}
         daemon = lit_daemon(stage={"driver": "prior", "port": stage.port, **limits})
         daemon.send_signal(signal.SIGSTOP)
-        outcome = CliRunner().invoke(commands, ["safe", "--json"])
+        outcome = CliRunner().invoke(commands, ["safe", str(tmp_path / "broken.toml"), "--json"])
     assert not source.emitting
     assert [found["state"] for found in json.loads(outcome.stdout)["devices"]] == ["off", "stopped"]
     assert outcome.exit_code == 0

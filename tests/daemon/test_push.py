@@ -65,5 +65,15 @@ def test_frames_that_do_not_fit_are_refused_and_nothing_is_stored(tmp_path):
         ]:
             with pytest.raises(FormatError, match=message):
                 run.push(values, top=0, left=left)
+        with pytest.raises(FormatError, match="or with neither"):
+            run.push(frames, top=0, left=0, dark=5)
         run.push(frames, top=0, left=0)
     assert len(list(tmp_path.glob("tiles/*"))) == 2
+
+
+def test_a_tile_that_would_hide_part_of_another_is_refused(tmp_path):
+    frames = np.moveaxis(CUBE, 2, 0)
+    with live_run(tmp_path, 16, 62, AXIS, signal="absorbance") as run:
+        run.push(frames, top=0, left=0)
+        with pytest.raises(FormatError, match="edge to edge"):
+            run.push(frames, top=0, left=30)

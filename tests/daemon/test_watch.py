@@ -348,3 +348,17 @@ def test_a_name_that_is_not_text_stops_nothing(vendor):
     watch, (run,) = catch_up(vendor)
     assert run.closed
     assert "5?m.fsm is not valid UTF-8" in next(iter(watch.problems.values()))[0]
+
+
+def test_a_slide_swapped_in_while_the_watcher_was_down_gets_its_own_run(vendor):
+    write_files(vendor, MOSAIC)
+    catch_up(vendor)
+    write_files(
+        vendor, {"scan.dmt": metadata_bytes(AXIS + 20, (2, 3))}
+    )  # the next one's comes first
+    _, (run,) = catch_up(vendor)
+    assert run.region.wavenumber[0] == 950
+    write_files(vendor, mosaic_files(CUBE[::-1], 16))
+    _, (first, second) = catch_up(vendor)
+    np.testing.assert_array_equal(stored_labels(first.results_path), EXPECTED)
+    np.testing.assert_array_equal(stored_labels(second.results_path), EXPECTED[::-1])

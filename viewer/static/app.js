@@ -14,6 +14,8 @@ const byId = (id) => document.getElementById(id);
 const folderName = (path) => path.split(/[\\/]/).at(-1);
 let state = { revision: -1, runs: [] };
 let pinnedRun = "";
+let chosenLayer = "";
+let limits = [0, 1];
 let drawings = 0;
 
 function element(tag, text = "", className = "") {
@@ -41,16 +43,14 @@ function showAlert(text) {
   byId("alert").hidden = !text;
 }
 
-function showRunChoice() {
-  const menu = byId("runs");
-  const choices = state.runs.map(({ run }) => [folderName(run), run]);
-  // Rebuilding the menu would close it under the pointer.
+function offer(menu, usual, choices, chosen, fewest) {
+  // Rebuilding a menu would close it under the pointer.
   if (menu.dataset.choices !== JSON.stringify(choices)) {
     menu.dataset.choices = JSON.stringify(choices);
-    menu.replaceChildren(new Option("Follow the newest run", ""), ...choices.map((c) => new Option(...c)));
-    menu.value = choices.some(([, run]) => run === pinnedRun) ? pinnedRun : "";
+    menu.replaceChildren(new Option(usual, ""), ...choices.map((choice) => new Option(...choice)));
+    menu.value = choices.some(([, value]) => value === chosen) ? chosen : "";
   }
-  menu.hidden = choices.length < 2;
+  menu.hidden = choices.length < fewest;
 }
 
 function showProgress(status) {
@@ -73,19 +73,27 @@ function legendRow(colour, name, area = "", share = "") {
   return row;
 }
 
-function showLegend({ status, legend }) {
+function rampRows(unit) {
+  const stops = state.colours.ramp;
+  const value = (stop) => limits[0] + ((limits[1] - limits[0]) * stop) / (stops.length - 1);
+  return stops.map((colour, stop) => legendRow(colour, `${Number(value(stop).toPrecision(3))} ${unit}`)).reverse();
+}
+
+function showLegend({ status, legend, layers }) {
   const kept = legend.reduce((sum, { pixels }) => sum + pixels, 0) || 1;
   const pixelMm2 = status.pixel_size_um && (status.pixel_size_um[0] * status.pixel_size_um[1]) / 1e6;
   const digits = Math.min(8, Math.max(0, 3 - Math.floor(Math.log10(kept * pixelMm2))));
   const area = (pixels) => (pixelMm2 ? `${(pixels * pixelMm2).toFixed(digits)} mm²` : "");
+  const clusterRow = ({ colour, pixels }, label) =>
+    legendRow(colour, `Cluster ${label}`, area(pixels), `${((100 * pixels) / kept).toFixed(1)} %`);
+  const layer = byId("layer").value;
   byId("legend").replaceChildren(
-    ...legend.map(({ colour, pixels }, label) =>
-      legendRow(colour, `Cluster ${label}`, area(pixels), `${((100 * pixels) / kept).toFixed(1)} %`),
-    ),
+    ...(layer ? rampRows(layers[layer]) : legend.map(clusterRow)),
     legendRow(state.colours.rejected, "Rejected"),
     legendRow(state.colours.not_scanned, "Not scanned"),
     ...(status.failed.length ? [legendRow("", "Failed tile")] : []),
   );
+  byId("legend").classList.toggle("ramp", Boolean(layer));
 }
 
 function layOut() {
@@ -135,18 +143,24 @@ function showPreview({ preview, status }) {
 async function draw() {
   const shown = shownRun();
   const drawing = ++drawings;
-  showRunChoice();
+  const runs = state.runs.map(({ run }) => [folderName(run), run]);
+  offer(byId("runs"), "Follow the newest run", runs, pinnedRun, 2);
+  const layers = Object.keys(shown?.layers ?? {}).map((name) => [name, name]);
+  offer(byId("layer"), "Clusters", layers, chosenLayer, 1);
   byId("empty").hidden = Boolean(shown);
   if (!shown) return showAlert("");
 
   const { status, run, drawn } = shown;
   const canvas = byId("map");
-  if (canvas.dataset.shows !== `${drawn} ${run}`) {
-    const picture = await createImageBitmap(await (await request("api/map", { run })).blob());
+  const layer = byId("layer").value;
+  if (canvas.dataset.shows !== `${drawn} ${layer} ${run}`) {
+    const response = await request("api/map", { run, layer });
+    const picture = await createImageBitmap(await response.blob());
     if (drawing !== drawings) return;
+    limits = JSON.parse(response.headers.get("Kayser-Limits"));
     Object.assign(canvas, { width: picture.width, height: picture.height });
     canvas.getContext("2d").drawImage(picture, 0, 0);
-    canvas.dataset.shows = `${drawn} ${run}`;
+    canvas.dataset.shows = `${drawn} ${layer} ${run}`;
     picture.close();
   }
   for (const id of ["figure", "panel", "state"]) byId(id).hidden = false;
@@ -182,6 +196,10 @@ async function follow() {
 
 byId("runs").addEventListener("change", ({ target }) => {
   pinnedRun = target.value;
+  draw();
+});
+byId("layer").addEventListener("change", ({ target }) => {
+  chosenLayer = target.value;
   draw();
 });
 new ResizeObserver(layOut).observe(byId("stage"));

@@ -1,0 +1,78 @@
+"""Fitting a model on a sample of pixels that is chosen by their coordinates."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kayser.analysis.clustering import cluster
+from kayser.analysis.kmeans import Labels
+from kayser.analysis.labelling import Rule, label_tile
+from kayser.analysis.model import Model
+from kayser.analysis.program import Program
+from kayser.analysis.reasons import Reason
+from kayser.analysis.recipe import Recipe
+from kayser.analysis.sampling import Sample
+from kayser.analysis.tile_reader import TileReader
+from kayser.errors import RecipeError
+from kayser.palette import cluster_colour
+
+_SPREAD_PIXELS = 512  # of each cluster
+
+
+def fit_model(
+    reader: TileReader,
+    recipe: Recipe,
+    wavenumber: tuple[float, ...],
+    program: Program,
+    within: tuple[Rule, ...] = (),
+) -> Model:
+    """With rules to keep `within`, the program is an earlier model's and stays as it is."""
+    settings = recipe.clustering
+    sample = Sample.empty(program, settings.fit_pixels, settings.seed)
+    for piece, tile in reader.all_tiles():
+        among = {"among": label_tile(tile, program, within).labels >= 0} if within else {}
+        sample.draw(tile, piece.window, **among)
+        del tile  # before the next is read
+    _, spectra = sample.tissue.contents()
+    if not len(spectra):
+        if within:
+            raise RecipeError("No pixel belongs to the chosen clusters.")
+        counts = (np.bincount(program.test(t), minlength=256) for _, t in reader.all_tiles())
+        raise _all_rejected(recipe, sum(counts, np.zeros(256, np.int64)))
+    fitted = program if within else sample.fitted_program()
+    features, reasons = fitted.transform(spectra)
+    if reasons.all():
+        raise _all_rejected(recipe, np.bincount(reasons))
+    kept = np.flatnonzero(reasons == 0)
+    features = features[kept] if reasons.any() else features
+    whole = len(spectra) < settings.fit_pixels
+    found = cluster(features, np.ones(len(features)), settings, whole=whole, alive=reader.report)
+
+    count = len(found.centres)
+    members = [np.flatnonzero(found.labels == label)[:_SPREAD_PIXELS] for label in range(count)]
+    spreads = {
+        "spread_spectra": _spread(spectra, [kept[some] for some in members]),
+        "centre_spread": _spread(features, members),
+    }
+    facts = {"pixels": len(features), "method": settings.method, **fitted.learned, **found.facts}
+    colours = tuple(map(cluster_colour, range(count)))
+    rules = (*within, found.rule)
+    return Model(
+        recipe, wavenumber, fitted, found.centres, rules, colours, found.tables | spreads, facts
+    )
+
+
+def _spread(values: NDArray[np.float32], groups: list[Labels]) -> NDArray[np.float32]:
+    """Standard deviations: NaN for an empty cluster, and in bands that were not finite."""
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+        return np.array([values[group].std(axis=0) for group in groups], np.float32)
+
+
+def _all_rejected(recipe: Recipe, counts: NDArray[Any]) -> RecipeError:
+    causes = ", ".join(f"{n:,} {Reason(code).key}" for code, n in enumerate(counts) if n)
+    remedy = "" if recipe.name == "plain" else " If this is not tissue, use --recipe plain."
+    if counts.argmax() == Reason.SATURATED:
+        remedy = " If the values are not absorbance, say what they are with --signal."
+    return RecipeError(f"The recipe {recipe.name} rejected every pixel ({causes}).{remedy}")

@@ -1,0 +1,53 @@
+"""Reading the tiles of several images, pass after pass."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+from kayser.analysis.model import matching_bands
+from kayser.analysis.program import Program
+from kayser.analysis.spectra import load_spectra
+from kayser.errors import FormatError, explain
+from kayser.image import Image, Piece
+from kayser.tile import Tile, Window
+
+
+class TileReader:
+    """It notes the tiles that cannot be read and goes on, and counts progress."""
+
+    def __init__(
+        self,
+        images: Sequence[Image],
+        program: Program,
+        passes: int,
+        progress: Callable[[float], None],
+    ) -> None:
+        self.images = images
+        self.problems: list[dict[Window, str]] = [{} for _ in images]
+        self._bands = [matching_bands(program, image.region) for image in images]
+        self._progress = progress
+        self._done, self._total = 0, passes * sum(len(image.pieces) for image in images)
+        self._last: tuple[Piece, Tile] | None = None  # so that a lone tile is read only once
+
+    def tiles(self, index: int) -> Iterator[tuple[Piece, Tile]]:
+        image, problems = self.images[index], self.problems[index]
+        for piece in image.pieces:
+            try:
+                if self._last is None or self._last[0] is not piece:
+                    self._last = None
+                    self._last = piece, load_spectra(piece, self._bands[index])
+            except (FormatError, OSError) as error:
+                problems[piece.window] = explain(error)
+            else:
+                problems.pop(piece.window, None)
+                yield self._last
+            self._done += 1
+            self.report()
+        if len(problems) == len(image.pieces):
+            cause = next(iter(problems.values()), "It has no tiles yet.")
+            raise FormatError(f"Nothing of {image.name} could be read. {cause}")
+
+    def all_tiles(self) -> Iterator[tuple[Piece, Tile]]:
+        for index in range(len(self.images)):
+            yield from self.tiles(index)
+
+    def report(self) -> None:
+        self._progress(min(1, self._done / self._total))
