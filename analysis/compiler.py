@@ -9,6 +9,7 @@ from kayser.analysis.chain import Chain, MisplacedStepError
 from kayser.analysis.program import Program
 from kayser.analysis.recipe import Recipe
 from kayser.analysis.stages import Linear, PixelTest, Screen, Stage
+from kayser.analysis.taps import Taps
 from kayser.axis import Axis, span_text
 from kayser.errors import RecipeError
 
@@ -55,7 +56,9 @@ def _reading_only(stages: list[Stage], bands: slice) -> list[Stage]:
         if isinstance(stage, PixelTest):
             shifted.append(stage.shifted(bands.start))
         elif isinstance(stage, Linear):
-            taps = stage.taps.shifted(bands.start)
+            # Rows that a later cut discards may refer to bands that are not read.
+            read = stage.taps.bands.clip(bands.start, bands.stop - 1)
+            taps = Taps(read - bands.start, stage.taps.weights)
             first = [] if taps.is_identity(bands.stop - bands.start) else [Linear(taps)]
             return [*shifted, *first, *stages[index + 1 :]]
         else:  # it takes every band, so nothing has moved

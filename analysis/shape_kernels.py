@@ -36,6 +36,7 @@ def rubber_band(block: Array, axis: Array, reasons: Array, slopes: Array, out: A
                 corners[count], xs[count], ys[count] = band, axis[band], block[band, pixel]
                 count += 1
         count = _lower_hull(corners, xs, ys, count)
+        slopes[bands - 1, pixel] = 1  # the last band is a corner, with no line after it
         for index in range(count - 1):
             slope = (ys[index + 1] - ys[index]) / (xs[index + 1] - xs[index])
             # Zero means "no corner", so a level stretch gets a slope too small to matter.

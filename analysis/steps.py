@@ -38,7 +38,7 @@ _LARGEST_CONDITION = 1e4  # of a fit that float32 still gets right
 def _listed(ranges: Ranges) -> list[Range]:
     listed = ranges if any(isinstance(each, tuple) for each in ranges) else (ranges,)
     try:
-        return msgspec.convert(listed, Annotated[list[Range], Meta(max_length=256)])
+        return list(msgspec.convert(listed, Annotated[list[Range], Meta(max_length=256)]))
     except msgspec.ValidationError:
         raise ValueError(
             "Expected a range [low, high] of wavenumbers, or a list of up to 256 such ranges"

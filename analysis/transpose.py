@@ -30,7 +30,7 @@ def copy_values(source: NDArray[Any], target: NDArray[Any]) -> None:
     if table.strides[0] < 0:
         table, block = table[::-1], block[::-1]
     _transpose(
-        np.uint32(0) if size == 4 else np.uint64(0), size, loading, *block.shape,
+        np.uint32(0) if size == 4 else np.uint64(0), size, loading, len(block), block.shape[1],
         table.ctypes.data, table.strides[1], block.ctypes.data, block.strides[0],
     )  # fmt: skip
 

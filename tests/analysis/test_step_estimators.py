@@ -200,8 +200,8 @@ def test_a_wrong_parameter_is_refused(estimator, message):
     "estimator",
     [
         VectorNorm(), SNV(), PeakNorm(None), RubberBand(None), PolynomialBaseline(None, 1),
-        Resample(None, 0.5), Windows(None, (0, 1)), SavitzkyGolay(None, 0.5, 0), EMSC(None, order=0),
-        Preprocessor(None, "plain"), QualityTests(None, None, None, None, 1e3),
+        Resample(None, 0.5), Windows(None, (0, 1)), SavitzkyGolay(None, 0.5, 0),
+        EMSC(None, order=0), Preprocessor(None, "plain"), QualityTests(None, None, None, None, 1e3),
     ],
     ids=lambda each: type(each).__name__,
 )  # fmt: skip

@@ -69,6 +69,15 @@ def test_a_filter_after_resampling_works_on_the_new_grid(tmp_path):
     np.testing.assert_allclose(features, 1e-3, rtol=2e-3)
 
 
+def test_a_late_cut_keeps_earlier_filters_inside_the_bands_that_are_read(tmp_path):
+    steps = [DERIVATIVE, DERIVATIVE, 'step = "cut", range_cm1 = [1200, 1300]']
+    program = compiled(tmp_path, steps)
+    taps = program.stages[1].taps
+    assert (taps.bands.min(), taps.bands.max()) == (0, program.wavenumber.size - 1)
+    features, _ = program.transform(program.wavenumber[None] ** 2, np.float64)
+    np.testing.assert_allclose(features, 2)
+
+
 def test_reading_a_recipe_loads_no_kernels():
     code = (
         "import sys, kayser.analysis.recipe as r; r.load_recipe(); sys.exit('numba' in sys.modules)"
