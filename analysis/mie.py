@@ -21,10 +21,8 @@ Array = NDArray[Any]
 _EXPLAINED_VARIANCE = 0.9996
 _THICKNESS_FACTOR = 0.25  # the paper's h, from absorbance to imaginary index
 _PADDING_BANDS = 200
-_SPARE_SUMS = 10
-_STALLS = 2  # iterations in a row without a gain, after which a spectrum is done
+_SPARE_SUMS = 9
 _HIGHEST_REFERENCE = 10  # anything above is counts or a percentage
-# BLAS treats every spectrum alike only as a column, and when no partial register is left over.
 _BATCH = 48
 
 
@@ -53,7 +51,7 @@ class Spheres:
 
 
 def kramers_kronig(axis: Axis) -> Array:
-    """The matrix for which matrix @ absorbance = ν × the real index that goes with absorbance / ν.
+    """The matrix for which absorbance @ matrix = ν × the real index that goes with absorbance / ν.
 
     The Hilbert transform is taken on an even grid, with the spectrum held level past its ends.
     """
@@ -67,7 +65,7 @@ def kramers_kronig(axis: Axis) -> Array:
     for band in range(axis.size):
         imaginary = np.interp(grid, axis, np.arange(axis.size) == band) / divisor
         real = np.fft.irfft(1j * np.fft.rfft(imaginary), grid.size)
-        matrix[:, band] = axis * np.interp(axis, grid, real)
+        matrix[band] = axis * np.interp(axis, grid, real)
     return matrix
 
 
@@ -78,7 +76,7 @@ class MieModel:
         self, axis: Axis, reference: Array, settings: MeEmscStep, weights: Array | None = None
     ) -> None:
         self.reference = reference
-        self._axis, self._settings = _single(axis), settings
+        self._axis, self._iterations = _single(axis), settings.iterations
         self._spheres = Spheres(settings.index, settings.radius_um)
         self._weights = _single(np.ones(axis.size) if weights is None else weights)
         positive = np.maximum(reference, 0)
@@ -90,12 +88,11 @@ class MieModel:
                 f"{reference.max():.3g}. Give it the absorbance of tissue, without a derivative."
             )
         plain = emsc_basis(axis, positive, order=2)
-        self._projection, self._baseline = _single(plain.projection), _single(plain.nuisance)
-        self._target_length = plain.target_length
+        self._projection = _single([*plain.projection, plain.projection[-1] / plain.target_length])
+        self._baseline = _single(plain.nuisance.T)
         self._kramers_kronig = kramers_kronig(axis)
 
-        dispersion, each_alone = target @ self._kramers_kronig.T, np.eye(GRID_STEPS**2)
-        curves = self._spheres.mix(target, dispersion, self._axis, each_alone)[0]
+        curves = self._curves(target, np.eye(GRID_STEPS**2))[0]
         left, singular, right = np.linalg.svd(curves.astype(np.float64), full_matrices=False)
         explained = np.cumsum(singular**2) / np.sum(singular**2)
         enough = int(np.argmax(explained > _EXPLAINED_VARIANCE)) + 1
@@ -103,59 +100,41 @@ class MieModel:
         self._first_components = _single(right[: self.components])
         # The curves vary smoothly over the grid, so a few fixed sums of them hold the leading
         # components of any similar spectrum. That leaves each spectrum a small eigenproblem.
-        self._mixing = _single(left.T[: self.components + self.components % 2 + _SPARE_SUMS])
+        sums = self.components + _SPARE_SUMS
+        self._mixing = _single(left.T[: sums + sums % 2])
 
     def correct(self, spectra: Array) -> tuple[Array, Array, Array]:
         """Corrected spectra × bands, and each one's scale and root-mean-square residual."""
         spectra = _single(spectra)
-        corrected, fits = np.empty_like(spectra), np.empty((2, len(spectra)), np.float32)
+        corrected, fits = np.empty_like(spectra), np.empty((len(spectra), 2), np.float32)
         with np.errstate(all="ignore"):
             for start in range(0, len(spectra), _BATCH):
                 some = slice(start, start + _BATCH)
-                corrected[some], fits[:, some] = self._iterate(spectra[some])
-        return corrected, fits[0], fits[1]
+                self._iterate(spectra[some], corrected[some], fits[some])
+        return corrected, fits[:, 0], fits[:, 1]
 
-    def _iterate(self, spectra: Array) -> tuple[Array, Array]:
-        """Each spectrum stops by itself, and keeps the last guess that was a gain."""
-        count, tolerance = len(spectra), self._settings.tolerance
-        targets = np.tile(self._first_target, (count, 1))
-        guesses, fits = _fit(spectra, targets, np.tile(self._first_components, (count, 1, 1)))
-        best, best_fits = guesses, fits
-        active, stalls = np.arange(count), np.zeros(count, int)
-        for _ in range(self._settings.iterations - 1):
-            guesses, fits = _fit(spectra[active], *self._terms(guesses))
-            gains = (fits[1] < best_fits[1, active] - tolerance) | (tolerance == 0)
-            best[active[gains]], best_fits[:, active[gains]] = guesses[gains], fits[:, gains]
-            stalls = np.where(gains, 0, stalls + 1)
-            going = stalls < _STALLS
-            if not going.any():
-                break
-            active, guesses, stalls = active[going], guesses[going], stalls[going]
-        return best, best_fits
+    def _iterate(self, spectra: Array, guesses: Array, fits: Array) -> None:
+        """A fixed number of times: the residual is often least while the scale is still wrong."""
+        targets = np.tile(self._first_target, (len(spectra), 1))
+        components = np.tile(self._first_components, (len(spectra), 1, 1))
+        mie_kernels.fit(spectra, targets, components, guesses, fits)
+        for _ in range(self._iterations - 1):
+            mie_kernels.fit(spectra, *self._terms(guesses), guesses, fits)
 
     def _terms(self, guesses: Array) -> tuple[Array, Array]:
         """Each guess as a target, on the reference's scale and baseline, and its components."""
-        count = len(guesses)
-        columns = np.zeros((self._axis.size, _BATCH), np.float32)
-        columns[:, :count] = guesses.T
-        coordinates = self._projection @ columns
-        columns -= self._baseline @ coordinates
-        columns *= self._target_length / coordinates[-1]
-        np.maximum(columns * self._weights[:, None], 0, out=columns)
-        targets, dispersions = (
-            _single(each[:, :count].T) for each in (columns, self._kramers_kronig @ columns)
-        )
-        sums = self._spheres.mix(targets, dispersions, self._axis, self._mixing)
+        targets = np.empty_like(guesses)
+        mie_kernels.rescale(guesses, self._projection, self._baseline, self._weights, targets)
+        sums = self._curves(targets, self._mixing)
         gram = sums @ sums.swapaxes(1, 2)
         gram[~np.isfinite(gram)] = 0  # LAPACK would refuse the whole batch
         leading = np.linalg.eigh(gram)[1][:, :, : -self.components - 1 : -1]
         return targets, _single(leading.swapaxes(1, 2)) @ sums
 
-
-def _fit(spectra: Array, targets: Array, components: Array) -> tuple[Array, Array]:
-    corrected, fits = np.empty_like(spectra), np.empty((2, len(spectra)), np.float32)
-    mie_kernels.fit(spectra, targets, components, corrected, fits)
-    return corrected, fits
+    def _curves(self, targets: Array, mixing: Array) -> Array:
+        dispersions = np.zeros_like(targets)
+        mie_kernels.add_product(targets, self._kramers_kronig, dispersions)
+        return self._spheres.mix(targets, dispersions, self._axis, mixing)
 
 
 def _single(values: ArrayLike) -> Array:

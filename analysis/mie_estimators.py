@@ -13,7 +13,7 @@ from kayser.analysis.mie_step import MeEmscStep
 from kayser.analysis.stages import Stage
 from kayser.axis import Axis
 
-_SETTINGS = ("index", "radius_um", "components", "iterations", "tolerance")
+_SETTINGS = ("index", "radius_um", "components", "iterations")
 
 
 class MEEMSC(_Step):
@@ -28,9 +28,7 @@ class MEEMSC(_Step):
         given to `fit`.
     index, radius_um : the ranges of the spheres' mean refractive index and radius.
     components : of the spheres' extinction. 0 takes those that hold 99.96 % of its variance.
-    iterations : the most that a spectrum is given.
-    tolerance : a spectrum is done when its root-mean-square residual has twice in a row failed to
-        fall by this much. 0 runs every iteration.
+    iterations : how often the guess at the pure spectrum is renewed.
     weights : (bands,). They multiply each guess at the pure spectrum, and so can hold it to zero
         where nothing absorbs.
     """
@@ -42,8 +40,7 @@ class MEEMSC(_Step):
         index: tuple[float, float] = (1.1, 1.4),
         radius_um: tuple[float, float] = (2.0, 7.1),
         components: int = 0,
-        iterations: int = 30,
-        tolerance: float = 1e-4,
+        iterations: int = 15,
         weights: ArrayLike | None = None,
     ) -> None:
         self.wavenumber = wavenumber
@@ -52,7 +49,6 @@ class MEEMSC(_Step):
         self.radius_um = radius_um
         self.components = components
         self.iterations = iterations
-        self.tolerance = tolerance
         self.weights = weights
 
     def _stage(self, axis: Axis, spectra: NDArray[Any]) -> Stage:

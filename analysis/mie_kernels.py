@@ -16,6 +16,7 @@ GRID_STEPS = 10  # along each of the two parameters of a sphere
 # Bands worked on together. Rows a fixed distance apart in a flat array let the loops vectorise.
 _TILE = 256
 _LANES = 16
+_ROWS_PER_PASS = 8
 
 
 def _series(function: Any, low: float, high: float, degree: int) -> tuple[Any, ...]:
@@ -137,6 +138,42 @@ def mixed_curves(
 
 
 @kernel
+def rescale(guesses: Array, projection: Array, baseline: Array, weights: Array, out: Array) -> None:
+    """Plain EMSC, weighted and clipped at zero. The last row of `projection` gives the scale."""
+    for index in range(len(guesses)):
+        guess, target = guesses[index], out[index]
+        _copy(guess, target, guess.size)
+        for term in range(len(baseline)):
+            _subtract(target, _dot(guess, projection[term]), baseline[term])
+        gain = float32(1) / _dot(guess, projection[-1])
+        for band in range(target.size):
+            value = target[band] * gain * weights[band]
+            target[band] = float32(0) if value < 0 else value
+
+
+@kernel
+def add_product(spectra: Array, matrix: Array, out: Array) -> None:
+    """out += spectra @ matrix. BLAS would round each spectrum according to its place."""
+    whole, unused = len(matrix) - len(matrix) % _ROWS_PER_PASS, np.zeros(out.shape[1], float32)
+    for start in range(0, whole, _ROWS_PER_PASS):
+        rows = matrix[start : start + _ROWS_PER_PASS]
+        for index in range(0, len(spectra), 2):  # two spectra share each load
+            paired = min(index + 1, len(spectra) - 1)
+            first = to_fixed_tuple(spectra[index, start:], _ROWS_PER_PASS)
+            second = to_fixed_tuple(spectra[paired, start:], _ROWS_PER_PASS)
+            total, other_total = out[index], out[paired] if paired > index else unused
+            for band in range(total.size):
+                one, other = total[band], other_total[band]
+                for row in range(_ROWS_PER_PASS):
+                    one += first[row] * rows[row, band]
+                    other += second[row] * rows[row, band]
+                total[band], other_total[band] = one, other
+    for index in range(len(spectra)):
+        for row in range(whole, len(matrix)):
+            _subtract(out[index], -spectra[index, row], matrix[row])
+
+
+@kernel
 def fit(spectra: Array, targets: Array, components: Array, corrected: Array, fits: Array) -> None:
     """Least squares on a target, a constant, and components at right angles to it and each other.
 
@@ -160,7 +197,7 @@ def fit(spectra: Array, targets: Array, components: Array, corrected: Array, fit
         offset = _dot(residual, constant) / _dot(constant, constant)
         _subtract(residual, offset, constant)
         scale = (along - offset * shared) / squared_length
-        fits[0, index], fits[1, index] = scale, np.sqrt(_dot(residual, residual) / bands)
+        fits[index, 0], fits[index, 1] = scale, np.sqrt(_dot(residual, residual) / bands)
         for band in range(bands):
             residual[band] = target[band] + residual[band] / scale
 

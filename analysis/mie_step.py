@@ -22,8 +22,7 @@ class MeEmscStep(BaseStep, frozen=True, tag="me_emsc"):
     index: tuple[_Index, _Index] = (1.1, 1.4)
     radius_um: tuple[_Radius, _Radius] = (2.0, 7.1)
     components: Annotated[int, Meta(ge=0, le=MAX_COMPONENTS)] = 0  # 0: 99.96 % of the variance
-    iterations: Annotated[int, Meta(ge=1, le=100)] = 30
-    tolerance: Annotated[float, Meta(ge=0, le=1)] = 1e-4  # 0 runs every iteration
+    iterations: Annotated[int, Meta(ge=1, le=100)] = 15
     minimum_scale: Limit = 0.05
     maximum_residual: Limit = 0.1  # root mean square, in absorbance, before dividing by the scale
 

@@ -10,7 +10,7 @@ from kayser.simulators.spectra import COMPONENTS, component_spectra
 
 AXIS = np.arange(1000.0, 4000.0, 3.857)
 SPECTRA = 7680
-PEER_SPECTRA = 160  # its time grows in step with their number
+PEER_SPECTRA = 120  # its time grows in step with their number
 ITERATIONS = 5
 AGREEMENT = 1e-3  # in absorbance, where amide I is 1
 
@@ -19,7 +19,7 @@ def correct(bench: Bench) -> None:
     reference, spectra = _cells()
 
     def ours() -> NDArray:
-        return MEEMSC(AXIS, reference, iterations=ITERATIONS, tolerance=0).fit_transform(spectra)
+        return MEEMSC(AXIS, reference, iterations=ITERATIONS).fit_transform(spectra)
 
     ours_s = median_s(ours, 5) * PEER_SPECTRA / SPECTRA
     peer = bench.peer(
@@ -32,8 +32,8 @@ def correct(bench: Bench) -> None:
         f"(Kayser timed on {SPECTRA:,}); peer: Quasar",
         ours_s, peer["seconds"], 100, error < AGREEMENT, f"absorbance within {error:.1e}",
     )  # fmt: skip
-    shipped_s = peer["as_shipped_seconds"]
-    print(f"  Quasar as it ships, in one call: {1e3 * shipped_s:.0f} ms, {shipped_s / ours_s:.1f}×")
+    alone_s = peer["one_thread_seconds"]
+    print(f"  Quasar on one thread: {1e3 * alone_s:.0f} ms, {alone_s / ours_s:.1f}×")
 
 
 def _cells() -> tuple[NDArray[np.float64], NDArray[np.float32]]:
