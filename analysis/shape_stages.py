@@ -54,9 +54,9 @@ class Polynomial(_OnEveryBand):
         def fitted(spectra: Array) -> Array:
             return block.product(terms, block.product(projection, spectra, (self, "z")), self)
 
-        clipped, baseline = values, fitted(values)
+        baseline = fitted(values)
         for _ in range(self.iterations):
-            clipped = np.minimum(clipped, baseline, out=block.scratch((self, "low"), len(values)))
+            clipped = np.minimum(values, baseline, out=block.scratch((self, "low"), len(values)))
             baseline = fitted(clipped)
         np.subtract(values, baseline, out=baseline)
         return baseline

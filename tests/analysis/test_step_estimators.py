@@ -77,7 +77,7 @@ def test_the_polynomial_baseline_agrees_with_repeated_least_squares(order, itera
     clipped = spectrum.astype(np.float64)
     for _ in range(iterations + 1):
         baseline = np.polynomial.Polynomial.fit(UNEVEN, clipped, order)(UNEVEN)
-        clipped = np.minimum(clipped, baseline)
+        clipped = np.minimum(spectrum, baseline)
     found = PolynomialBaseline(UNEVEN, order, iterations=iterations).fit_transform(spectrum[None])
     np.testing.assert_allclose(found[0], spectrum - baseline, atol=1e-5 if single else 1e-11)
 
