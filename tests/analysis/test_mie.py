@@ -15,7 +15,7 @@ from threadpoolctl import threadpool_limits
 
 from kayser.analysis import EMSC, VectorNorm
 from kayser.analysis.compiler import compile_recipe
-from kayser.analysis.learned_steps import without_files
+from kayser.analysis.learned_steps import for_restoring
 from kayser.analysis.mie import Spheres, kramers_kronig
 from kayser.analysis.mie_estimators import MEEMSC
 from kayser.analysis.mie_step import MeEmscStep
@@ -211,7 +211,7 @@ def test_a_recipe_takes_its_reference_from_a_file_and_a_model_keeps_it(tmp_path)
     program = compiled(step).fit(SCATTERED, SCATTERED[:0])
     assert program.learned == {"mie_reference": str(path)}
     path.unlink()
-    restored = compiled(*without_files([step])).restored(program.state())
+    restored = compiled(*for_restoring([step])).restored(program.state())
     expected = MEEMSC(AXIS, reference).fit_transform(SCATTERED)
     np.testing.assert_array_equal(restored.transform(SCATTERED)[0], expected)
 
