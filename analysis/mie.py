@@ -13,6 +13,7 @@ from kayser.analysis import mie_kernels
 from kayser.analysis.emsc import emsc_basis
 from kayser.analysis.mie_kernels import GRID_STEPS
 from kayser.analysis.mie_step import MAX_COMPONENTS, MeEmscStep
+from kayser.analysis.threads import single_threaded_blas
 from kayser.axis import Axis
 from kayser.errors import RecipeError
 
@@ -93,7 +94,8 @@ class MieModel:
         self._kramers_kronig = kramers_kronig(axis)
 
         curves = self._curves(target, np.eye(GRID_STEPS**2))[0]
-        left, singular, right = np.linalg.svd(curves.astype(np.float64), full_matrices=False)
+        with single_threaded_blas():
+            left, singular, right = np.linalg.svd(curves.astype(np.float64), full_matrices=False)
         explained = np.cumsum(singular**2) / np.sum(singular**2)
         enough = int(np.argmax(explained > _EXPLAINED_VARIANCE)) + 1
         self.components = settings.components or min(enough, MAX_COMPONENTS)
@@ -118,8 +120,11 @@ class MieModel:
         targets = np.tile(self._first_target, (len(spectra), 1))
         components = np.tile(self._first_components, (len(spectra), 1, 1))
         mie_kernels.fit(spectra, targets, components, guesses, fits)
+        # Later guesses take in whatever is foreign to the reference, and so hide it.
+        first_residual = fits[:, 1].copy()
         for _ in range(self._iterations - 1):
             mie_kernels.fit(spectra, *self._terms(guesses), guesses, fits)
+        fits[:, 1] = np.maximum(fits[:, 1], first_residual)
 
     def _terms(self, guesses: Array) -> tuple[Array, Array]:
         """Each guess as a target, on the reference's scale and baseline, and its components."""
