@@ -39,7 +39,7 @@ class BandMaps:
         ]
 
     def of(self, piece: Piece, kept: NDArray[np.bool_]) -> dict[str, NDArray[np.float32]]:
-        """A value for each of a piece's pixels: NaN where it is not `kept`, or has no finite one."""
+        """A value for each of a piece's pixels: NaN where it is not `kept`, or has none."""
         if not self._maps:
             return {}
         values = np.empty((len(self._measures), kept.size), np.float32)

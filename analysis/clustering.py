@@ -34,12 +34,18 @@ def cluster(
     *,
     whole: bool = True,
     previous: Points | None = None,
+    spread: float = 0.0,
     alive: Callable[[], None] = lambda: None,
 ) -> Clusters:
-    """`whole` says that the points are all there are, and not a sample. `alive` is called in long work."""
+    """`whole` says that the points are all there are, and not a sample.
+
+    Where points are means, `spread` is their pixels' mean squared distance from them: without that
+    noise, fuzzy clusters come out too sharp and too many. `alive` is called during long work.
+    """
     if settings.method == "fcm":
-        return _fuzzy(points, weights, settings, previous, alive)
-    count, tables, facts = settings.clusters, {}, {}
+        return _fuzzy(points, weights, settings, previous, spread, alive)
+    count, tables = settings.clusters, {}
+    facts: dict[str, Any] = {}
     if count == "auto":
         from kayser.analysis.pbm import choose_clusters
 
@@ -91,6 +97,7 @@ def _fuzzy(
     weights: Weights,
     settings: Clustering,
     previous: Points | None,
+    spread: float,
     alive: Callable[[], None],
 ) -> Clusters:
     from kayser.analysis.fuzzy import fuzzy_cmeans, membership_correlation
@@ -99,7 +106,7 @@ def _fuzzy(
     tables: dict[str, NDArray[Any]] = {}
     facts: dict[str, Any] = {"m": settings.m}
     if settings.clusters == "auto":
-        search = redundancy_search(points, weights, settings.seed, progress=lambda *_: alive())
+        search = redundancy_search(points, weights, settings.seed, lambda _: alive(), spread)
         found = search.partition
         names = ("thresholds", "ms", "curves", "threshold_clusters", "threshold_ms")
         tables = {f"search/{name}": np.asarray(getattr(search, name)) for name in names}
@@ -114,7 +121,9 @@ def _fuzzy(
             )
     else:
         start = previous if previous is not None and len(previous) == settings.clusters else None
-        found = fuzzy_cmeans(points, weights, settings.clusters, settings.m, settings.seed, start)
+        found = fuzzy_cmeans(
+            points, weights, settings.clusters, settings.m, settings.seed, start, spread
+        )
     tables["membership_correlation"] = membership_correlation(found.memberships, weights)
     rule = Rule(found.centres, m=facts["m"])
     return Clusters(

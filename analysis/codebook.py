@@ -30,6 +30,7 @@ class Codebook:
     codes: NDArray[np.uint8]  # one for each pixel
     pixels: NDArray[np.int64]  # one for each code; may be zero
     spectra: Spectra  # codes × bands: mean uncorrected absorbance
+    spread: NDArray[np.float64]  # one number: a pixel's mean squared distance from its code
     blank_priorities: Priorities
     blank_spectra: Spectra  # of a few pixels without tissue, for the wax model
 
@@ -53,6 +54,7 @@ def make_codebook(piece: Piece, program: Program, seed: int) -> Codebook:
     sample = Sample.empty(program, _FIT_PIXELS, seed, _BLANK_PIXELS)
     codes = np.full(tile.pixels, MAX_CODES, np.uint8)
     sums = SpectrumSums.zeros(0, program.wavenumber.size)
+    spread = np.zeros(())
     with single_threaded_blas():
         sample.draw(tile, piece.window)
         (_, tissue), blank = sample.tissue.contents(), sample.blank.contents()
@@ -65,8 +67,11 @@ def make_codebook(piece: Piece, program: Program, seed: int) -> Codebook:
             subspace = Subspace.of(tissue, generator)
             reduced = subspace.project(tissue)
             count = min(MAX_CODES, max(_MIN_CODES, len(tissue) // _PIXELS_PER_CODE))
-            centres, _ = means(reduced, weights, quantise(reduced, weights, count, generator))
+            groups = quantise(reduced, weights, count, generator)
+            centres, _ = means(reduced, weights, groups)
+            residuals = tissue - means(tissue, weights, groups)[0][groups]
+            spread += np.vdot(residuals, residuals) / len(tissue)
             sums = SpectrumSums.zeros(len(centres), program.wavenumber.size)
             labels = label_tile(tile, program, (Rule(centres, subspace=subspace),), sums).labels
             codes = labels.astype(np.uint8)  # −1 wraps round to the last value
-    return Codebook(codes, sums.pixels, np.nan_to_num(sums.means()), *blank)
+    return Codebook(codes, sums.pixels, np.nan_to_num(sums.means()), spread, *blank)

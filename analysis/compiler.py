@@ -6,6 +6,7 @@ import numpy as np
 
 from kayser.analysis import steps
 from kayser.analysis.chain import Chain, MisplacedStepError
+from kayser.analysis.learned_steps import named_files
 from kayser.analysis.program import Program
 from kayser.analysis.recipe import Recipe
 from kayser.analysis.stages import Linear, PixelTest, Screen, Stage
@@ -14,9 +15,13 @@ from kayser.axis import Axis, span_text
 from kayser.errors import RecipeError
 
 
-@lru_cache(maxsize=16)
 def compile_recipe(recipe: Recipe, wavenumber: tuple[float, ...]) -> Program:
     """Check that a recipe suits an ascending axis, and make the program that runs it."""
+    # A file that the recipe names may have been replaced since the last time.
+    return (_compile if named_files(recipe.steps) else _compile_once)(recipe, wavenumber)
+
+
+def _compile(recipe: Recipe, wavenumber: tuple[float, ...]) -> Program:
     axis = np.array(wavenumber)
     chain = Chain(axis)
     for position, step in enumerate(recipe.all_steps, 1):
@@ -34,6 +39,9 @@ def compile_recipe(recipe: Recipe, wavenumber: tuple[float, ...]) -> Program:
                 "or use --recipe plain, which takes any range."
             ) from None
     return link(chain, axis, rejects_zeros=True)
+
+
+_compile_once = lru_cache(maxsize=16)(_compile)
 
 
 def link(chain: Chain, axis: Axis, rejects_zeros: bool) -> Program:

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 import kayser
 from kayser.analysis.blocks import Block, over_blocks, require_sample
 from kayser.analysis.spectra import load_spectra
+from kayser.analysis.transpose import copy_values
 from kayser.errors import KayserError
 from kayser.files.envi_export import envi_paths, write_envi
 from kayser.files.fileset import group_files
@@ -51,7 +52,7 @@ def piece_absorbance(piece: Piece, out: Cube | None = None) -> Cube:
     def work(blocks: Iterator[Block]) -> None:
         for block in blocks:
             np.copyto(block.absorbance, np.nan, where=np.isinf(block.absorbance))
-            spectra[block.pixels] = block.absorbance[:, : block.count].T
+            copy_values(block.absorbance[:, : block.count], spectra[block.pixels].T)
 
     over_blocks(work, tile)
     return out

@@ -4,8 +4,10 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from kayser.analysis.band_maps import BandMaps
 from kayser.analysis.blocks import require_sample
@@ -20,6 +22,7 @@ from kayser.analysis.tile_reader import TileReader
 from kayser.errors import KayserError, RecipeError
 from kayser.image import Image
 from kayser.palette import NOT_SCANNED
+from kayser.tile import Window
 
 Progress = Callable[[float], None]
 
@@ -124,17 +127,12 @@ def _label(reader: TileReader, index: int, model: Model) -> RegionMaps:
         found = label_tile(tile, model.program, model.rules, sums)
         del tile
         values = band_maps.of(piece, found.labels >= 0)
-        for whole, part in (
-            (labels, found.labels),
-            (reasons, found.reasons),
-            (leaves, found.leaves),
-            (memberships, found.memberships),
-            *((bands[name], values[name]) for name in bands),
-        ):
-            if whole is not None and part is not None:
-                whole[(..., *piece.window.slices)] = part.reshape(
-                    *part.shape[:-1], *piece.window.shape
-                )
+        _place(labels, found.labels, piece.window)
+        _place(reasons, found.reasons, piece.window)
+        _place(leaves, found.leaves, piece.window)
+        _place(memberships, found.memberships, piece.window)
+        for name, layer in bands.items():
+            _place(layer, values[name], piece.window)
     left_out = dict.fromkeys(f"Left out: {problem}" for problem in reader.problems[index].values())
     notes = (*image.region.notes, *left_out, *filter(None, [model.facts.get("note")]))
     return RegionMaps(
@@ -149,3 +147,8 @@ def _label(reader: TileReader, index: int, model: Model) -> RegionMaps:
         bands,
         band_maps.units,
     )
+
+
+def _place(whole: NDArray[Any] | None, part: NDArray[Any] | None, window: Window) -> None:
+    if whole is not None and part is not None:
+        whole[..., *window.slices] = part.reshape(*part.shape[:-1], *window.shape)

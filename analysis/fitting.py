@@ -32,8 +32,8 @@ def fit_model(
     settings = recipe.clustering
     sample = Sample.empty(program, settings.fit_pixels, settings.seed)
     for piece, tile in reader.all_tiles():
-        among = {"among": label_tile(tile, program, within).labels >= 0} if within else {}
-        sample.draw(tile, piece.window, **among)
+        among = label_tile(tile, program, within).labels >= 0 if within else None
+        sample.draw(tile, piece.window, among)
         del tile  # before the next is read
     _, spectra = sample.tissue.contents()
     if not len(spectra):

@@ -7,7 +7,7 @@ import numpy as np
 from msgspec import Meta, structs
 
 from kayser.analysis.mie_step import MeEmscStep
-from kayser.analysis.step_base import BaseStep, Limit, Range, Settings
+from kayser.analysis.step_base import IN_MODEL, BaseStep, FilePath, Limit, Range, Settings, is_file
 from kayser.axis import Axis
 from kayser.errors import RecipeError
 
@@ -15,10 +15,6 @@ if TYPE_CHECKING:
     from kayser.analysis.chain import Chain
 
 _AnyStep = TypeVar("_AnyStep", bound=BaseStep)
-_Path = Annotated[str, Meta(max_length=4096, pattern=r"^[^\x00]*$")]
-
-# Stands in for a file whose spectra a model holds. No recipe can name it.
-_IN_MODEL = "\0"
 
 
 class Weight(Settings, frozen=True):
@@ -34,8 +30,8 @@ class EmscStep(BaseStep, frozen=True, tag="emsc"):
     wax_components: Annotated[int, Meta(ge=0, le=50)] = 9
     minimum_scale: Limit = 0.05
     maximum_residual: Limit = 0.1  # root mean square, in absorbance, before dividing by the scale
-    wax_file: _Path = ""  # naming one turns `wax` on
-    target_file: _Path = ""
+    wax_file: FilePath = ""  # naming one turns `wax` on
+    target_file: FilePath = ""
     weights: Annotated[tuple[Weight, ...], Meta(max_length=64)] = ()  # 1 elsewhere
 
     def add_to(self, chain: "Chain") -> None:
@@ -45,7 +41,7 @@ class EmscStep(BaseStep, frozen=True, tag="emsc"):
         from kayser.analysis.taps import Taps
 
         axis, weights = chain.axis, self._band_weights(chain)
-        target = read_target(self.target_file, axis) if _is_file(self.target_file) else None
+        target = read_target(self.target_file, axis) if is_file(self.target_file) else None
         if target is not None:
             emsc_basis(axis, target.on(axis)[0], self.order, weights=weights)  # may refuse it
         stage = Emsc(
@@ -57,7 +53,7 @@ class EmscStep(BaseStep, frozen=True, tag="emsc"):
             self.maximum_residual,
             weights=weights,
             target=target,
-            wax=read_wax(self.wax_file, axis) if _is_file(self.wax_file) else None,
+            wax=read_wax(self.wax_file, axis) if is_file(self.wax_file) else None,
         )
         chain.stages.append(stage)
 
@@ -74,7 +70,7 @@ class EmscStep(BaseStep, frozen=True, tag="emsc"):
 class VapourStep(BaseStep, frozen=True, tag="remove_vapour"):
     """Subtract the spectrum in `file`, scaled to leave each pixel smoothest over `range_cm1`."""
 
-    file: _Path = ""
+    file: FilePath = ""
     range_cm1: Range = (1500, 2100)  # lower down, paraffin mimics vapour
 
     def add_to(self, chain: "Chain") -> None:
@@ -96,7 +92,7 @@ class VapourStep(BaseStep, frozen=True, tag="remove_vapour"):
             raise MisplacedStepError("it has no spectrum of vapour. Name one in its `file`")
         axis, spectrum = chain.axis, None
         differences = second_differences(axis, self.range_cm1)
-        if _is_file(self.file):
+        if is_file(self.file):
             spectrum = read_mean(self.file, axis).on(axis)[0]
             require_lines(axis, spectrum, differences)
         chain.stages.append(Vapour(axis, Taps.identity(axis.size), differences, spectrum))
@@ -126,19 +122,15 @@ LearnedStep = EmscStep | VapourStep | DenoiseStep | MeEmscStep
 
 def named_files(steps: Iterable[BaseStep]) -> list[str]:
     """The paths that compiling these steps reads."""
-    return [path for step in steps for path in _files(step).values() if _is_file(path)]
+    return [path for step in steps for path in _files(step).values() if is_file(path)]
 
 
 def for_restoring(steps: Iterable[_AnyStep]) -> tuple[_AnyStep, ...]:
     """Steps that compile without reading anything, to a program that must then be `restored`."""
-    return tuple(structs.replace(step, **dict.fromkeys(_files(step), _IN_MODEL)) for step in steps)
+    return tuple(structs.replace(step, **dict.fromkeys(_files(step), IN_MODEL)) for step in steps)
 
 
 def _files(step: BaseStep) -> dict[str, str]:
     """Those that are named, and any that the step cannot do without."""
     settings = structs.asdict(step).items()
     return {n: path for n, path in settings if n == "file" or (n.endswith("_file") and path)}
-
-
-def _is_file(path: str) -> bool:
-    return path not in ("", _IN_MODEL)

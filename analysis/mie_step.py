@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from msgspec import Meta
 
-from kayser.analysis.step_base import BaseStep, Limit
+from kayser.analysis.step_base import BaseStep, FilePath, Limit, is_file
 
 if TYPE_CHECKING:
     from kayser.analysis.chain import Chain
@@ -18,7 +18,7 @@ _Radius = Annotated[float, Meta(ge=0.5, le=100)]
 class MeEmscStep(BaseStep, frozen=True, tag="me_emsc"):
     """ME-EMSC, starting from the mean of the pixels kept so far, or from the spectrum in a file."""
 
-    reference_file: Annotated[str, Meta(max_length=4096, pattern=r"^[^\x00]*$")] = ""
+    reference_file: FilePath = ""
     index: tuple[_Index, _Index] = (1.1, 1.4)
     radius_um: tuple[_Radius, _Radius] = (2.0, 7.1)
     components: Annotated[int, Meta(ge=0, le=MAX_COMPONENTS)] = 0  # 0: 99.96 % of the variance
@@ -31,13 +31,12 @@ class MeEmscStep(BaseStep, frozen=True, tag="me_emsc"):
             raise ValueError("`index` or `radius_um` must span a range")
 
     def add_to(self, chain: "Chain") -> None:
-        from kayser.analysis.learned_steps import _is_file
         from kayser.analysis.mie_stage import MeEmsc
         from kayser.analysis.standards import read_target
 
         chain.require_no_derivative("has no refractive index")
         path = self.reference_file
-        standard = read_target(path, chain.axis) if _is_file(path) else None
+        standard = read_target(path, chain.axis) if is_file(path) else None
         stage = MeEmsc(chain.axis, self, standard)
         if standard is not None:
             stage.referring_to(standard.on(chain.axis)[0])  # may refuse it, before any scan

@@ -80,7 +80,7 @@ def recipe_of(method: Method) -> Recipe:
 
 
 def require_suited(method: Method, region: Region) -> None:
-    """Refuse, before anything is measured, a recipe or a model that does not suit a region's bands."""
+    """Refuse, before anything is measured, a method that does not suit a region's bands."""
     if isinstance(method, Model):
         matching_bands(method.program, region)
     else:

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 import kayser
 from kayser.analysis.compiler import compile_recipe
 from kayser.analysis.labelling import Rule
+from kayser.analysis.learned_steps import for_restoring
 from kayser.analysis.model import Model
 from kayser.analysis.recipe import Recipe, without_files
 from kayser.axis import ascending
@@ -44,7 +45,7 @@ class _Manifest(_Version):
 
 
 def model_bytes(model: Model) -> bytes:
-    arrays = {"centres": model.centres}
+    arrays: dict[str, NDArray[Any]] = {"centres": model.centres}
     arrays |= {f"steps/{name}": array for name, array in model.program.state().items()}
     arrays |= {f"tables/{name}": array for name, array in model.tables.items()}
     for number, rule in enumerate(model.rules):
@@ -52,8 +53,8 @@ def model_bytes(model: Model) -> bytes:
         if rule.labels is not None:
             arrays[f"rules/{number}/labels"] = rule.labels
     manifest = _Manifest(
-        "kayser-model", MODEL_VERSION, kayser.__version__, without_files(model.recipe), model.wavenumber,
-        [rule.m for rule in model.rules], model.colours, dict(model.facts),
+        "kayser-model", MODEL_VERSION, kayser.__version__, without_files(model.recipe),
+        model.wavenumber, [rule.m for rule in model.rules], model.colours, dict(model.facts),
     )  # fmt: skip
     memory = io.BytesIO()
     with zipfile.ZipFile(memory, "w") as archive:
@@ -109,7 +110,8 @@ def _assemble(manifest: _Manifest, arrays: dict[str, NDArray[Any]]) -> Model:
         return {n.removeprefix(prefix): a for n, a in arrays.items() if n.startswith(prefix)}
 
     ascending(manifest.wavenumber)
-    program = compile_recipe(manifest.recipe, manifest.wavenumber).restored(under("steps/"))
+    blank = msgspec.structs.replace(manifest.recipe, steps=for_restoring(manifest.recipe.steps))
+    program = compile_recipe(blank, manifest.wavenumber).restored(under("steps/"))
     centres, clusters = arrays["centres"], len(manifest.colours)
     rules = tuple(
         Rule(arrays[f"rules/{number}/points"], arrays.get(f"rules/{number}/labels"), m)
@@ -117,21 +119,15 @@ def _assemble(manifest: _Manifest, arrays: dict[str, NDArray[Any]]) -> Model:
     )
     # Kernels do not check their indices, so every shape is checked here.
     features, last = program.feature_wavenumber.size, rules[-1]
-    sound = [
-        centres.shape == (clusters, features),
-        len(last.points) == clusters
-        if last.labels is None
-        else last.m is None and last.labels.max() < clusters,
-        *(r.points.dtype == np.float32 and r.points.shape[1:] == (features,) for r in rules),
-        *(0 < len(r.points) < 1 << 15 and np.isfinite(r.points).all() for r in rules),
-        *(
-            r.labels is None
-            or (r.labels.dtype, r.labels.shape) == (np.int16, (len(r.points),))
-            and r.labels.min() >= -1
-            for r in rules
-        ),
-    ]
-    if not all(sound):
+    if last.labels is None:
+        labelled = len(last.points) == clusters
+    else:
+        labelled = last.m is None and last.labels.max() < clusters
+    if not (
+        labelled
+        and centres.shape == (clusters, features)
+        and all(_is_sound(rule, features) for rule in rules)
+    ):
         raise ValueError("inconsistent arrays")
     return Model(
         manifest.recipe,
@@ -143,3 +139,18 @@ def _assemble(manifest: _Manifest, arrays: dict[str, NDArray[Any]]) -> Model:
         under("tables/"),
         manifest.facts,
     )
+
+
+def _is_sound(rule: Rule, features: int) -> bool:
+    points, labels = rule.points, rule.labels
+    if (
+        points.dtype != np.float32
+        or points.shape[1:] != (features,)
+        or not 0 < len(points) < 1 << 15
+    ):
+        return False
+    if labels is not None and (
+        labels.dtype != np.int16 or labels.shape != (len(points),) or labels.min() < -1
+    ):
+        return False
+    return bool(np.isfinite(points).all())

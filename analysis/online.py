@@ -53,6 +53,7 @@ class OnlineClustering:
         self._chosen, self._chosen_at_pixels = settings, 0.0
         self._sums = np.zeros((0, bands))
         self._weights: Weights = np.zeros(0)
+        self._squares = 0.0  # the pixels' squared distances from their codes
         self._entries: dict[int, NDArray[np.int16]] = {}  # by tile; −1 for a code without pixels
         self._blank = Reservoir(_BLANK_PIXELS, bands)
 
@@ -66,6 +67,7 @@ class OnlineClustering:
         pixels = codebook.pixels[used].astype(np.float64)
         self._sums = np.vstack([self._sums, codebook.spectra[used] * pixels[:, None]])
         self._weights = np.concatenate([self._weights, pixels])
+        self._squares += float(codebook.spread) * pixels.sum()
         self._blank.offer(codebook.blank_priorities, codebook.blank_spectra)
         if len(self._weights) > _POOL_LIMIT:
             with single_threaded_blas():
@@ -76,6 +78,7 @@ class OnlineClustering:
         pixels = codebook.pixels[used].astype(np.float64)
         np.subtract.at(self._sums, entries[used], codebook.spectra[used] * pixels[:, None])
         np.subtract.at(self._weights, entries[used], pixels)
+        self._squares -= float(codebook.spread) * pixels.sum()
 
     def recolour(self) -> Colouring:
         """Fit again on everything so far."""
@@ -116,9 +119,11 @@ class OnlineClustering:
     def _cluster(self, features: Points, weights: Weights, previous: Points | None) -> Clusters:
         """Choosing K takes seconds, so it is done again only when the tissue has doubled."""
         due = self._settings.clusters == "auto" and weights.sum() >= 2 * self._chosen_at_pixels
-        found = cluster(
-            features, weights, self._settings if due else self._chosen, previous=previous
+        settings, spread = (
+            self._settings if due else self._chosen,
+            max(0, self._squares / self._weights.sum()),
         )
+        found = cluster(features, weights, settings, previous=previous, spread=spread)
         if due:
             m = found.facts.get("m", self._settings.m)
             self._chosen = replace(self._settings, clusters=len(found.centres), m=m)

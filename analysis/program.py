@@ -12,6 +12,7 @@ from numpy.typing import DTypeLike, NDArray
 from kayser.analysis.blocks import Array, Block, map_spectra, over_blocks
 from kayser.analysis.learning import Evidence, Learning, Remembering, State, stored
 from kayser.analysis.stages import BandTest, PixelTest, Screen, Stage
+from kayser.analysis.transpose import copy_values
 from kayser.axis import Axis
 from kayser.errors import FormatError
 from kayser.tile import Tile
@@ -50,7 +51,7 @@ class Program:
                 self._unlearned.run(block)
                 reasons[block.pixels] = block.reasons[: block.count]
                 if spectra is not None:
-                    spectra[block.pixels] = block.absorbance[:, : block.count].T
+                    copy_values(block.absorbance[:, : block.count], spectra[block.pixels].T)
 
         over_blocks(work, tile, chosen)
         return reasons

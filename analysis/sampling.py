@@ -88,8 +88,8 @@ class Sample:
         pairs = self.pairs.contents()[1].reshape(-1, 2, self.program.wavenumber.size)
         return self.program.fit(self.tissue.contents()[1], self.blank.contents()[1], None, pairs)
 
-    def draw(self, tile: Tile, window: Window) -> None:
-        """Offer a tile's pixels. The tile holds the program's bands."""
+    def draw(self, tile: Tile, window: Window, among: Mask | None = None) -> None:
+        """Offer a tile's pixels, or only those `among`. The tile holds the program's bands."""
 
         def read(chosen: Pixels, wanted: Sequence[int] = (0,)) -> tuple[Spectra, Mask]:
             spectra = np.empty((len(chosen), self.program.wavenumber.size), np.float32)
@@ -102,6 +102,8 @@ class Sample:
         gate = self.program.gate
         first_look = gate.test(tile.bands(gate.bands))
         priorities, passed = pixel_priorities(window, self.seed), first_look == Reason.NONE
+        if among is not None:
+            passed &= among
         self.tissue.fill(np.flatnonzero(passed), priorities, read)
         if self.blank.size:
             # A tissue mask that comes later in the recipe is no part of the first look.

@@ -132,7 +132,7 @@ def _sample(name: str, image: Image, wanted: Axis, choice: Choice) -> Standard:
 
         reservoir.fill(np.arange(tile.pixels), priorities, read)
         del tile, read  # before the next is read
-    return Standard(name, own[near], reservoir.contents()[1].astype(np.float64))
+    return Standard(Path(name).name, own[near], reservoir.contents()[1].astype(np.float64))
 
 
 def _absorbance(tile: Tile, chosen: NDArray[np.intp]) -> Array:

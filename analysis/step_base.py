@@ -12,6 +12,14 @@ Wavenumber = Annotated[float, Meta(ge=0, le=1e6)]
 Range = tuple[Wavenumber, Wavenumber]
 Level = Annotated[float, Meta(ge=-1e6, le=1e6)]
 Limit = Annotated[float, Meta(gt=0, le=1e6)]
+FilePath = Annotated[str, Meta(max_length=4096, pattern=r"^[^\x00]*$")]
+
+# Stands in for a file whose spectra a model holds. No recipe can name it.
+IN_MODEL = "\0"
+
+
+def is_file(path: str) -> bool:
+    return path not in ("", IN_MODEL)
 
 
 class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from threadpoolctl import threadpool_info
 
-from benchmarks import daemon, interferograms, pipeline
+from benchmarks import daemon, fuzzy, hierarchy, interferograms, mie, pipeline, steps
 from benchmarks.harness import Bench
 from kayser.analysis.threads import thread_count
 
@@ -14,6 +14,13 @@ SUITES = {
     "label": pipeline.label,
     "analyze": pipeline.analyze_field,
     "interferograms": interferograms.transform,
+    "filtering": steps.filtering,
+    "rubber-band": steps.rubber_band,
+    "emsc": steps.emsc,
+    "me-emsc": mie.correct,
+    "ward": hierarchy.ward,
+    "hybrid": hierarchy.hybrid,
+    "fuzzy": fuzzy.fuzzy,
     "daemon": daemon.latency,
 }
 

@@ -1,13 +1,12 @@
 """Fuzzy c-means and the redundancy search, on the real section as the skin study prepares it."""
 
-import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
 import kayser
 from benchmarks.fields import DATA
 from benchmarks.harness import Bench, median_s
-from kayser.analysis import absorbance, analyze, load_recipe
+from kayser.analysis import absorbance, analyze
 from kayser.analysis.fuzzy_estimators import FuzzyCMeans, RedundancySearch
 from kayser.analysis.redundancy import CEILING
 
@@ -64,10 +63,7 @@ def _search(bench: Bench, spectra: NDArray) -> None:
 
 
 def _dewaxed(image: kayser.Image) -> NDArray:
-    recipe = load_recipe("dewax")
-    tissue, saturation, cut, emsc, _ = recipe.steps
-    steps = (tissue, saturation, msgspec.structs.replace(cut, range_cm1=(900, 1800)), emsc)
-    program = analyze(image, recipe=msgspec.structs.replace(recipe, steps=steps)).model.program
+    program = analyze(image, recipe="skin-fcm", clusters=1).model.program
     spectra = absorbance(image).reshape(-1, image.wavenumber.size)
     features, reasons = program.transform(spectra[:, program.bands])
     return features[reasons == 0]

@@ -100,3 +100,8 @@ def test_a_codebook_survives_the_disk_and_a_torn_one_is_ignored(tmp_path):
     np.testing.assert_array_equal(Codebook.load(path).spectra, book.spectra)
     path.write_bytes(path.read_bytes()[:-100])
     assert Codebook.load(path) is None
+
+
+def test_the_live_search_chooses_about_as_the_final_one_does(tmp_path, section):
+    live = Live(tmp_path, section[0], 32, section[1], recipe="skin-fcm")
+    assert 5 <= live.add(*range(9)).max() + 1 <= 9

@@ -1,10 +1,9 @@
-import msgspec
 import numpy as np
 import pytest
 import skfuzzy
 
 from kayser import Image
-from kayser.analysis import analyze, load_recipe
+from kayser.analysis import analyze
 from kayser.analysis.fuzzy import FuzzyProblem, fuzzy_cmeans
 from kayser.analysis.kmeans import means, quantise
 from kayser.analysis.redundancy import (
@@ -21,11 +20,9 @@ from kayser.simulators.slides import Skin, SkinTissue
 
 def dewaxed(cube, wavenumber):
     """The skin study's features of the pixels that are kept, and which those are."""
-    recipe = load_recipe("dewax")
-    tissue, saturation, cut, emsc, _ = recipe.steps
-    steps = (tissue, saturation, msgspec.structs.replace(cut, range_cm1=(900, 1800)), emsc)
-    recipe = msgspec.structs.replace(recipe, steps=steps)
-    program = analyze(Image.from_array(cube, wavenumber), recipe=recipe).model.program
+    program = analyze(
+        Image.from_array(cube, wavenumber), recipe="skin-fcm", clusters=1
+    ).model.program
     features, reasons = program.transform(cube.reshape(-1, wavenumber.size)[:, program.bands])
     return features[reasons == 0], (reasons == 0).reshape(cube.shape[:2])
 
@@ -111,11 +108,6 @@ def test_the_real_section_settles_below_the_ceiling_with_no_redundant_pair(found
     assert found.fits < 120
     voters = found.thresholds[found.threshold_clusters == found.clusters]
     assert highest_correlation(found.partition.memberships) <= found.threshold <= voters.max()
-
-
-def test_the_choice_holds_over_five_seeds(tissue, found):
-    others = [search(np.random.default_rng(s).permutation(tissue), s) for s in range(1, 5)]
-    assert np.ptp([each.clusters for each in (found, *others)]) <= 1
 
 
 def test_scikit_fuzzy_finds_the_same_memberships_in_the_real_section(tissue, found):

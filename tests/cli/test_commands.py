@@ -131,3 +131,18 @@ def test_the_demo_scans_a_full_size_field_as_a_real_process(tmp_path):
     assert last.final
     np.testing.assert_array_equal(last.labels, stored_labels(tmp_path / "run/results"))
     assert last.labels.shape == (480, 480)
+
+
+def test_maps_models_and_clustering_again_from_the_command_line(tmp_path):
+    first = kayser_says("analyze in --clusters auto --map Amide-I --map lipid --out first --json")
+    assert {"cube-amide-i.png", "cube-lipid.png", "model.kayser"} <= set(first["files"])
+    kayser_says("analyze in --model first/model.kayser --out same")
+    np.testing.assert_array_equal(
+        stored_labels(tmp_path / "same"), stored_labels(tmp_path / "first")
+    )
+    kayser_says("analyze in --model first --within 0 --clusters 3 --out inner")
+    np.testing.assert_array_equal(
+        stored_labels(tmp_path / "inner") >= 0, stored_labels(tmp_path / "first") == 0
+    )
+    assert "brings its own" in kayser_says("demo --headless --model first --clusters 3", 2)
+    assert "no setting emsc.wax_file" in kayser_says("analyze in --wax in/cube.hdr", 2)

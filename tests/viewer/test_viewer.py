@@ -9,7 +9,8 @@ from playwright.sync_api import expect, sync_playwright
 from support import before_sweeps, running, small_scan, stored_labels
 
 from kayser.daemon.hub import Hub
-from kayser.palette import indexed_palette
+from kayser.palette import NOT_SCANNED_COLOUR, RAMP, REJECTED_COLOUR, indexed_palette
+from kayser.protocol.layers import pack_layer
 from kayser.protocol.messages import MapUpdate, Preview, State, Status, TileCodes
 from kayser.tile import Window
 from kayser.viewer.launch import viewer_process
@@ -82,6 +83,44 @@ def test_a_preview_is_drawn_over_the_field_being_measured(page):
         assert page.locator("#preview").evaluate("canvas => canvas.style.left") == "50%"
         hub.publish(MapUpdate("run", tiles=(TileCodes(1, preview.window, bytes(100)),)))
         expect(page.locator("#preview")).to_be_hidden()
+
+
+def test_a_chemical_map_can_be_chosen(page):
+    status = Status(
+        name="a",
+        state=State.SCANNING,
+        rows=1,
+        columns=4,
+        pixel_size_um=None,
+        tiles_planned=2,
+        tiles_stored=1,
+        tiles_mapped=1,
+        failed=(),
+        message="",
+        notes=(),
+    )
+    tile, layer = (
+        TileCodes(1, Window(0, 0, 1, 3), bytes([0, 0, 255])),
+        pack_layer(np.array([2, 4, np.nan]), "ratio"),
+    )
+    with Hub() as hub, viewer_process(hub.address.daemon) as viewer:
+        hub.publish(
+            MapUpdate(
+                "run",
+                status=status,
+                tiles=(tile,),
+                lookups={1: b"\0"},
+                layers={1: {"lipid": layer}},
+            )
+        )
+        page.goto(viewer())
+        page.select_option("#layer", "lipid")
+        expect(page.locator("#legend li").first).to_have_text("3.98 ratio")
+        drawn = np.reshape(page.evaluate(CANVAS), (4, 4))[:, :3]
+    expected = [
+        list(bytes.fromhex(c[1:])) for c in (RAMP[0], RAMP[-1], REJECTED_COLOUR, NOT_SCANNED_COLOUR)
+    ]
+    np.testing.assert_allclose(drawn, expected, atol=2)
 
 
 def test_only_the_viewers_own_page_with_its_token_is_answered():
