@@ -1,13 +1,14 @@
 """Walking through a tile in blocks of absorbance that fit a core's cache."""
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
+from itertools import chain
 from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from kayser.analysis import block_kernels
-from kayser.analysis.threads import in_shares
+from kayser.analysis.threads import in_shares, thread_count
 from kayser.analysis.transpose import copy_values
 from kayser.errors import FormatError
 from kayser.tile import Calibration, Signal, Tile
@@ -18,6 +19,7 @@ _BLOCK_VALUES = 210_000
 # BLAS and the vector units treat every pixel alike only when no partial register is left over.
 # Even then, OpenBLAS's AVX2 kernel rounds the last bit differently at a product's edges.
 _WIDTH_STEP = 96
+_LONGEST_RUN = 16  # blocks
 _MAX_WIDTH = 1920
 _SMALL_PRODUCT = 1_000_000  # multiplications up to which OpenBLAS has a direct kernel
 _ALIGNMENT_BYTES = 64
@@ -102,9 +104,14 @@ def over_blocks(
     require_sample(tile.signal, has_background=tile.calibration is not None)
     bands, total = len(tile.values), tile.pixels if chosen is None else len(chosen)
 
-    def blocks(starts: Sequence[int]) -> Iterator[Block]:
+    starts = range(0, total, block_width(bands))
+    # Threads that took turns block by block would wait on each other for the same fresh pages.
+    length = min(_LONGEST_RUN, max(1, len(starts) // (4 * thread_count())))
+    runs = [starts[first : first + length] for first in range(0, len(starts), length)]
+
+    def blocks(share: Sequence[range]) -> Iterator[Block]:
         block = Block(bands, dtype)
-        for start in starts:
+        for start in chain.from_iterable(share):
             stop = min(start + block.width, total)
             block.pixels = slice(start, stop)
             if chosen is None:
@@ -113,7 +120,7 @@ def over_blocks(
                 block.load(tile.take(chosen[start:stop]), 0, stop - start)
             yield block
 
-    return in_shares(lambda starts: work(blocks(starts)), range(0, total, block_width(bands)))
+    return in_shares(lambda share: work(blocks(share)), runs)
 
 
 def map_spectra(run: Callable[[Block], Array], spectra: Array, out: Array) -> NDArray[np.uint8]:
