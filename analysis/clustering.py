@@ -34,16 +34,16 @@ def cluster(
     *,
     whole: bool = True,
     previous: Points | None = None,
-    spread: float = 0.0,
+    spreads: Weights | float = 0.0,
     alive: Callable[[], None] = lambda: None,
 ) -> Clusters:
     """`whole` says that the points are all there are, and not a sample.
 
-    Where points are means, `spread` is their pixels' mean squared distance from them: without that
-    noise, fuzzy clusters come out too sharp and too many. `alive` is called during long work.
+    Where points are means, `spreads` are their pixels' mean squared distances from them: without
+    that noise, fuzzy clusters come out too sharp and too many. `alive` is called during long work.
     """
     if settings.method == "fcm":
-        return _fuzzy(points, weights, settings, previous, spread, alive)
+        return _fuzzy(points, weights, settings, previous, spreads, alive)
     count, tables = settings.clusters, {}
     facts: dict[str, Any] = {}
     if count == "auto":
@@ -97,7 +97,7 @@ def _fuzzy(
     weights: Weights,
     settings: Clustering,
     previous: Points | None,
-    spread: float,
+    spreads: Weights | float,
     alive: Callable[[], None],
 ) -> Clusters:
     from kayser.analysis.fuzzy import fuzzy_cmeans, membership_correlation
@@ -106,7 +106,7 @@ def _fuzzy(
     tables: dict[str, NDArray[Any]] = {}
     facts: dict[str, Any] = {"m": settings.m}
     if settings.clusters == "auto":
-        search = redundancy_search(points, weights, settings.seed, lambda _: alive(), spread)
+        search = redundancy_search(points, weights, settings.seed, lambda _: alive(), spreads)
         found = search.partition
         names = ("thresholds", "ms", "curves", "threshold_clusters", "threshold_ms")
         tables = {f"search/{name}": np.asarray(getattr(search, name)) for name in names}
@@ -122,7 +122,7 @@ def _fuzzy(
     else:
         start = previous if previous is not None and len(previous) == settings.clusters else None
         found = fuzzy_cmeans(
-            points, weights, settings.clusters, settings.m, settings.seed, start, spread
+            points, weights, settings.clusters, settings.m, settings.seed, start, spreads
         )
     tables["membership_correlation"] = membership_correlation(found.memberships, weights)
     rule = Rule(found.centres, m=facts["m"])

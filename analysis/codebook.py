@@ -8,7 +8,7 @@ from zipfile import BadZipFile
 import numpy as np
 from numpy.typing import NDArray
 
-from kayser.analysis.kmeans import Subspace, means, quantise
+from kayser.analysis.kmeans import Labels, Points, Subspace, means, quantise
 from kayser.analysis.labelling import Rule, SpectrumSums, label_tile
 from kayser.analysis.program import Program
 from kayser.analysis.sampling import Priorities, Sample, Spectra
@@ -21,6 +21,7 @@ _FIT_PIXELS = 4096
 _PIXELS_PER_CODE = 4
 _MIN_CODES = 32
 _BLANK_PIXELS = 128
+_CLUSTER_DIRECTIONS = 8
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,7 @@ class Codebook:
     codes: NDArray[np.uint8]  # one for each pixel
     pixels: NDArray[np.int64]  # one for each code; may be zero
     spectra: Spectra  # codes × bands: mean uncorrected absorbance
-    spread: NDArray[np.float64]  # one number: a pixel's mean squared distance from its code
+    spreads: NDArray[np.float64]  # one for each code: its pixels' mean squared scatter
     blank_priorities: Priorities
     blank_spectra: Spectra  # of a few pixels without tissue, for the wax model
 
@@ -54,7 +55,7 @@ def make_codebook(piece: Piece, program: Program, seed: int) -> Codebook:
     sample = Sample.empty(program, _FIT_PIXELS, seed, _BLANK_PIXELS)
     codes = np.full(tile.pixels, MAX_CODES, np.uint8)
     sums = SpectrumSums.zeros(0, program.wavenumber.size)
-    spread = np.zeros(())
+    spreads = np.zeros(0)
     with single_threaded_blas():
         sample.draw(tile, piece.window)
         (_, tissue), blank = sample.tissue.contents(), sample.blank.contents()
@@ -70,8 +71,18 @@ def make_codebook(piece: Piece, program: Program, seed: int) -> Codebook:
             groups = quantise(reduced, weights, count, generator)
             centres, _ = means(reduced, weights, groups)
             residuals = tissue - means(tissue, weights, groups)[0][groups]
-            spread += np.vdot(residuals, residuals) / len(tissue)
+            spreads = _spreads(residuals, groups, reduced, subspace)
             sums = SpectrumSums.zeros(len(centres), program.wavenumber.size)
             labels = label_tile(tile, program, (Rule(centres, subspace=subspace),), sums).labels
             codes = labels.astype(np.uint8)  # −1 wraps round to the last value
-    return Codebook(codes, sums.pixels, np.nan_to_num(sums.means()), spread, *blank)
+    return Codebook(codes, sums.pixels, np.nan_to_num(sums.means()), spreads, *blank)
+
+
+def _spreads(
+    residuals: Points, groups: Labels, reduced: Points, subspace: Subspace
+) -> NDArray[np.float64]:
+    """Across the directions in which clusters differ: only that part is as far from all of them."""
+    leading = np.linalg.eigh(reduced.T @ reduced)[1][:, -_CLUSTER_DIRECTIONS:]
+    along = residuals @ (subspace.basis.T @ leading)
+    squares = np.einsum("ij,ij->i", residuals, residuals) - np.einsum("ij,ij->i", along, along)
+    return np.asarray(np.bincount(groups, squares) / np.bincount(groups), np.float64)

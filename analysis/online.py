@@ -53,7 +53,7 @@ class OnlineClustering:
         self._chosen, self._chosen_at_pixels = settings, 0.0
         self._sums = np.zeros((0, bands))
         self._weights: Weights = np.zeros(0)
-        self._squares = 0.0  # the pixels' squared distances from their codes
+        self._squares = np.zeros(0)  # sums of the pixels' squared distances from their codes
         self._entries: dict[int, NDArray[np.int16]] = {}  # by tile; −1 for a code without pixels
         self._blank = Reservoir(_BLANK_PIXELS, bands)
 
@@ -67,7 +67,7 @@ class OnlineClustering:
         pixels = codebook.pixels[used].astype(np.float64)
         self._sums = np.vstack([self._sums, codebook.spectra[used] * pixels[:, None]])
         self._weights = np.concatenate([self._weights, pixels])
-        self._squares += float(codebook.spread) * pixels.sum()
+        self._squares = np.concatenate([self._squares, codebook.spreads[used] * pixels])
         self._blank.offer(codebook.blank_priorities, codebook.blank_spectra)
         if len(self._weights) > _POOL_LIMIT:
             with single_threaded_blas():
@@ -78,7 +78,7 @@ class OnlineClustering:
         pixels = codebook.pixels[used].astype(np.float64)
         np.subtract.at(self._sums, entries[used], codebook.spectra[used] * pixels[:, None])
         np.subtract.at(self._weights, entries[used], pixels)
-        self._squares -= float(codebook.spread) * pixels.sum()
+        np.subtract.at(self._squares, entries[used], codebook.spreads[used] * pixels)
 
     def recolour(self) -> Colouring:
         """Fit again on everything so far."""
@@ -88,7 +88,8 @@ class OnlineClustering:
             entries, spectra, weights, features, fitted = self._pool()
             if len(entries):
                 previous = self._previous_centres(fitted)
-                found = self._cluster(features, weights, previous)
+                spreads = self._squares[entries].clip(0) / weights
+                found = self._cluster(features, weights, spreads, previous)
                 count, renamed = len(found.centres), np.arange(len(found.centres))
                 if previous is not None:
                     old = np.minimum(nearest(features, previous), count - 1)
@@ -116,14 +117,13 @@ class OnlineClustering:
         order: list[int] = _match(settled, nearest(features, previous), weights, sizes).tolist()
         return order
 
-    def _cluster(self, features: Points, weights: Weights, previous: Points | None) -> Clusters:
+    def _cluster(
+        self, features: Points, weights: Weights, spreads: Weights, previous: Points | None
+    ) -> Clusters:
         """Choosing K takes seconds, so it is done again only when the tissue has doubled."""
         due = self._settings.clusters == "auto" and weights.sum() >= 2 * self._chosen_at_pixels
-        settings, spread = (
-            self._settings if due else self._chosen,
-            max(0, self._squares / self._weights.sum()),
-        )
-        found = cluster(features, weights, settings, previous=previous, spread=spread)
+        settings = self._settings if due else self._chosen
+        found = cluster(features, weights, settings, previous=previous, spreads=spreads)
         if due:
             m = found.facts.get("m", self._settings.m)
             self._chosen = replace(self._settings, clusters=len(found.centres), m=m)
@@ -157,9 +157,10 @@ class OnlineClustering:
             merged[entries] = quantise(reduced, weights, _POOL_MERGED, generator)
         sums = np.zeros((_POOL_MERGED + 1, self._sums.shape[1]))
         np.add.at(sums, merged, self._sums)
-        self._sums, self._weights = (
-            sums,
-            np.bincount(merged, self._weights, len(sums)).astype(np.float64),
+        self._sums = sums
+        self._weights, self._squares = (
+            np.bincount(merged, each, len(sums)).astype(np.float64)
+            for each in (self._weights, self._squares)
         )
         renumbered = np.append(merged, -1).astype(np.int16)
         self._entries = {tile: renumbered[own] for tile, own in self._entries.items()}
