@@ -2,7 +2,7 @@
 
 They run the functions that recipes run. Clusters are numbered by falling weight, and there are
 fewer than asked for if there are fewer distinct spectra. A spectrum's weight counts as that many
-copies of it; one of weight zero is labelled, but has no say.
+copies of it; one of weight zero is labelled, but has no say. A row of NaN is labelled −1.
 """
 
 from numbers import Integral
@@ -12,11 +12,12 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.utils import check_array, check_random_state
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from kayser.analysis import hierarchy, kmeans, pbm
 from kayser.analysis.hierarchy import Method, Metric
 from kayser.analysis.kmeans import Labels, Points, Weights
+from kayser.analysis.rejected_rows import with_stand_ins
 from kayser.errors import KayserError
 
 Array = NDArray[Any]
@@ -29,11 +30,11 @@ _BLOCK = 8192
 
 class _Clusterer(ClusterMixin, BaseEstimator):  # type: ignore[misc]
     def fit(self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None) -> Self:
-        spectra = self._checked(X, reset=True)
-        weights = _weights(sample_weight, len(spectra))
+        spectra, rejected = with_stand_ins(self, X, reset=True)
+        weights = _weights(sample_weight, len(spectra)) * ~rejected
         seed = int(check_random_state(getattr(self, "random_state", 0)).randint(2**31 - 1))
         try:
-            self.labels_ = self._fit(spectra, weights, seed)
+            self.labels_ = np.where(rejected, -1, self._fit(spectra, weights, seed))
         except KayserError as error:
             raise ValueError(str(error)) from None
         self.n_clusters_ = int(self.labels_.max()) + 1
@@ -41,16 +42,14 @@ class _Clusterer(ClusterMixin, BaseEstimator):  # type: ignore[misc]
 
     def predict(self, X: ArrayLike) -> Labels:
         check_is_fitted(self)
-        return self._predict(self._checked(X, reset=False))
+        spectra, rejected = with_stand_ins(self, X, reset=False)
+        return np.where(rejected, -1, self._predict(spectra))
 
     def _fit(self, spectra: Array, weights: Weights, seed: int) -> Labels:
         raise NotImplementedError
 
     def _predict(self, spectra: Array) -> Labels:
         raise NotImplementedError
-
-    def _checked(self, X: ArrayLike, reset: bool) -> Array:
-        return np.asarray(validate_data(self, X, reset=reset, dtype=[np.float64, np.float32]))
 
 
 class KMeans(_Clusterer):

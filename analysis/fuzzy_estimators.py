@@ -1,6 +1,7 @@
 """Fuzzy c-means and the redundancy search as scikit-learn clusterers, on spectra × bands arrays.
 
 They run the functions that recipes run. Memberships are good to float32, whatever the input.
+A row of NaN has no say, NaN memberships and the label −1.
 """
 
 from numbers import Integral
@@ -10,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.metrics.pairwise import euclidean_distances
-from sklearn.utils.validation import check_is_fitted, check_random_state, validate_data
+from sklearn.utils.validation import check_is_fitted, check_random_state
 
 from kayser.analysis.fuzzy import (
     FuzzyPartition,
@@ -20,6 +21,7 @@ from kayser.analysis.fuzzy import (
 )
 from kayser.analysis.kmeans import Points, Weights
 from kayser.analysis.redundancy import redundancy_search
+from kayser.analysis.rejected_rows import with_stand_ins
 from kayser.errors import KayserError
 
 
@@ -28,12 +30,13 @@ class _FuzzyClusterer(ClusterMixin, BaseEstimator):  # type: ignore[misc]
     m_: float
 
     def fit(self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None) -> Self:
-        spectra = self._checked(X, reset=True)
+        spectra, rejected = with_stand_ins(self, X, reset=True)
         weights = np.ones(len(spectra))
         if sample_weight is not None:
             weights = np.asarray(sample_weight, np.float64)
             if weights.shape != (len(spectra),):
                 raise ValueError(f"sample_weight must hold {len(spectra)} values, one a spectrum.")
+        weights = weights * ~rejected
         seed = int(check_random_state(self.random_state).randint(2**31 - 1))
         order = np.random.default_rng(seed).permutation(len(spectra))
         points = spectra[order]
@@ -47,7 +50,8 @@ class _FuzzyClusterer(ClusterMixin, BaseEstimator):  # type: ignore[misc]
         memberships[order] = partition.memberships
         self.cluster_centers_ = partition.centres + origin
         self.memberships_ = _summing_to_one(memberships, spectra.dtype)
-        self.labels_ = memberships.argmax(axis=1)
+        self.memberships_[rejected] = np.nan
+        self.labels_ = _highest(self.memberships_)
         self.correlation_ = membership_correlation(memberships, weights)
         self.n_clusters_ = len(partition.centres)
         self.objective_, self.n_iter_ = partition.objective, partition.iterations
@@ -55,25 +59,28 @@ class _FuzzyClusterer(ClusterMixin, BaseEstimator):  # type: ignore[misc]
 
     def predict(self, X: ArrayLike) -> NDArray[np.intp]:
         """The cluster in which each spectrum has its highest membership."""
-        return np.asarray(self.predict_proba(X).argmax(axis=1))
+        return _highest(self.predict_proba(X))
 
     def predict_proba(self, X: ArrayLike) -> NDArray[Any]:
         """Memberships, spectra × clusters. They sum to one, so cannot say "none of these"."""
         check_is_fitted(self)
-        spectra, origin = self._checked(X, reset=False), self.cluster_centers_.mean(axis=0)
+        spectra, rejected = with_stand_ins(self, X, reset=False)
+        origin = self.cluster_centers_.mean(axis=0)
         squared = euclidean_distances(
             self.cluster_centers_ - origin, spectra - origin, squared=True
         )
         furthest = squared.max(axis=0).clip(np.finfo(squared.dtype).tiny)
         memberships = np.ascontiguousarray(squared / furthest, np.float32)
         to_memberships(memberships, self.m_)
+        memberships[:, rejected] = np.nan
         return _summing_to_one(memberships.T, spectra.dtype)
 
     def _partition(self, points: Points, weights: Weights, seed: int) -> FuzzyPartition:
         raise NotImplementedError
 
-    def _checked(self, X: ArrayLike, reset: bool) -> NDArray[Any]:
-        return np.asarray(validate_data(self, X, reset=reset, dtype=[np.float64, np.float32]))
+
+def _highest(memberships: NDArray[Any]) -> NDArray[np.intp]:
+    return np.where(np.isnan(memberships[:, 0]), -1, memberships.argmax(axis=1))
 
 
 def _summing_to_one(memberships: NDArray[np.float32], dtype: np.dtype[Any]) -> NDArray[Any]:
