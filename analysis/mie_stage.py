@@ -52,7 +52,7 @@ class MeEmsc:
         out[:] = np.nan
         out.T[kept], scale[kept], residual[kept] = self.model.correct(values.T[kept])
         lowest, highest = self.settings.minimum_scale, self.settings.maximum_residual
-        reject_outside(scale, lowest, math.inf, int(Reason.EMSC_SCALE), block.reasons)
+        reject_outside(scale, lowest, math.inf, int(Reason.MIE_FIT), block.reasons)
         reject_outside(residual, -math.inf, highest, int(Reason.EMSC_RESIDUAL), block.reasons)
         return out
 

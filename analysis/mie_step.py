@@ -5,11 +5,13 @@ from typing import TYPE_CHECKING, Annotated
 from msgspec import Meta
 
 from kayser.analysis.step_base import BaseStep, FilePath, Limit, is_file
+from kayser.errors import RecipeError
 
 if TYPE_CHECKING:
     from kayser.analysis.chain import Chain
 
 MAX_COMPONENTS = 20
+_GLYCOGEN_CM1 = 960, 1090
 
 _Index = Annotated[float, Meta(ge=1.01, le=3)]
 _Radius = Annotated[float, Meta(ge=0.5, le=100)]
@@ -35,6 +37,12 @@ class MeEmscStep(BaseStep, frozen=True, tag="me_emsc"):
         from kayser.analysis.standards import read_target
 
         chain.require_no_derivative("has no refractive index")
+        low, high = _GLYCOGEN_CM1
+        if low < chain.axis[0] < high:
+            raise RecipeError(
+                f"the bands start at {chain.axis[0]:g} cm⁻¹, inside glycogen's, where ME-EMSC "
+                f"loses the pixels that are rich in it; start below {low} or above {high}"
+            )
         path = self.reference_file
         standard = read_target(path, chain.axis) if is_file(path) else None
         stage = MeEmsc(chain.axis, self, standard)

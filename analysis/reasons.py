@@ -18,6 +18,7 @@ class Reason(IntEnum):
     THICK = 9
     NOISY = 10
     VAPOUR = 11
+    MIE_FIT = 12  # too little of the reference is left: thin, or too unlike it
     OTHER_CLUSTER = 32  # outside the clusters that were clustered again
 
     @property

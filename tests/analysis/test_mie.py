@@ -195,7 +195,7 @@ def test_a_recipe_matches_the_estimator_rejects_failures_and_is_restored():
     spectra[1] *= 0.02
     spectra[2] += 0.3 * (-1) ** np.arange(AXIS.size)
     features, reasons = program.transform(spectra)
-    assert list(reasons[:3]) == [Reason.NO_TISSUE, Reason.EMSC_SCALE, Reason.EMSC_RESIDUAL]
+    assert list(reasons[:3]) == [Reason.NO_TISSUE, Reason.MIE_FIT, Reason.EMSC_RESIDUAL]
     assert not reasons[3:].any()
     expected = MEEMSC(AXIS, program.stages[-1].model.reference).fit_transform(SCATTERED)
     np.testing.assert_allclose(program.stages[-1].model.reference, SCATTERED.mean(0), atol=1e-5)
@@ -209,7 +209,7 @@ def test_a_recipe_takes_its_reference_from_a_file_and_a_model_keeps_it(tmp_path)
     np.savetxt(path, np.column_stack([AXIS, reference])[::-1], delimiter=",")
     step = MeEmscStep(reference_file=str(path))
     program = compiled(step).fit(SCATTERED, SCATTERED[:0])
-    assert program.learned == {"mie_reference": str(path)}
+    assert program.learned == {"mie_reference": path.name}
     path.unlink()
     restored = compiled(*for_restoring([step])).restored(program.state())
     expected = MEEMSC(AXIS, reference).fit_transform(SCATTERED)
@@ -237,3 +237,8 @@ def test_a_recipe_that_cannot_work_is_refused_when_compiled(before, message):
 def test_the_step_loads_without_numba():
     code = "import sys, kayser.analysis.mie_step; sys.exit('numba' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+def test_a_recipe_refuses_a_range_that_starts_inside_the_bands_of_glycogen():
+    with pytest.raises(RecipeError, match="start below 960 or above 1090"):
+        compiled(Cut((1000, 1800)), MeEmscStep())
