@@ -25,18 +25,17 @@ def _compile(recipe: Recipe, wavenumber: tuple[float, ...]) -> Program:
     axis = np.array(wavenumber)
     chain = Chain(axis)
     for position, step in enumerate(recipe.all_steps, 1):
+        place = f"step {position} ({steps.step_name(step)})"
+        if position > len(recipe.steps):
+            place = "the clustering's window or metric"
         try:
             step.add_to(chain)
         except MisplacedStepError as error:
-            raise RecipeError(
-                f"The recipe {recipe.name} is wrong in step {position} "
-                f"({steps.step_name(step)}): {error}."
-            ) from None
+            raise RecipeError(f"The recipe {recipe.name} is wrong in {place}: {error}.") from None
         except RecipeError as error:
             raise RecipeError(
-                f"The recipe {recipe.name} does not suit data of {span_text(axis)}: in step "
-                f"{position} ({steps.step_name(step)}), {error}. Change that step with --set, "
-                "or use --recipe plain, which takes any range."
+                f"The recipe {recipe.name} does not suit data of {span_text(axis)}: in {place}, "
+                f"{error}. Change that with --set, or use --recipe plain, which takes any range."
             ) from None
     return link(chain, axis, rejects_zeros=True)
 

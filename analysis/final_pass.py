@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from kayser.analysis.blocks import require_sample
 from kayser.analysis.compiler import compile_recipe
 from kayser.analysis.fitting import fit_model
 from kayser.analysis.labelling import SpectrumSums, label_tile
+from kayser.analysis.learned_steps import named_files
 from kayser.analysis.model import Method, Model, require_suited
 from kayser.analysis.recipe import Recipe, load_recipe
 from kayser.analysis.results import RegionMaps, Result, new_layer
@@ -82,13 +84,18 @@ def choose_method(
     if model is None:
         if reclustering:
             raise RecipeError("Clustering within clusters needs the model that made them.")
-        return load_recipe(recipe or "tissue", settings, clusters)
+        chosen = load_recipe(recipe or "tissue", settings, clusters)
+        for path in named_files(chosen.steps):  # now, since a watcher compiles hours later
+            if not Path(path).exists():
+                raise RecipeError(f"The recipe {chosen.name} names {path}, which does not exist.")
+        return chosen
     loaded = model if isinstance(model, Model) else Model.load(model)
     changed = load_recipe(loaded.recipe, settings, clusters)
     learned = changed.all_steps != loaded.recipe.all_steps
     if recipe or learned or (changed.clustering != loaded.recipe.clustering and not reclustering):
         raise RecipeError(
-            "A model brings its own steps and clusters; only its maps can be changed."
+            "A model brings its own steps and clusters; only its maps can be changed. "
+            "To divide some of its clusters further, use --within."
         )
     return replace(loaded, recipe=changed)
 

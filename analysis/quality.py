@@ -15,8 +15,8 @@ from kayser.analysis.taps import Taps, polynomials
 from kayser.axis import Axis, within
 from kayser.errors import RecipeError
 
-# The usual window, and one within a QCL's range.
-_WINDOWS_CM1 = (1800.0, 1900.0), (1760.0, 1800.0)
+# The usual window, one within a QCL's range, and one for a coarse axis.
+_WINDOWS_CM1 = (1800.0, 1900.0), (1760.0, 1800.0), (1760.0, 2000.0)
 _FEWEST_BANDS = 9
 _MOST_BANDS = 2048
 _BASELINE_ORDER = 3  # enough for scatter, and for the foot of the ester band
@@ -50,7 +50,7 @@ class QuietWindow:
             places = " or ".join(f"{min(each):g}–{max(each):g}" for each in choices)
             raise RecipeError(
                 f"it needs {_FEWEST_BANDS} to {_MOST_BANDS} bands that span at least half of "
-                f"{places} cm⁻¹; set window_cm1 to a range where the sample has no band"
+                f"{places} cm⁻¹; set its window_cm1 to a range where the sample has no band"
             )
         half_widths = 2 * (axis[bands, None] - _LINES[:, 0]) / _LINE_WIDTH_CM1
         lines = 2.0 ** -np.minimum(half_widths**2, 100) @ _LINES[:, 1]

@@ -141,12 +141,15 @@ def _find_setting(tree: dict[str, Any], key: str) -> tuple[dict[str, Any], str]:
         if name != "step"
     ]
     known.append(("maps", tree, "maps"))
-    found = [(table, name) for full, table, name in known if key in (full, name)]
+    found = [(full, table, name) for full, table, name in known if key in (full, name)]
     if len(found) > 1:
         raise RecipeError(
-            f"{key} could mean several settings. Use STEP.KEY, or edit a recipe file."
+            f"{key} could mean several settings: {', '.join(full for full, _, _ in found)}. "
+            "Name one, or edit a recipe file."
         )
     if not found:
-        names = ", ".join(dict.fromkeys(full for full, _, _ in known))
-        raise RecipeError(f"The recipe {tree['name']} has no setting {key}. It has {names}.")
-    return found[0]
+        remedy = f"It has {', '.join(dict.fromkeys(full for full, _, _ in known))}."
+        if key == "emsc.wax_file":
+            remedy = "The recipes dewax and skin-fcm model the wax."
+        raise RecipeError(f"The recipe {tree['name']} has no setting {key}. {remedy}")
+    return found[0][1:]

@@ -112,10 +112,7 @@ class TestEmsc:
         )
         assert kept.sum() > 6000
         np.testing.assert_allclose(found[::10], peer.fit_transform(spectra[kept][::10]), atol=1e-4)
-        assert program.learned == {
-            "emsc_target": files["target_file"],
-            "wax_model": files["wax_file"],
-        }
+        assert program.learned == {"emsc_target": "target.csv", "wax_model": "wax.csv"}
 
     def test_weights_are_given_by_range_and_the_later_wins(self):
         ranges = [([1300, 1500], 0.1), ([1440, 1480], 0)]
@@ -146,7 +143,7 @@ class TestEmsc:
             fitted(TISSUE, {"step": "emsc", **wax}, cube=cube, axis=axis)
             for wax in ({"wax": True}, {"wax_file": file})
         )
-        assert given.learned["wax_model"] == f"{own.learned['wax_model']} of {file}"
+        assert given.learned["wax_model"] == f"{own.learned['wax_model']} of cube.hdr"
         np.testing.assert_allclose(features(given, cube)[0], features(own, cube)[0], atol=1e-5)
 
     def test_wax_on_another_axis_is_resampled(self, real, tmp_path):

@@ -8,6 +8,8 @@ from sklearn.metrics import adjusted_mutual_info_score, adjusted_rand_score
 
 from kayser import Image
 from kayser.analysis import absorbance, analyze
+from kayser.analysis.final_pass import choose_method
+from kayser.errors import RecipeError
 from kayser.simulators.optics import Artefacts, Bench, Geometry
 from kayser.simulators.slides import Cervix, Skin
 from kayser.transform import Transform
@@ -122,3 +124,22 @@ def test_skin_fcm_finds_its_own_k_and_m_on_the_real_section(section):
         assert result.model.facts["settled"]
         correlation = np.corrcoef(result.memberships[:, result.labels >= 0])
         assert correlation[np.triu_indices(len(correlation), 1)].max() <= 0.7
+
+
+def test_cervix_hca_finds_regions_and_not_noise_on_the_real_section(section):
+    labels = analyze(Image.from_array(*section), recipe="cervix-hca").labels
+    both = (labels[1:] >= 0) & (labels[:-1] >= 0)
+    chance = ((np.bincount(labels[labels >= 0]) / (labels >= 0).sum()) ** 2).sum()
+    agreement = (labels[1:] == labels[:-1])[both].mean()
+    assert (agreement - chance) / (1 - chance) > 0.5
+
+
+def test_cervix_hca_runs_on_a_coarse_axis(cervix):
+    cube, axis = absorbance(cervix[0])[::2, ::2, ::4], cervix[0].wavenumber[::4]
+    assert np.diff(axis).min() > 15
+    assert analyze(Image.from_array(cube, axis), recipe="cervix-hca").labels.max() == 4
+
+
+def test_a_missing_wax_file_is_refused_before_any_data_is_seen(tmp_path):
+    with pytest.raises(RecipeError, match=r"gone\.hdr, which does not exist"):
+        choose_method("skin-fcm", {"wax_file": str(tmp_path / "gone.hdr")}, None, None)

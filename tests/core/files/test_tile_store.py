@@ -73,7 +73,7 @@ def test_a_point_detectors_single_beams_share_one_background_spectrum(run):
 def test_a_changed_transform_applies_to_earlier_tiles_and_restarts_the_live_map(run):
     tile = commit(run, SAMPLE, 0, commit(run, BLANK))
     live = LiveAnalysis(run.path, REGION, load_recipe())
-    assert 255 not in live.add(tile).codes
+    assert 255 not in live.add(tile)[0].codes
     changed = replace(REGION, transform=replace(TRANSFORM, apodization="triangular"))
     assert live.suits(replace(REGION, rows=16))
     assert not live.suits(changed)
