@@ -19,6 +19,8 @@ class Band(Settings, frozen=True, kw_only=True, omit_defaults=True):
     def __post_init__(self) -> None:
         if (self.height_cm1 is None) == (self.area_cm1 is None):
             raise ValueError("Give either `height_cm1` or `area_cm1`")
+        if any(ends and ends[0] == ends[1] for ends in (self.area_cm1, self.baseline_cm1)):
+            raise ValueError("`area_cm1` and `baseline_cm1` need two different ends")
 
 
 class BandMap(Band, frozen=True, kw_only=True, omit_defaults=True):

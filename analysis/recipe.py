@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping
 from importlib.resources import files
 from pathlib import Path
-from typing import Annotated, Any, Literal, get_args
+from typing import Annotated, Any, Literal, get_args, get_origin
 
 import msgspec
 from msgspec import Meta
@@ -125,11 +125,29 @@ def _checked(tree: dict[str, Any], subject: str) -> Recipe:
         return msgspec.convert(tree, Recipe)
     except msgspec.ValidationError as error:
         cause = str(error).replace("`$.", "`")
-        if cause.endswith(".step`"):
-            remedy = f"The steps are {', '.join(map(step_name, get_args(Step)))}."
-        else:
-            remedy = "`kayser recipes tissue` prints a recipe to compare with."
-        raise RecipeError(f"{subject} is wrong: {cause}. {remedy}") from None
+        raise RecipeError(f"{subject} is wrong: {cause}. {_remedy(tree, cause)}") from None
+
+
+def _remedy(tree: dict[str, Any], cause: str) -> str:
+    """What may stand at the place that `cause` ends with."""
+    place = cause.rpartition(" - at `")[2].rstrip("`") if " - at `" in cause else ""
+    table, _, key = place.partition(".")
+    steps = {step_name(step): step for step in get_args(Step)}
+    kind: Any = {"": Recipe, "clustering": Clustering}.get(table)
+    if key == "step":
+        return f"The steps are {', '.join(steps)}."
+    if table.startswith("maps[") and key == "name":
+        return "A map's name is up to 40 small letters, digits, - and _."
+    if table.startswith("maps[") and not key:
+        kind = BandMap
+    if table.startswith("steps[") and isinstance(step := tree["steps"][int(table[6:-1])], dict):
+        kind = steps.get(step.get("step", ""))
+    types = {field.name: field.type for field in msgspec.structs.fields(kind)} if kind else {}
+    if types and "unknown field" in cause:
+        return f"The keys there are {', '.join(types)}."
+    if get_origin(types.get(key)) is Literal:
+        return f"The choices are {', '.join(map(str, get_args(types[key])))}."
+    return "`kayser recipes tissue` prints a recipe to compare with."
 
 
 def _find_setting(tree: dict[str, Any], key: str) -> tuple[dict[str, Any], str]:

@@ -101,3 +101,21 @@ def test_a_wrong_step_is_refused_with_its_place(tmp_path, step, message):
 def test_a_few_laser_lines_cannot_be_differentiated():
     with pytest.raises(RecipeError, match=r"savitzky_golay.*--recipe plain"):
         compile_recipe(load_recipe(), (1000.0, 1080.0, 1240.0, 1450.0, 1550.0, 1650.0, 1780.0))
+
+
+@pytest.mark.parametrize(
+    ("text", "remedy"),
+    [
+        ('steps = []\n[clustering]\nmethod = "ward"', "choices are kmeans, hca, hhac, fcm"),
+        ("steps = []\n[clustering]\nclusers = 3", "keys there are method, clusters"),
+        ('[[steps]]\nstep = "cut"\nrange = [900, 1800]', "keys there are range_cm1"),
+        ('stpes = []\nname = "x"', "keys there are name"),
+        ('steps = []\nmaps = [{name = "A b", height_cm1 = 1}]', "small letters"),
+        ('steps = []\nmaps = [{name = "a", area_cm1 = [9, 9]}]', "two different ends"),
+        ("steps = [3]", "prints a recipe"),
+    ],
+)
+def test_a_mistake_is_answered_with_what_may_stand_there(tmp_path, text, remedy):
+    (path := tmp_path / "recipe.toml").write_text(text)
+    with pytest.raises(RecipeError, match=remedy):
+        load_recipe(path)
