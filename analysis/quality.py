@@ -50,7 +50,7 @@ class QuietWindow:
             places = " or ".join(f"{min(each):g}–{max(each):g}" for each in choices)
             raise RecipeError(
                 f"it needs {_FEWEST_BANDS} to {_MOST_BANDS} bands that span at least half of "
-                f"{places} cm⁻¹; set its window_cm1 to a range where the sample has no band"
+                f"{places} cm⁻¹; set window_cm1 to a range where the sample has no band"
             )
         half_widths = 2 * (axis[bands, None] - _LINES[:, 0]) / _LINE_WIDTH_CM1
         lines = 2.0 ** -np.minimum(half_widths**2, 100) @ _LINES[:, 1]
