@@ -11,13 +11,12 @@ from typing import Any, Literal, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, ClusterMixin
-from sklearn.utils import check_array, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from kayser.analysis import hierarchy, kmeans, pbm
+from kayser.analysis.clusterer_input import for_fitting, with_stand_ins
 from kayser.analysis.hierarchy import Method, Metric
 from kayser.analysis.kmeans import Labels, Points, Weights
-from kayser.analysis.rejected_rows import with_stand_ins
 from kayser.errors import KayserError
 
 Array = NDArray[Any]
@@ -30,9 +29,7 @@ _BLOCK = 8192
 
 class _Clusterer(ClusterMixin, BaseEstimator):  # type: ignore[misc]
     def fit(self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None) -> Self:
-        spectra, rejected = with_stand_ins(self, X, reset=True)
-        weights = _weights(sample_weight, len(spectra)) * ~rejected
-        seed = int(check_random_state(getattr(self, "random_state", 0)).randint(2**31 - 1))
+        spectra, rejected, weights, seed = for_fitting(self, X, sample_weight)
         try:
             self.labels_ = np.where(rejected, -1, self._fit(spectra, weights, seed))
         except KayserError as error:
@@ -220,17 +217,6 @@ def _whole(name: str, value: Any, least: int) -> int:
     if not isinstance(value, Integral) or int(value) < least:
         raise ValueError(f"{name} must be a whole number of at least {least}, not {value!r}.")
     return int(value)
-
-
-def _weights(given: ArrayLike | None, count: int) -> Weights:
-    if given is None:
-        return np.ones(count)
-    weights = check_array(given, ensure_2d=False, dtype=np.float64, input_name="sample_weight")
-    if weights.shape != (count,) or weights.min() < 0 or not weights.any():
-        raise ValueError(
-            f"sample_weight must hold {count} weights, none negative and not all zero."
-        )
-    return np.asarray(weights)
 
 
 def _vectors(spectra: Array, metric: Metric) -> Array:

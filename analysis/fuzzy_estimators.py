@@ -11,8 +11,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.metrics.pairwise import euclidean_distances
-from sklearn.utils.validation import check_is_fitted, check_random_state
+from sklearn.utils.validation import check_is_fitted
 
+from kayser.analysis.clusterer_input import for_fitting, with_stand_ins
 from kayser.analysis.fuzzy import (
     FuzzyPartition,
     fuzzy_cmeans,
@@ -21,7 +22,6 @@ from kayser.analysis.fuzzy import (
 )
 from kayser.analysis.kmeans import Points, Weights
 from kayser.analysis.redundancy import redundancy_search
-from kayser.analysis.rejected_rows import with_stand_ins
 from kayser.errors import KayserError
 
 
@@ -30,14 +30,7 @@ class _FuzzyClusterer(ClusterMixin, BaseEstimator):  # type: ignore[misc]
     m_: float
 
     def fit(self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None) -> Self:
-        spectra, rejected = with_stand_ins(self, X, reset=True)
-        weights = np.ones(len(spectra))
-        if sample_weight is not None:
-            weights = np.asarray(sample_weight, np.float64)
-            if weights.shape != (len(spectra),):
-                raise ValueError(f"sample_weight must hold {len(spectra)} values, one a spectrum.")
-        weights = weights * ~rejected
-        seed = int(check_random_state(self.random_state).randint(2**31 - 1))
+        spectra, rejected, weights, seed = for_fitting(self, X, sample_weight)
         order = np.random.default_rng(seed).permutation(len(spectra))
         points = spectra[order]
         origin = points[weights[order].argmax()].copy()
