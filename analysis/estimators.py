@@ -113,6 +113,14 @@ class _Step(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # type: ign
         )
 
 
+def given_or_mean(reference: ArrayLike | None, spectra: NDArray[Any]) -> NDArray[np.float64]:
+    if reference is None:
+        if not (finite := np.isfinite(spectra).all(axis=1)).any():
+            raise ValueError("No spectrum is finite throughout, so there is no mean to refer to.")
+        reference = spectra.mean(axis=0, dtype=np.float64, where=finite[:, None])
+    return np.asarray(reference, np.float64)
+
+
 class EMSC(_Step):
     """Extended multiplicative signal correction.
 
@@ -149,11 +157,7 @@ class EMSC(_Step):
                 raise ValueError(f"{name} must hold {axis.size} finite values for each spectrum.")
             return array[:, self.order_]
 
-        finite = spectra[np.isfinite(spectra).all(axis=1)] if self.reference is None else None
-        if finite is not None and not len(finite):
-            raise ValueError("No spectrum is finite throughout, so there is no mean to refer to.")
-        given = self.reference if finite is None else finite.mean(axis=0, dtype=np.float64)
-        self.reference_ = np.asarray(given, np.float64)
+        self.reference_ = given_or_mean(self.reference, spectra)
         basis = emsc_basis(
             axis,
             rows("reference", self.reference_)[0],

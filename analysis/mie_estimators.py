@@ -7,7 +7,7 @@ import msgspec
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from kayser.analysis.estimators import _Step
+from kayser.analysis.estimators import _Step, given_or_mean
 from kayser.analysis.mie_stage import MeEmsc
 from kayser.analysis.mie_step import MeEmscStep
 from kayser.analysis.stages import Stage
@@ -59,19 +59,12 @@ class MEEMSC(_Step):
             return array[self.order_]
 
         given = {name: np.asarray(getattr(self, name)).tolist() for name in _SETTINGS}
-        try:
-            settings = msgspec.convert(given, MeEmscStep)
-        except msgspec.ValidationError as error:
-            raise ValueError(str(error).replace("`$.", "`")) from None
+        settings = msgspec.convert(given, MeEmscStep)
         lenient = msgspec.structs.replace(settings, minimum_scale=0, maximum_residual=math.inf)
-        waiting, reference = MeEmsc(axis, lenient), self.reference
-        if reference is None:
-            if not (finite := np.isfinite(spectra).all(axis=1)).any():
-                raise ValueError("No spectrum is finite throughout, so there is no mean.")
-            reference = spectra.mean(axis=0, dtype=np.float64, where=finite[:, None])
+        waiting, reference = MeEmsc(axis, lenient), given_or_mean(self.reference, spectra)
         weights = None if self.weights is None else row("weights", self.weights)
         stage = waiting.referring_to(row("reference", reference), weights)
         assert stage.model is not None
-        self.reference_ = np.asarray(reference, np.float64)
+        self.reference_ = reference
         self.n_components_ = stage.model.components
         return stage

@@ -19,7 +19,7 @@ class QualityTests(_Step):
     minimum_signal_to_noise : amide I's height over the noise's standard deviation.
     maximum_vapour : the absorbance of water's line at 1772 cm⁻¹.
     maximum_absorbance : in any band, of either sign.
-    window_cm1 : where noise and vapour are measured; by default 1800–1900, or else 1760–1800.
+    window_cm1 : where noise and vapour are measured; by default a quiet part of 1760–2000.
     """
 
     def __init__(
