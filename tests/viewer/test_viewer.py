@@ -60,20 +60,24 @@ def test_the_page_shows_the_map_growing_and_ends_on_the_result_pixel_for_pixel(t
     expect(page.locator("#alert")).to_contain_text("Kayser has stopped")
 
 
-def test_a_preview_is_drawn_over_the_field_being_measured(page):
-    status = Status(
+def scanning(rows, columns, tiles_done, message):
+    return Status(
         name="a",
         state=State.SCANNING,
-        rows=10,
-        columns=20,
+        rows=rows,
+        columns=columns,
         pixel_size_um=None,
         tiles_planned=2,
-        tiles_stored=0,
-        tiles_mapped=0,
+        tiles_stored=tiles_done,
+        tiles_mapped=tiles_done,
         failed=(),
-        message="Measuring",
+        message=message,
         notes=(),
     )
+
+
+def test_a_preview_is_drawn_over_the_field_being_measured(page):
+    status = scanning(rows=10, columns=20, tiles_done=0, message="Measuring")
     preview = Preview(Window(0, 10, 10, 10), 1650.2, 2, bytes([0, 80, 160, 240]))
     with Hub() as hub, viewer_process(hub.address.daemon) as viewer:
         hub.publish(MapUpdate("run", status=status, preview=preview))
@@ -86,19 +90,7 @@ def test_a_preview_is_drawn_over_the_field_being_measured(page):
 
 
 def test_a_chemical_map_can_be_chosen(page):
-    status = Status(
-        name="a",
-        state=State.SCANNING,
-        rows=1,
-        columns=4,
-        pixel_size_um=None,
-        tiles_planned=2,
-        tiles_stored=1,
-        tiles_mapped=1,
-        failed=(),
-        message="",
-        notes=(),
-    )
+    status = scanning(rows=1, columns=4, tiles_done=1, message="")
     tile, layer = (
         TileCodes(1, Window(0, 0, 1, 3), bytes([0, 0, 255])),
         pack_layer(np.array([2, 4, np.nan]), "ratio"),
