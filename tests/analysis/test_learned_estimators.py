@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -6,11 +8,13 @@ from scipy.linalg import eigh
 from sklearn.base import clone
 from sklearn.decomposition import PCA
 from sklearn.pipeline import make_pipeline
-from sklearn.utils.estimator_checks import parametrize_with_checks
+from sklearn.utils.estimator_checks import check_estimator, parametrize_with_checks
 from support import AXIS, simulated_section
 
 from kayser.analysis import VectorNorm
 from kayser.analysis.learned_estimators import MNFDenoise, PCADenoise, VapourCorrection
+from kayser.analysis.mie_estimators import MEEMSC
+from kayser.analysis.step_estimators import AlignPeak
 from kayser.simulators.vapour import air_absorbance
 
 SPECTRA = simulated_section(32, 40)[0].reshape(-1, AXIS.size).astype(np.float64)
@@ -20,6 +24,23 @@ AIR = air_absorbance(AXIS)
 @parametrize_with_checks([PCADenoise(1)])
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
+@pytest.mark.parametrize(
+    ("estimator", "refusal"),
+    [
+        (AlignPeak(None), "bands do not cover"),
+        (MNFDenoise(5, 1), "not an image of|pairs of neighbours"),
+        (MEEMSC(None), "takes 50 to 4,096 bands"),
+        (VapourCorrection(None, (0, 1, 0)), "vapour is measured on|vapour must hold"),
+    ],
+)
+def test_scikit_learns_checks_pass_unless_their_data_cannot_be_spectra(estimator, refusal):
+    results = check_estimator(estimator, on_fail=None)
+    assert sum(result["status"] == "passed" for result in results) >= 19
+    for error in (result["exception"] for result in results if result["status"] == "failed"):
+        assert re.search(refusal, str(error.__cause__ or error))
 
 
 @given(order=st.sampled_from([1, -1]), scale=st.floats(1e-3, 0.4))
