@@ -21,6 +21,10 @@ class ConfigError(KayserError):
     """An instrument's configuration, or a plan for it, is wrong."""
 
 
+class TrainingError(KayserError):
+    """Labelled data cannot train or validate a model in the way that was asked."""
+
+
 class DeviceError(KayserError):
     """A device does not answer, answers wrongly, or refuses."""
 

@@ -5,10 +5,12 @@ from collections.abc import Sequence
 
 REJECTED = -1
 NOT_SCANNED = -2
+UNKNOWN = -3  # only in a map of classes: unlike the training data
 MAX_CLUSTERS = 64
 
 REJECTED_COLOUR = "#f2f0eb"
 NOT_SCANNED_COLOUR = "#3a3f47"
+UNKNOWN_COLOUR = "#000000"
 
 # Okabe and Ito's set, then colours from Paul Tol's; both were made for colour-blind readers.
 _DISTINCT = (
@@ -42,3 +44,8 @@ def ramp_palette() -> bytes:
 def indexed_palette(colours: Sequence[str]) -> bytes:
     """RGB triples for a picture whose pixel values are ``labels - NOT_SCANNED``."""
     return bytes.fromhex("".join(c[1:] for c in (NOT_SCANNED_COLOUR, REJECTED_COLOUR, *colours)))
+
+
+def class_palette(colours: Sequence[str]) -> bytes:
+    """RGB triples for a picture whose pixel values are ``classes - UNKNOWN``."""
+    return bytes.fromhex(UNKNOWN_COLOUR[1:]) + indexed_palette(colours)
