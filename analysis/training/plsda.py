@@ -1,6 +1,7 @@
 """PLS discriminant analysis: PLS on one-hot labels, and a softmax of what it predicts."""
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax, softmax
 
@@ -16,7 +17,7 @@ _SHARPNESS_RANGE = (0.1, 30.0)
 
 def learn(lesson: Lesson) -> Trained:
     model, held_out = discriminate(lesson, lesson.settings.components)
-    sharpness = _calibrate(held_out, lesson)
+    sharpness = calibrate(held_out, lesson)
     graph = Graph("pixels", lesson.features.shape[1])
     logits = graph.add("Mul", add_prediction(graph, model), sharpness)
     return Trained(
@@ -55,6 +56,11 @@ def patient_groups(lesson: Lesson, most: int) -> Numbers:
     return groups
 
 
+def some_pixels(lesson: Lesson, rows: NDArray[np.bool_]) -> Lesson:
+    labels, patients, cores = lesson.labels[rows], lesson.patients[rows], lesson.cores[rows]
+    return Lesson(lesson.features[rows], labels, patients, cores, lesson.settings)
+
+
 def add_prediction(graph: Graph, model: PlsModel) -> str:
     """Pixels × targets."""
     centre = model.feature_mean.astype(np.float32)
@@ -62,7 +68,7 @@ def add_prediction(graph: Graph, model: PlsModel) -> str:
     return graph.add("Gemm", centred, model.coefficients(), model.predict(centre))
 
 
-def _calibrate(held_out: Doubles, lesson: Lesson) -> float:
+def calibrate(held_out: Doubles, lesson: Lesson) -> float:
     """The factor on predictions under which the held-out labels are likeliest."""
 
     def surprise(sharpness: float) -> float:

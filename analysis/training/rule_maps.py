@@ -23,12 +23,7 @@ def rule_maps(
     map of NaN.
     """
     below, labels = patient_shares(scores, core, core_labels, core_patients)
-    called = below[:, :, None] < SHARES
-    with np.errstate(invalid="ignore"):
-        return (
-            called[labels == 1].sum(axis=0) / np.sum(labels == 1),
-            (~called[labels == 0]).sum(axis=0) / np.sum(labels == 0),
-        )
+    return _called_positive(below[labels == 1]), 1 - _called_positive(below[labels == 0])
 
 
 def patient_shares(
@@ -48,3 +43,8 @@ def patient_shares(
     sums = np.zeros((len(cases), THRESHOLDS.size))
     np.add.at(sums, case, below)
     return sums / np.bincount(case)[:, None], cases % 2
+
+
+def _called_positive(below: _Doubles) -> _Doubles:
+    counts = np.array([np.searchsorted(shares, SHARES) for shares in np.sort(below.T)])
+    return counts / (len(below) or np.nan)
