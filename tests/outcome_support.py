@@ -39,7 +39,7 @@ def outcome_of(truth, given, core, origins, classes=("normal", "tumour"), **chan
 def cohort(
     classes=("normal", "tumour"), patients=20, cores=2, pixels=50, skill=3.0, seed=0, **changes
 ):
-    """Patients of each class in turn, on two slides. Each has a bias that all their pixels share."""
+    """Patients of each class in turn, on two slides. All pixels of a patient share a bias."""
     random, count = np.random.default_rng(seed), len(classes)
     core = np.repeat(np.arange(patients * cores), pixels)
     truth = core // cores % count
