@@ -122,7 +122,9 @@ class Columns:
         shared = {r: Origin(**dict(zip(columns, r, strict=True))) for r in set(records)}
         return [shared[record] for record in records]
 
-    def possible_patients(self, patient: int | None, used: Sequence[int | None]) -> list[str]:
+    def possible_patients(
+        self, patient: int | None, used: Sequence[int | None], repeating: bool = False
+    ) -> list[str]:
         """Columns of no known use that could be the patient, or could gather those taken for it."""
         found = []
         for column, heading in self.headings.items():
@@ -131,10 +133,12 @@ class Columns:
             cells = self.spelled_alike(column)
             distinct = set(cells) - {""}
             numbers = [number(cell) for cell in distinct]
-            is_measure = all(n is not None for n in numbers) and (
-                len(distinct) == len(cells) or any(n and n % 1 for n in numbers)
-            )
-            if len(distinct) < 2 or is_measure or 2 * cells.count("") > len(cells):
+            numeric, unique = None not in numbers, len(distinct) == len(cells) - cells.count("")
+            if len(distinct) < 2 or 2 * cells.count("") > len(cells):
+                continue
+            if (unique and (numeric or repeating)) or (
+                numeric and any(n and n % 1 for n in numbers)
+            ):
                 continue
             if patient is None or (
                 2 < len(distinct) < len(set(self.spelled_alike(patient)))

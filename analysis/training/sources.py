@@ -5,8 +5,11 @@ from contextlib import closing
 from itertools import islice
 from pathlib import Path
 
+from kayser.analysis.training import label_image, shapes
+from kayser.analysis.training.annotations import Annotator, has_results
+from kayser.analysis.training.cohort_sheet import image_identity, read_cohort
 from kayser.analysis.training.columns import is_heading_of
-from kayser.analysis.training.data import LabelledData
+from kayser.analysis.training.data import LabelledData, Specimen
 from kayser.analysis.training.spectra_table import read_table, wavenumber_in
 from kayser.errors import FormatError, TrainingError
 from kayser.files.sheet import SHEET_SUFFIXES, Row, Sheet, folded, sheets_in
@@ -33,17 +36,51 @@ def read_labelled(
         if not path.exists():
             raise FormatError(f"{path} does not exist.")
     if not any(path.suffix.lower() in SHEET_SUFFIXES and path.is_file() for path in paths):
-        raise TrainingError("Name a table of spectra.")
+        if label or group:
+            raise TrainingError(
+                "--label and --group name columns, but no table or cohort sheet was given."
+            )
+        return _read_images(paths, annotations, names)
     if len(paths) > 1:
         raise TrainingError(
             "Name one table or cohort sheet, and nothing beside it. Join several into one."
         )
     sheet, header = _find_header(paths[0], label)
+    if not _is_spectral(header):
+        return read_cohort(sheet, header, label, group, annotations, names)
     if annotations or names:
         raise TrainingError(
             f"{sheet} is a table of spectra, labelled by a column. Omit --annotations and --names."
         )
     return read_table(sheet, header, label, group)
+
+
+def _read_images(
+    paths: Sequence[Path], annotations: Path | None, names: Mapping[str, str]
+) -> list[Specimen]:
+    images: dict[
+        Path, Path
+    ] = {}  # files of one image, as a shell's wildcard gives them, count once
+    for path in paths:
+        if path.suffix.lower() in (*shapes.SUFFIXES, *label_image.SUFFIXES):
+            raise TrainingError(f"{path} is not an image of spectra. Give it as --annotations.")
+        images.setdefault(image_identity(path), path)
+        if annotations is None and not ((path / "run.json").exists() and has_results(path)):
+            raise TrainingError(_what_is_missing(path))
+    annotator = Annotator(names)
+    return [
+        Specimen(image=path, annotations=annotator.annotations(annotations or path, path, identity))
+        for identity, path in images.items()
+    ]
+
+
+def _what_is_missing(path: Path) -> str:
+    if has_results(path):
+        return f"{path} holds results, but no spectra. Name the images, and it as --annotations."
+    return (
+        f"{path} has no labels. Give --annotations (QuPath's GeoJSON, a label image, or results "
+        "with --names for their clusters), or list it in a cohort sheet with a column 'label'."
+    )
 
 
 def _find_header(path: Path, label: str | None) -> tuple[Sheet, Row]:

@@ -142,7 +142,7 @@ def _stamp(sheet: Sheet) -> tuple[int, int]:
 
 
 def _orange_flags(header: Row, rows: Iterator[Row]) -> tuple[list[set[str]], Iterator[Row]]:
-    """Each column's flags, and the rows that follow. Orange adds a line of types and one of flags."""
+    """Each column's flags, and the rows after Orange's line of types and line of flags."""
     flags = [set(found[1] if (found := _ORANGE_PREFIX.match(h)) else "") for h in header.cells]
     bands = [c for c, heading in enumerate(header.cells) if wavenumber_in(heading) is not None]
     row = next(rows, None)
