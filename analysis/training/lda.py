@@ -38,7 +38,8 @@ def _repeated_by_weight(lesson: Lesson) -> Numbers:
     order = np.lexsort((lesson.patients, lesson.labels))  # so that rounding slights no patient
     reached = np.cumsum(lesson.weights[order])
     count = max(_REPEATED_ROWS, len(order))
-    return order[np.searchsorted(reached, (np.arange(count) + 0.5) * reached[-1] / count)]
+    marks = (np.arange(count) + 0.5) * reached[-1] / count
+    return np.asarray(order[np.searchsorted(reached, marks)])
 
 
 class _Ridged:
