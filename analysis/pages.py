@@ -22,7 +22,8 @@ from kayser.analysis.figure_parts import PAGE_WIDTH_IN, STYLE
 
 HALF_WIDTH_IN = PAGE_WIDTH_IN / 2
 
-_MARGINS_IN = (0.6, 0.45, 0.15, 0.1)  # left, bottom, right, top
+_MARGINS_IN = (0.7, 0.45, 0.15, 0.18)  # left, bottom, right, top
+_CHART_STYLE = {"savefig.bbox": "standard", "axes.formatter.limits": (-2, 4)}  # labels stay short
 _RASTER_DPI = 200
 
 
@@ -45,7 +46,7 @@ def chart(
     """The address of an SVG with one pair of axes. Fixed margins spare a second drawing pass."""
     left, bottom, right, top = _MARGINS_IN
     svg = io.BytesIO()
-    with matplotlib.style.context(["default", STYLE, {"savefig.bbox": "standard"}]):
+    with matplotlib.style.context(["default", STYLE, _CHART_STYLE]):
         figure = Figure((width_in, height_in))
         figure.subplots_adjust(
             left / width_in, bottom / height_in, 1 - right / width_in, 1 - top / height_in

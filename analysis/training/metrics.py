@@ -27,18 +27,12 @@ def count_pairs(rows: Numbers, columns: Numbers, shape: tuple[int, int]) -> Numb
 
 def distinct_rows(counts: NDArray[Any]) -> tuple[Numbers, Numbers]:
     """The first row of each kind, and each row's kind. `np.unique(axis=0)` is far slower."""
-    bits = np.ascontiguousarray(counts, np.float64).view(np.uint64)
-    mixers = np.random.default_rng(0).integers(1 << 63, size=bits.shape[1], dtype=np.uint64)
-    keys = (bits ^ bits >> np.uint64(32)) @ (mixers | np.uint64(1))
-    _, first, kind = np.unique(keys, return_index=True, return_inverse=True)
-    return first, kind
-
-
-def balanced_accuracy(truth: Numbers, given: Numbers) -> float:
-    """The mean of the recalls of the classes that are present."""
-    totals = np.bincount(truth)
-    right = np.bincount(truth[truth == given], minlength=len(totals))
-    return float((right[totals > 0] / totals[totals > 0]).mean())
+    bits = np.ascontiguousarray(counts, np.float64).view(np.uint64)  # so that NaN equals NaN
+    order = np.lexsort(bits.T)
+    starts = np.append(True, np.diff(bits[order], axis=0).any(axis=1))
+    kind = np.empty_like(order)
+    kind[order] = starts.cumsum() - 1
+    return order[starts], kind
 
 
 def results(
@@ -129,7 +123,7 @@ def _intervals(
     present = of_class[of_class > 0]
     # The mean of the recalls varies as one share of so many patients would.
     effective = min(len(present) ** 2 / (1 / present).sum(), len(counts))
-    patients = np.array([effective, len(counts), *of_class, *given_class])
+    patients = np.array([effective, len(counts), *of_class, *np.minimum(of_class, given_class)])
     enough = patients >= FEWEST_PATIENTS
     enough[0] = present.min() >= FEWEST_OF_A_CLASS
     resampled = _figures(_resampled_sums(counts, np.random.default_rng(seed)))
@@ -149,7 +143,7 @@ def _resampled_sums(counts: Numbers, random: np.random.Generator) -> Doubles:
         )
         return np.asarray(sums.round())
     drawn = random.multinomial(patients, np.bincount(kind) / patients, RESAMPLES)
-    return drawn @ counts[first].astype(np.float64)
+    return np.asarray(drawn @ counts[first].astype(np.float64), np.float64)
 
 
 def _interval(draws: Doubles, value: float, patients: float, calls: bool) -> list[float]:

@@ -53,8 +53,6 @@ def summarise(outcome: Outcome) -> Json:
     if seen := set(outcome.seen_patients):
         new = np.array([origin.patient not in seen for origin in outcome.origins])[outcome.core]
         without_seen = by_pixel(new) if new.any() else None
-    origins = [outcome.origins[core] for core in cores.core.tolist()]
-    batches = {"slide": [each.slide for each in origins], "day": [each.day for each in origins]}
     rejected = int(sum(outcome.rejected.values()))
     resampled = "patients" if named else PLURALS[outcome.held_out]
     resampled_count = int(cores.patient.max()) + 1
@@ -78,10 +76,7 @@ def summarise(outcome: Outcome) -> Json:
         "marks": list(outcome.marks),
         "seen_patients": list(outcome.seen_patients),
         "without_seen": without_seen,
-        "confounding": {
-            batch: confounding(names, cores.patient, cores.truth)
-            for batch, names in batches.items()
-        },
+        "confounding": _confounding(outcome, cores, named),
         "unknown_share": float(outcome.unknown.mean()),
         "rejected_share": rejected / (rejected + len(outcome.truth)),
         "rejected": plain(dict(outcome.rejected)),
@@ -131,6 +126,18 @@ def _rows(outcome: Outcome, level: str, units: Units, calls: Numbers) -> list[Js
             cores, firsts, *(column.tolist() for column in columns), strict=True
         )
     ]
+
+
+def _confounding(outcome: Outcome, cores: Units, named: bool) -> Json:
+    origins = [outcome.origins[core] for core in cores.core.tolist()]
+    cases, counted = cores.patient, "patients"
+    if not named:  # `patient` may then number the slides themselves
+        cases, counted = cores.core, "cores" if len(cores) < len(outcome.truth) else "spectra"
+    found = {
+        batch: confounding([getattr(origin, batch) for origin in origins], cases, cores.truth)
+        for batch in ("slide", "day")
+    }
+    return {batch: each and each | {"counted": counted} for batch, each in found.items()}
 
 
 def _curves(outcome: Outcome) -> list[Json]:

@@ -70,14 +70,14 @@ def _components(outcome: Outcome, axes: Axes) -> None:
     )
     random.shuffle(rows)  # or the last class would hide the others
     axes.scatter(
-        *outcome.components[rows].T,
+        outcome.components[rows, 0],
+        outcome.components[rows, 1],
         s=float(np.clip(6000 / max(len(rows), 1), 2.5, 14)),
         c=to_rgba_array(list(outcome.colours), 0.65)[outcome.truth[rows]],
         linewidths=0,
         rasterized=True,
     )
     axes.locator_params(nbins=5)
-    axes.ticklabel_format(scilimits=(-4, 5))
     axes.set(xlabel="Component 1", ylabel="Component 2")
 
 
@@ -150,4 +150,4 @@ def _rule_map(maps: Json, name: str, facts: Json, axes: Axes) -> None:
     axes.set(
         xlabel="Score threshold", ylabel="Pixels below it (%)", xlim=SCORE_RANGE, ylim=(0, 100)
     )
-    axes.figure.colorbar(mesh, ax=axes, label=f"{name.capitalize()} (%)", fraction=0.16, pad=0.04)
+    axes.figure.colorbar(mesh, ax=axes, label=f"{name.capitalize()} (%)", fraction=0.17, pad=0.04)

@@ -18,7 +18,8 @@ _MOST_MAPPED = 2000  # cores: more are the spectra of a bare table, which have n
 
 
 def scoring(outcome: Outcome, cores: Units) -> Json | None:
-    if (scores := outcome.scores) is None:
+    """None also for a lab's own network, whose scores come without targets or a rule."""
+    if (scores := outcome.scores) is None or "targets" not in outcome.facts:
         return None
     details, scored = outcome.details, np.isfinite(scores)
     calibration = held_out = None

@@ -37,7 +37,7 @@ def _split(summary: Json) -> Iterator[str]:
     if summary["by_patient"]:
         return
     held_out = summary["held_out"]
-    remedy = "Name every spectrum's patient in a `patient` column"
+    remedy = 'Say whose tissue it is in a "patient" column'
     if summary["resampled"] == "patients":
         remedy = "Hold out patients"
     if summary["frozen"]:
@@ -86,7 +86,7 @@ def _confounded(summary: Json) -> Iterator[str]:
             finding = (
                 f"Class is partly confounded with {batch}: the {batch} alone predicts it with a "
                 f"balanced accuracy of {percent(found['balanced_accuracy'])} over "
-                f"{summary['resampled']}, where chance gives {percent(found['chance'])}."
+                f"{found['counted']}, where chance gives {percent(found['chance'])}."
             )
         remedy = f"Measure every class {'on each slide' if batch == 'slide' else 'on each day'}"
         if summary["held_out"] == batch and not summary["frozen"]:
