@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax, softmax
 
-from kayser.analysis.pls import CrossProducts, Doubles, PlsModel, rmse
+from kayser.analysis.pls import CrossProducts, Doubles, PlsModel
 from kayser.analysis.training.graph import INPUT, Graph
 from kayser.analysis.training.lesson import Lesson, Numbers, Trained
 
@@ -16,27 +16,27 @@ _SHARPNESS_RANGE = (0.1, 30.0)
 
 
 def learn(lesson: Lesson) -> Trained:
-    model, held_out = discriminate(lesson, lesson.settings.components)
-    sharpness = calibrate(held_out, lesson)
+    products, components = discriminate(lesson, lesson.settings.components)
+    model = products.fit(components)
+    sharpness = calibrate(products.held_out_predictions(components), lesson)
     graph = Graph("pixels", lesson.features.shape[1])
     logits = graph.add("Mul", add_prediction(graph, model), sharpness)
     return Trained(
         graph.finish(probabilities=graph.add("Softmax", logits, axis=1)),
         lambda features: softmax(sharpness * model.predict(features), axis=1),
-        facts={"components": len(model.loadings)},
+        facts={"components": components},
     )
 
 
-def discriminate(lesson: Lesson, components: int = 0) -> tuple[PlsModel, Doubles]:
-    """The model, and pixels × classes as predicted with each pixel's patient left out."""
+def discriminate(lesson: Lesson, components: int = 0) -> tuple[CrossProducts, int]:
+    """What to fit, and with how many components: as given, or by leaving out patients."""
     targets = np.eye(lesson.classes)[lesson.labels]
     groups = patient_groups(lesson, _MOST_GROUPS)
     products = CrossProducts(lesson.features, targets, lesson.weights, groups)
-    most = min(components or max(_MOST_COMPONENTS, 2 * lesson.classes), lesson.features.shape[1])
-    held_out = products.held_out(most)
-    errors = rmse(held_out, targets, lesson.weights)
-    chosen = most if components else int(np.argmax(errors <= _AS_GOOD * errors.min())) + 1
-    return products.fit(chosen), held_out[:, chosen - 1]
+    if not components:
+        errors = products.held_out_rmse(max(_MOST_COMPONENTS, 2 * lesson.classes))
+        components = int(np.argmax(errors <= _AS_GOOD * errors.min())) + 1
+    return products, min(components, lesson.features.shape[1])
 
 
 def patient_groups(lesson: Lesson, most: int) -> Numbers:

@@ -6,7 +6,7 @@ from scipy.ndimage import distance_transform_edt
 from scipy.special import softmax
 
 from kayser.analysis.network import Floats
-from kayser.analysis.pls import CrossProducts, Doubles, PlsModel, first_minimum, rmse
+from kayser.analysis.pls import CrossProducts, Doubles, PlsModel, first_minimum
 from kayser.analysis.training.graph import Graph
 from kayser.analysis.training.lesson import Lesson, Trained
 from kayser.analysis.training.plsda import add_prediction, calibrate, patient_groups, some_pixels
@@ -28,10 +28,9 @@ def learn(lesson: Lesson) -> Trained:
     groups = patient_groups(scored, _MOST_GROUPS)
     products = CrossProducts(scored.features, targets, scored.weights, groups)
     most = min(max(lesson.settings.components, _MOST_COMPONENTS), lesson.features.shape[1])
-    held_out = products.held_out(most)
-    errors = rmse(held_out, targets, scored.weights)
+    errors = products.held_out_rmse(most)
     components = min(lesson.settings.components, most) or first_minimum(errors)
-    model, scores = products.fit(components), held_out[:, components - 1, 0]
+    model, scores = products.fit(components), products.held_out_predictions(components)[:, 0]
 
     _, first, core = np.unique(2 * scored.cores + scored.labels, True, True)
     sensitivity, specificity = rule_maps(scores, core, scored.labels[first], scored.patients[first])
@@ -42,7 +41,6 @@ def learn(lesson: Lesson) -> Trained:
     def reference(features: Floats) -> Doubles:
         return np.asarray(softmax((model.predict(features) - threshold) * slopes, axis=1))
 
-    mean = np.full_like(held_out[:, :1], model.target_mean[0])
     return Trained(
         _graph(model, selector, threshold, slopes),
         reference,
@@ -50,7 +48,7 @@ def learn(lesson: Lesson) -> Trained:
         facts={
             "components": components,
             "rmse": float(errors[components - 1]),
-            "rmse_of_mean": float(rmse(mean, targets, scored.weights)[0]),
+            "rmse_of_mean": products.rmse_of_mean(),
             "score_threshold": threshold,
             "call_share": share,
             "selected_share": len(scored.labels) / len(lesson.labels),

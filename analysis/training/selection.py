@@ -42,7 +42,8 @@ def learn_selector(lesson: Lesson) -> Selector | None:
         return None
     judged = np.isin(lesson.cores, clustered)
     choice = some_pixels(replace(lesson, labels=kept.astype(np.intp)), judged)
-    model, _ = discriminate(choice)
+    products, components = discriminate(choice)
+    model = products.fit(components)
     # Halfway between the targets would reject much of the tissue, as both choices weigh the same.
     least = np.quantile(model.predict(choice.features)[:, 1], 1 - choice.labels.mean())
     return Selector(model, float(least))
