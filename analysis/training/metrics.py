@@ -13,7 +13,7 @@ Doubles = NDArray[np.float64]
 
 RESAMPLES = 2000
 FEWEST_PATIENTS = 5  # for an interval
-FEWEST_OF_A_CLASS = 2
+FEWEST_OF_A_CLASS = 3  # with 2, simulated intervals held the truth only 85 % of the time
 
 _MOST_KINDS = 500  # of patient, past which resampled sums are drawn from their normal limit
 _ROC_STEPS = 100

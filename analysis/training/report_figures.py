@@ -132,7 +132,7 @@ def _latent(scoring: Json, axes: Axes) -> None:
     for number, values in enumerate(variables):
         for run in runs:
             axes.plot(across[run], values[run], marker=marker, color=latent_colour(number))
-    axes.set_ylabel("Weight")
+    axes.set_ylabel("Loading")
     axes.margins(x=0.01)
 
 

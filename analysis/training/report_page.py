@@ -32,6 +32,7 @@ def page(outcome: Outcome, summary: Json) -> str:
         colour_of=dict(zip(outcome.classes, outcome.colours, strict=True)),
         latent_colours=[latent_colour(number) for number in range(LATENT_SHOWN)],
         gallery=_gallery(outcome),
+        core_count=len(outcome.origins),
         shown={"core": _shown(summary["cores"]), "patient": _shown(summary["patients"])},
         palette=palette,
         metrics=metrics,

@@ -21,7 +21,7 @@ def warnings_of(summary: Json) -> list[str]:
     return [
         *_split(summary),
         *_seen(summary),
-        *map(_sentence, summary["marks"]),
+        *summary["marks"],
         *_confounded(summary),
         *_baseline(summary),
         *_few(summary),
@@ -174,7 +174,3 @@ def _range(interval: Sequence[float]) -> str:
 def _listed(names: Sequence[str]) -> str:
     more = len(names) - _NAMES_SHOWN
     return ", ".join(names[:_NAMES_SHOWN]) + (f" and {more} more" if more > 0 else "")
-
-
-def _sentence(text: str) -> str:
-    return text[:1].upper() + text[1:].removesuffix(".") + "."

@@ -88,7 +88,7 @@ def test_ten_right_answers_do_not_claim_certainty(calls):
     assert by_pixel(truth, truth, range(10), calls=calls)["interval"] == pytest.approx(wilson)
 
 
-@pytest.mark.parametrize("classes_of_patients", [[0, 0, 1, 1], [0] * 9 + [1]])
+@pytest.mark.parametrize("classes_of_patients", [[0, 0, 1, 1], [0] * 9 + [1, 1]])
 def test_too_few_patients_give_no_interval(classes_of_patients):
     truth = np.repeat(classes_of_patients, 100)
     found = by_pixel(truth, truth, np.arange(len(truth)) // 100)

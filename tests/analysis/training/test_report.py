@@ -129,7 +129,7 @@ def test_the_figure_is_also_given_without_the_training_patients():
 
 def test_warnings_come_gravest_first():
     outcome = cohort(
-        patients=8, skill=0.0, frozen=True, seen_patients=["P00"], marks=["another mode"],
+        patients=8, skill=0.0, frozen=True, seen_patients=["P00"], marks=["Another mode."],
         unknown=np.arange(800) % 4 == 0, rejected={"thin": 700, "noisy": 100},
     )  # fmt: skip
     outcome = with_origins(outcome, day=lambda core: str(core // 2 % 2))
