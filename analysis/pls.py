@@ -130,7 +130,7 @@ class CrossProducts:
         np.fill_diagonal(forms[components:, count:], 1)
         means = np.concatenate([model.feature_mean, model.target_mean])
         forms[:, -1] = forms[:, :-1] @ (self._origin - means)
-        products = forms @ (own @ forms.T)
+        products = forms @ own @ forms.T
         loadings = model.target_loadings
         fitted = (products[:components, :components] * (loadings @ loadings.T)).cumsum(0).cumsum(1)
         shared = (products[:components, components:] * loadings).sum(axis=1).cumsum()

@@ -64,4 +64,5 @@ def clusters_to_keep(sizes: NDArray[np.intp], settings: Training) -> int:
     """From sizes in falling order. The largest cluster is always kept."""
     covered = sizes.cumsum() / sizes.sum()
     wanted = settings.keep_clusters or int(np.searchsorted(covered, settings.keep_share)) + 1
-    return max(1, min(wanted, np.count_nonzero(sizes / sizes.sum() >= settings.smallest_cluster)))
+    large_enough = int(np.sum(sizes / sizes.sum() >= settings.smallest_cluster))
+    return max(1, min(wanted, large_enough))
