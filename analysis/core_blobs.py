@@ -17,10 +17,12 @@ Cover = NDArray[np.float32]  # the share of each square cell that is tissue
 Points = NDArray[np.float64]  # n × (row, column)
 
 _OCTAVE = 2.8 * 2 ** (np.arange(4) / 4)  # the radii tried on each halving of the picture
-SMALLEST_RADIUS = 2.35
+_SMALLEST_RADIUS = 2.35
 _WORKING_RADIUS = 6.0  # discs are placed on a picture halved until they are below twice this
 _CLOSEST = 1.65  # radii between the centres of two cores
 _LEAST_TISSUE = 0.27  # of a typical core's: less is debris
+_FEW = 12
+_MOST_SPILT = 0.085  # tissue just outside a typical disc, against that inside
 REACH = 1.4  # radii from its centre, within which tissue is a core's
 
 
@@ -47,8 +49,8 @@ def likely_radii(cover: Cover, least: float = 0.0, most: float = math.inf) -> li
     """The radii in cells at which discs that stand apart explain the tissue, smallest first."""
     radii, merits = [], [0.0]
     scale, total = 1, float(cover.sum())
-    while max(cover.shape) >= 3 * SMALLEST_RADIUS:
-        octave = np.append(SMALLEST_RADIUS, _OCTAVE) if scale == 1 else _OCTAVE
+    while min(cover.shape) >= 2 * _SMALLEST_RADIUS:
+        octave = np.append(_SMALLEST_RADIUS, _OCTAVE) if scale == 1 else _OCTAVE
         if wanted := [radius for radius in octave.tolist() if least <= radius * scale <= most]:
             picture = _Picture(cover, wanted[-1])
             radii += [radius * scale for radius in wanted]
@@ -65,7 +67,7 @@ def find_discs(cover: Cover, radius: float) -> Discs | None:
     picture = _Picture(block_means(cover, (scale, scale)), 1.3 * radius / scale)
     radius = picture.refined(radius / scale)
     centres = picture.centres(radius)
-    if len(centres) < 2 or not picture.consists_of(centres, radius):
+    if len(centres) < 2 or radius < _SMALLEST_RADIUS or not picture.consists_of(centres, radius):
         return None
     return Discs((centres - picture.margin + 0.5) * scale, radius * scale)
 
@@ -126,20 +128,41 @@ class _Picture:
         return np.asarray(peaks + np.transpose(shifts), np.float64)
 
     def consists_of(self, centres: Points, radius: float) -> bool:
-        """Whether most tissue is in the discs, and they are round and stand apart."""
-        peaks = np.rint(centres).astype(np.intp) % self._cover.shape
-        inside, rim, around, near = (
-            self._at(peaks, kernel)
-            for kernel in (
-                self._ring(0, radius),
-                self._ring(0.65 * radius, radius),
-                self._around(radius),
-                self._ring(0, 1.15 * radius),
+        """Whether most tissue is in the discs, and they are round and do not overlap."""
+        tree = KDTree(centres)
+        spacing, neighbour = (part[:, 1] for part in tree.query(centres, 2))
+        if np.median(spacing) < 1.88 * radius or self._merge(centres, centres[neighbour], radius):
+            return False
+        cells = np.argwhere(self._cover > 0.01)
+        tissue = self._cover[tuple(cells.T)]
+        distance, nearest = tree.query(cells)
+        # Just outside a core lies only speckle, but a disc laid on other shapes leaves corners.
+        inside, rim, spilt = (
+            np.bincount(nearest, tissue * ((distance >= inner) & (distance < outer)), len(centres))
+            for inner, outer in (
+                (0, 1.05 * radius + 0.4),
+                (0.7 * radius, 1.05 * radius + 0.4),
+                (1.05 * radius + 0.4, 2 * radius),
             )
         )
-        explained = near.sum() * np.pi * (1.15 * radius) ** 2 / self._cover.sum()
-        apart = np.median(around / inside) < 0.6
-        return bool(explained > 0.6 and apart and np.median(rim / inside) > 0.7)
+        inside += 1e-6
+        # A few fragments may pass for discs by chance, so more is asked of a few.
+        full = np.quantile(inside, 0.75) > 0.5 * np.pi * radius**2
+        if len(centres) < _FEW and not (full and spilt.sum() < _MOST_SPILT * inside.sum()):
+            return False
+        is_round = np.median(rim / inside) > 0.37 and np.median(spilt / inside) < _MOST_SPILT
+        return bool(is_round and inside.sum() > 0.55 * tissue.sum())
+
+    def _merge(self, centres: Points, neighbours: Points, radius: float) -> bool:
+        """Whether neighbours are joined without a waist, as discs laid along a strip are."""
+        aside = (neighbours - centres)[:, ::-1] * [1, -1]
+        aside *= radius / np.linalg.norm(aside, axis=1, keepdims=True)
+        across = np.linspace(-1, 1, 15)[:, None, None] * aside
+        waist, girth = (
+            ndimage.map_coordinates(self._cover, (middles + across).T, order=1).mean(axis=1)
+            for middles in ((centres + neighbours) / 2, centres)
+        )
+        return bool(np.median(waist - 0.65 * girth) > 0)
 
     def _is_hair(self, peaks: NDArray[np.intp], radius: float) -> NDArray[np.bool_]:
         """Whether the tissue in each disc lies along a line."""

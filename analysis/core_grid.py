@@ -11,11 +11,12 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.spatial import KDTree
 
 from kayser.analysis.core_lines import Lines, Values, find_lines
+from kayser.analysis.core_rivals import rival_doubts
 from kayser.errors import ConfigError
 
 _MOST_SHEAR_DEG = 10
 _SURE_ROTATION_DEG = 38
-_FEW_CORES = 8
+_MOST_SCATTER = 0.22  # in pitches; cores that stray by up to a fifth along both axes give 0.16
 
 
 @dataclass(frozen=True)
@@ -69,7 +70,7 @@ def fit_grid(centres: ArrayLike, diameter: float | None = None) -> Numbering | N
 
     # A lone core beside the grid and out of step with it marks the block's orientation.
     inside = np.arange(len(points))
-    for _ in range(3):
+    while True:
         rows, row, row_miss = find_lines(at[inside], pitches[0])
         columns, column, column_miss = find_lines(at[inside, ::-1], pitches[1])
         miss = np.maximum(row_miss, column_miss)
@@ -79,17 +80,22 @@ def fit_grid(centres: ArrayLike, diameter: float | None = None) -> Numbering | N
         inside = inside[~marker]
 
     places, left_out = _claims(np.column_stack([row, column]), miss)
-    shape = (rows.count, columns.count)
-    if len(places) < max(2, 0.7 * len(points), 0.15 * shape[0] * shape[1]):
-        return None
     uneven = rows.uneven_gaps("row") + columns.uneven_gaps("column")
-    if len(uneven) > max(1, 0.4 * (len(rows.numbers) + len(columns.numbers) - 2)):
+    if not _is_grid(rows, columns, len(places), len(points), len(uneven)):
         return None
     doubts += left_out + uneven
     doubts += rows.doubts("row", columns, diameter) + columns.doubts("column", rows, diameter)
-    doubts += _too_few(list(places.values()), axes, spacing / diameter, float(miss.max()))
+    aslant = abs(axes[0, 1]) + abs(axes[1, 0]) > 2 * np.sin(np.radians(4)) or miss.max() > 0.6
+    doubts += rival_doubts(
+        at[inside[list(places)]],
+        np.array(list(places.values())),
+        np.array([rows.pitch, columns.pitch]),
+        diameter,
+        bool(aslant),
+    )
     numbered = {int(inside[index]): place for index, place in places.items()}
-    return Numbering(numbered, *shape, Grid((rows, columns), axes, origin), tuple(doubts))
+    grid = Grid((rows, columns), axes, origin)
+    return Numbering(numbered, rows.count, columns.count, grid, tuple(doubts))
 
 
 def _steps(points: Values) -> Values:
@@ -159,13 +165,17 @@ def _claims(places: NDArray[np.intp], miss: Values) -> tuple[dict[int, tuple[int
     return sure, doubts
 
 
-def _too_few(places: list[tuple[int, int]], axes: Values, room: float, miss: float) -> list[str]:
-    """A few cores with room between them fit other grids, unless they lie square to the picture."""
-    aslant = abs(axes[0, 1]) + abs(axes[1, 0]) > 2 * np.sin(np.radians(4))
-    if len(places) <= _FEW_CORES and room > 1.35 and (aslant or miss > 0.6):
-        taken = set(places)
-        blocks = ({(r, c + 1), (r + 1, c), (r + 1, c + 1)} <= taken for r, c in places)
-        in_line = len(places) > 3 and min(len(set(line)) for line in zip(*places, strict=True)) == 1
-        if not in_line and not any(blocks):
-            return [f"{len(places)} cores are too few to show which way the rows run."]
-    return []
+def _is_grid(rows: Lines, columns: Lines, placed: int, found: int, uneven_gaps: int) -> bool:
+    """Any scatter of points falls into lines, but loosely, unevenly and with most places empty."""
+    filled = placed / (len(rows.numbers) * len(columns.numbers))
+    faults = found - placed + uneven_gaps
+    if placed < 12:
+        least_filled = 0.6 if uneven_gaps else 0.4
+    else:
+        least_filled = 0.4 if faults > 1 + 0.03 * placed else 0.2
+    return (
+        placed >= max(2, 0.6 * found)
+        and np.hypot(rows.scatter, columns.scatter) < _MOST_SCATTER
+        and faults <= 1.5 + 0.15 * placed
+        and filled >= least_filled
+    )

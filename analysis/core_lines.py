@@ -63,9 +63,7 @@ class Lines:
         steps = np.diff(self.numbers)
         if not steps.size:
             return []
-        wide = len(crossing.numbers) > 1 and self.pitch > 1.65 * crossing.pitch
-        few = steps.size < 3 or (self.cores.sum() < 10 and steps.size < 6)
-        if (wide or few) and self.pitch > (1.9 if self.cores.min() > 2 else 1.7) * diameter:
+        if self._may_skip(crossing) and self.pitch > 1.75 * diameter:
             doubts.append(f"There is room for empty {noun}s between those that were found.")
         of_gap = 1 / self.cores[1:] + 1 / self.cores[:-1]
         of_pitch = of_gap[steps == 1].mean() / np.sum(steps == 1) ** 1.5 if 1 in steps else np.inf
@@ -74,13 +72,19 @@ class Lines:
             f"Too few cores show how many {noun}s are empty after {noun} {number + 1}."
             for number in self.numbers[:-1][unsure & ~self._uneven]
         ]
-        if np.median(self.cores) >= 4:
-            doubts += [
-                f"The only core in {noun} {self.numbers[end] + 1} may be an orientation mark."
-                for end in (0, -1)
-                if self.cores[end] == 1
-            ]
-        return doubts
+        return doubts + [
+            f"The only core in {noun} {self.numbers[end] + 1} may be an orientation mark."
+            for end in (0, -1)
+            if self.cores[end] == 1 and (np.median(self.cores) >= 3 or steps[end] > 1)
+        ]
+
+    def _may_skip(self, crossing: "Lines") -> bool:
+        """Whether so few lines are seen that every other one could be empty by chance."""
+        cores, lines = self.cores.sum(), len(self.numbers)
+        if len(crossing.numbers) > 1 and self.pitch > 1.6 * crossing.pitch:
+            return lines < 6
+        vouched_for = len(crossing.numbers) > 2 and self.pitch < 1.2 * crossing.pitch and cores > 5
+        return not vouched_for and lines < (4 if cores >= 10 else 7)
 
     @property
     def _gaps(self) -> Values:

@@ -10,7 +10,6 @@ from scipy import ndimage
 
 from kayser.analysis.core_blobs import (
     REACH,
-    SMALLEST_RADIUS,
     Cover,
     Discs,
     block_means,
@@ -88,18 +87,28 @@ def find_cores(tissue: NDArray[np.bool_], pixel_size_um: Pair | None = None) -> 
         return CoreArray()
     aspect = pixel_size_um[0] / pixel_size_um[1] if pixel_size_um else _aspect(tissue)
     finest = min(1.0, aspect)
-    coarse = max(finest, math.sqrt(tissue.size * aspect / _MOST_CELLS))
-    for cell in (coarse, max(finest, coarse / 2.5)):  # in pixel widths
-        cover = _cover(tissue, (cell / aspect, cell))
-        limits = [d / 2 / (cell * pixel_size_um[1]) for d in _DIAMETERS_UM] if pixel_size_um else []
-        radii = likely_radii(cover, *limits)
-        if cell == coarse > 1.2 * finest and radii and radii[-1] < 1.3 * SMALLEST_RADIUS:
-            continue
-        for radius in radii:
-            discs = find_discs(cover, radius)
-            if discs and (numbering := fit_grid(discs.centres, 2 * discs.radius)):
-                return _array(tissue, discs, numbering, cell, aspect)
-        break
+    cell = max(finest, math.sqrt(tissue.size * aspect / _MOST_CELLS))  # in pixel widths
+    width_um = pixel_size_um[1] if pixel_size_um else None
+    cover = _cover(tissue, (cell / aspect, cell))
+    array = _search(tissue, cover, cell, aspect, width_um)
+    # A survey of a whole slide has more pixels than cells, and yet only a few to a core.
+    blurred = np.square(cover).sum() < 0.85 * cover.sum()
+    too_coarse = cell > finest and (not width_um or cell * width_um > _DIAMETERS_UM[0] / 4)
+    if array.diameter < 6 * cell and blurred and too_coarse:
+        cell = max(finest, cell / 2.5)
+        return _search(tissue, _cover(tissue, (cell / aspect, cell)), cell, aspect, width_um)
+    return array
+
+
+def _search(
+    tissue: NDArray[np.bool_], cover: Cover, cell: float, aspect: float, width_um: float | None
+) -> CoreArray:
+    """The smallest discs that form a grid: larger ones would be whole sectors."""
+    limits = [d / (2 * cell * width_um) for d in _DIAMETERS_UM] if width_um else []
+    for radius in likely_radii(cover, *limits):
+        discs = find_discs(cover, radius)
+        if discs and (numbering := fit_grid(discs.centres, 2 * discs.radius)):
+            return _array(tissue, discs, numbering, cell, aspect)
     return CoreArray()
 
 
