@@ -7,6 +7,7 @@ from kayser.simulators.slides.colon import ColonTma
 from kayser.simulators.slides.image import ImageSlide
 from kayser.simulators.slides.skin import Skin, SkinTissue
 from kayser.simulators.slides.slide import Slide
+from kayser.simulators.slides.soiled import Intruder, Soiled
 from kayser.simulators.slides.tissues import Tissue
 from kayser.simulators.slides.tma import Core, TmaLayout
 
@@ -18,9 +19,11 @@ __all__ = [
     "ColonTma",
     "Core",
     "ImageSlide",
+    "Intruder",
     "Skin",
     "SkinTissue",
     "Slide",
+    "Soiled",
     "Tissue",
     "TmaLayout",
 ]
