@@ -2,21 +2,30 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
+import msgspec
 import numpy as np
-from numpy.typing import NDArray
 
 from kayser.analysis.band_maps import BandMaps
 from kayser.analysis.blocks import require_sample
 from kayser.analysis.compiler import compile_recipe
 from kayser.analysis.fitting import fit_model
 from kayser.analysis.labelling import SpectrumSums, label_tile
-from kayser.analysis.learned_steps import named_files
-from kayser.analysis.model import Method, Model, require_suited
+from kayser.analysis.learned_steps import VapourStep, named_files
+from kayser.analysis.model import (
+    Classification,
+    Method,
+    Model,
+    matching_bands,
+    recipe_of,
+    require_suited,
+)
+from kayser.analysis.quality_steps import TissueMask
 from kayser.analysis.recipe import Recipe, load_recipe
 from kayser.analysis.results import RegionMaps, Result, new_layer
 from kayser.analysis.threads import single_threaded_blas
@@ -24,7 +33,9 @@ from kayser.analysis.tile_reader import TileReader
 from kayser.errors import KayserError, RecipeError
 from kayser.image import Image
 from kayser.palette import NOT_SCANNED
-from kayser.tile import Window
+
+if TYPE_CHECKING:
+    from kayser.analysis.classifier import Classifier
 
 Progress = Callable[[float], None]
 
@@ -35,7 +46,7 @@ def analyze(
     clusters: int | str | None = None,
     recipe: str | os.PathLike[str] | Recipe | None = None,
     settings: Mapping[str, object] | None = None,
-    model: str | os.PathLike[str] | Model | None = None,
+    model: "str | os.PathLike[str] | Model | Classifier | None" = None,
     within: Sequence[int] = (),
     per_image: bool = False,
     progress: Progress = lambda done: None,
@@ -44,8 +55,9 @@ def analyze(
 
     `recipe` is a built-in name ("tissue" by default), a TOML file or a `Recipe`; `settings` change
     it, as in ``{"tissue.minimum": 0.1}``. With the `model` of an earlier result nothing is fitted,
-    unless `within` names clusters of it to cluster again. `progress` is called with the fraction
-    done. A tile that cannot be read is left as not scanned, and named in the result's notes.
+    unless `within` names clusters of it to cluster again. A classifier as `model` adds its maps to
+    the recipe's. `progress` is called with the fraction done. A tile that cannot be read is left
+    as not scanned, and named in the result's notes.
     """
     method = choose_method(recipe, settings, clusters, model, reclustering=bool(len(within)))
     return analyze_with(method, image, within=within, per_image=per_image, progress=progress)
@@ -67,10 +79,18 @@ def analyze_with(
         require_suited(method, each.region)
     groups = [[each] for each in images] if per_image else [images]
     regions = []
+    classifier = method.classifier if isinstance(method, Classification) else None
+    clustering = method if isinstance(method, Model) else recipe_of(method)
+    parts = len(groups) + len(images) * bool(classifier)
+    reports = (partial(_report_part, progress, part, parts) for part in range(parts))
     with single_threaded_blas():
-        for number, group in enumerate(groups):
-            report = partial(_report_part, progress, number, len(groups))
-            regions += _analyze_together(group, method, within, report)
+        for group in groups:
+            regions += _analyze_together(group, clustering, within, next(reports))
+        if classifier:
+            regions = [
+                replace(maps, classified=classifier.predict(each, next(reports)))
+                for maps, each in zip(regions, images, strict=True)
+            ]
     return Result(regions)
 
 
@@ -78,26 +98,41 @@ def choose_method(
     recipe: str | os.PathLike[str] | Recipe | None,
     settings: Mapping[str, object] | None,
     clusters: int | str | None,
-    model: str | os.PathLike[str] | Model | None,
+    model: "str | os.PathLike[str] | Model | Classifier | None",
     reclustering: bool = False,
 ) -> Method:
-    if model is None:
+    if isinstance(model, str | os.PathLike):
+        from kayser.analysis.model_file import load_model
+
+        model = load_model(Path(model))
+    if not isinstance(model, Model):
         if reclustering:
             raise RecipeError("Clustering within clusters needs the model that made them.")
-        chosen = load_recipe(recipe or "tissue", settings, clusters)
+        usual = "tissue" if model is None else _recipe_beside(model)
+        chosen = load_recipe(recipe or usual, settings, clusters)
         for path in named_files(chosen.steps):  # now, since a watcher compiles hours later
             if not Path(path).exists():
                 raise RecipeError(f"The recipe {chosen.name} names {path}, which does not exist.")
-        return chosen
-    loaded = model if isinstance(model, Model) else Model.load(model)
-    changed = load_recipe(loaded.recipe, settings, clusters)
-    learned = changed.all_steps != loaded.recipe.all_steps
-    if recipe or learned or (changed.clustering != loaded.recipe.clustering and not reclustering):
+        return chosen if model is None else Classification(model, chosen)
+    changed = load_recipe(model.recipe, settings, clusters)
+    learned = changed.all_steps != model.recipe.all_steps
+    if recipe or learned or (changed.clustering != model.recipe.clustering and not reclustering):
         raise RecipeError(
             "A model brings its own steps and clusters; only its maps can be changed. "
             "To divide some of its clusters further, use --within."
         )
-    return replace(loaded, recipe=changed)
+    return replace(model, recipe=changed)
+
+
+def _recipe_beside(classifier: "Classifier") -> Recipe:
+    """The usual recipe, if it suits all tissue that the classifier does; else its own."""
+    own = msgspec.structs.replace(classifier.recipe, training=None)
+    if not classifier.selected_lines and any(isinstance(s, TissueMask) for s in own.steps):
+        with suppress(RecipeError):
+            compile_recipe(load_recipe(), tuple(classifier.program.wavenumber.tolist()))
+            return load_recipe()
+    steps = tuple(step for step in own.steps if not isinstance(step, VapourStep))  # needs its file
+    return msgspec.structs.replace(own, steps=steps)
 
 
 def _report_part(progress: Progress, part: int, parts: int, done: float) -> None:
@@ -105,19 +140,19 @@ def _report_part(progress: Progress, part: int, parts: int, done: float) -> None
 
 
 def _analyze_together(
-    images: list[Image], method: Method, within: Sequence[int], progress: Progress
+    images: list[Image], method: Recipe | Model, within: Sequence[int], progress: Progress
 ) -> list[RegionMaps]:
+    axis, given = images[0].region.wavenumber, isinstance(method, Model) and not len(within)
+    program = method.program if isinstance(method, Model) else compile_recipe(method, axis)
+    bands = [matching_bands(program, image.region) for image in images]
+    reader = TileReader(images, bands, 1 if given else 2, progress)
     if isinstance(method, Recipe):
-        axis = images[0].region.wavenumber
-        reader = TileReader(images, program := compile_recipe(method, axis), 2, progress)
         model = fit_model(reader, method, axis, program)
-    elif len(within):
-        reader = TileReader(images, method.program, 2, progress)
-        model = fit_model(
-            reader, method.recipe, method.wavenumber, method.program, method.rules_within(within)
-        )
+    elif given:
+        model = method
     else:
-        reader, model = TileReader(images, method.program, 1, progress), method
+        rules = method.rules_within(within)
+        model = fit_model(reader, method.recipe, method.wavenumber, program, rules)
     return [_label(reader, index, model) for index in range(len(images))]
 
 
@@ -134,14 +169,13 @@ def _label(reader: TileReader, index: int, model: Model) -> RegionMaps:
         found = label_tile(tile, model.program, model.rules, sums)
         del tile
         values = band_maps.of(piece, found.labels >= 0)
-        _place(labels, found.labels, piece.window)
-        _place(reasons, found.reasons, piece.window)
-        _place(leaves, found.leaves, piece.window)
-        _place(memberships, found.memberships, piece.window)
+        piece.window.place(labels, found.labels)
+        piece.window.place(reasons, found.reasons)
+        piece.window.place(leaves, found.leaves)
+        piece.window.place(memberships, found.memberships)
         for name, layer in bands.items():
-            _place(layer, values[name], piece.window)
-    left_out = dict.fromkeys(f"Left out: {problem}" for problem in reader.problems[index].values())
-    notes = (*image.region.notes, *left_out, *filter(None, [model.facts.get("note")]))
+            piece.window.place(layer, values[name])
+    notes = (*image.region.notes, *reader.left_out(index), *filter(None, [model.facts.get("note")]))
     return RegionMaps(
         image.region,
         model,
@@ -154,8 +188,3 @@ def _label(reader: TileReader, index: int, model: Model) -> RegionMaps:
         bands,
         band_maps.units,
     )
-
-
-def _place(whole: NDArray[Any] | None, part: NDArray[Any] | None, window: Window) -> None:
-    if whole is not None and part is not None:
-        whole[..., *window.slices] = part.reshape(*part.shape[:-1], *window.shape)

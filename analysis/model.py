@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,9 +17,12 @@ from kayser.analysis.program import Program
 from kayser.analysis.recipe import Recipe
 from kayser.analysis.spectra import load_spectra
 from kayser.axis import TOLERANCE_CM1, same_axis, span_text
-from kayser.errors import RecipeError
+from kayser.errors import FormatError, RecipeError
 from kayser.image import Image, Region
 from kayser.palette import NOT_SCANNED
+
+if TYPE_CHECKING:
+    from kayser.analysis.classifier import Classifier
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -66,25 +69,37 @@ class Model:
         """From a model file, or from the results or run folder that holds one."""
         from kayser.analysis.model_file import load_model
 
-        return load_model(Path(path))
+        if not isinstance(loaded := load_model(Path(path)), Model):
+            raise FormatError(f"{path} holds a classifier, which `Classifier.load` reads.")
+        return loaded
 
     def __repr__(self) -> str:
         return f"<Model: recipe {self.recipe.name}, {len(self.centres)} clusters>"
 
 
-Method = Recipe | Model  # what is to be learned, or what has been
+@dataclass(frozen=True)
+class Classification:
+    """A classifier, and the recipe of the cluster map that goes beside its maps."""
+
+    classifier: "Classifier"
+    recipe: Recipe
+
+
+Method = Recipe | Model | Classification  # what is to be learned, or what has been
 
 
 def recipe_of(method: Method) -> Recipe:
-    return method.recipe if isinstance(method, Model) else method
+    return method if isinstance(method, Recipe) else method.recipe
 
 
 def require_suited(method: Method, region: Region) -> None:
     """Refuse, before anything is measured, a method that does not suit a region's bands."""
+    if isinstance(method, Classification):
+        method.classifier.program_for(region)
     if isinstance(method, Model):
         matching_bands(method.program, region)
     else:
-        compile_recipe(method, region.wavenumber)
+        compile_recipe(recipe_of(method), region.wavenumber)
     BandMaps(recipe_of(method).band_maps, np.array(region.wavenumber))
 
 

@@ -1,52 +1,42 @@
-"""A model as one file: a ZIP of a JSON manifest and plain arrays. Loading it runs no code."""
+"""A model of clusters as one file, and opening a model file of either kind."""
 
-import io
-import zipfile
-import zlib
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated
 
 import msgspec
 import numpy as np
-from numpy.typing import NDArray
 
 import kayser
-from kayser.analysis.compiler import compile_recipe
+from kayser.analysis.archive import (
+    DAMAGE,
+    MANIFEST,
+    MAX_MODEL_BYTES,
+    MODEL_VERSION,
+    Archive,
+    Arrays,
+    Manifest,
+    Version,
+    pack,
+)
 from kayser.analysis.labelling import Rule
-from kayser.analysis.learned_steps import for_restoring
 from kayser.analysis.model import Model
-from kayser.analysis.recipe import Recipe, without_files
-from kayser.axis import ascending
+from kayser.analysis.recipe import without_files
 from kayser.errors import FormatError
-from kayser.palette import MAX_CLUSTERS
+
+if TYPE_CHECKING:
+    from kayser.analysis.classifier import Classifier
 
 MODEL_NAME = "model.kayser"
-MODEL_VERSION = 1
-MAX_MODEL_BYTES = 1 << 30
-_MANIFEST = "manifest.json"
-
-_Colour = Annotated[str, msgspec.Meta(pattern=r"^#[0-9a-f]{6}\Z")]
 
 
-class _Version(msgspec.Struct):
-    format: Literal["kayser-model"]
-    version: int
-
-
-class _Manifest(_Version):
-    kayser: str
-    recipe: Recipe
-    wavenumber: tuple[float, ...]
+class _Manifest(Manifest, frozen=True):
     fuzziness: Annotated[
         list[Annotated[float, msgspec.Meta(gt=1)] | None], msgspec.Meta(min_length=1)
     ]  # by rule
-    colours: Annotated[tuple[_Colour, ...], msgspec.Meta(min_length=1, max_length=MAX_CLUSTERS)]
-    facts: dict[str, Any]
 
 
 def model_bytes(model: Model) -> bytes:
-    arrays: dict[str, NDArray[Any]] = {"centres": model.centres}
-    arrays |= {f"steps/{name}": array for name, array in model.program.state().items()}
+    arrays: Arrays = {"centres": model.centres}
     arrays |= {f"tables/{name}": array for name, array in model.tables.items()}
     for number, rule in enumerate(model.rules):
         arrays[f"rules/{number}/points"] = rule.points
@@ -54,18 +44,12 @@ def model_bytes(model: Model) -> bytes:
             arrays[f"rules/{number}/labels"] = rule.labels
     manifest = _Manifest(
         "kayser-model", MODEL_VERSION, kayser.__version__, without_files(model.recipe),
-        model.wavenumber, [rule.m for rule in model.rules], model.colours, dict(model.facts),
+        model.wavenumber, model.colours, dict(model.facts), [rule.m for rule in model.rules],
     )  # fmt: skip
-    memory = io.BytesIO()
-    with zipfile.ZipFile(memory, "w") as archive:
-        archive.writestr(_MANIFEST, msgspec.json.encode(manifest))
-        for name, array in arrays.items():
-            with archive.open(f"{name}.npy", "w") as member:
-                np.save(member, array, allow_pickle=False)
-    return memory.getvalue()
+    return pack(manifest, model.program, arrays)
 
 
-def load_model(path: Path) -> Model:
+def load_model(path: Path) -> "Model | Classifier":
     candidates = (path, path / MODEL_NAME, path / "results" / MODEL_NAME)
     if (found := next(filter(Path.is_file, candidates), None)) is None:
         raise FormatError(
@@ -76,42 +60,28 @@ def load_model(path: Path) -> Model:
     return model_from_bytes(found.read_bytes(), found)
 
 
-def model_from_bytes(content: bytes, source: object = "The model") -> Model:
+def model_from_bytes(content: bytes, source: object = "The model") -> "Model | Classifier":
     try:
-        with zipfile.ZipFile(io.BytesIO(content)) as archive:
-            if sum(member.file_size for member in archive.infolist()) > MAX_MODEL_BYTES:
-                raise ValueError("too large")
-            text = archive.read(_MANIFEST)
-            if (version := msgspec.json.decode(text, type=_Version).version) > MODEL_VERSION:
-                raise FormatError(
-                    f"{source} is a model of version {version}. Upgrade Kayser to use it."
-                )
-            names = (name for name in archive.namelist() if name.endswith(".npy"))
-            arrays = {
-                n[:-4]: np.load(io.BytesIO(archive.read(n)), allow_pickle=False) for n in names
-            }
-        return _assemble(msgspec.json.decode(text, type=_Manifest), arrays)
-    except (
-        zipfile.BadZipFile,
-        zlib.error,
-        KeyError,
-        ValueError,
-        EOFError,
-        MemoryError,
-        NotImplementedError,
-        RuntimeError,
-        msgspec.DecodeError,
-    ):
+        archive = Archive.of(content)
+        kind = msgspec.json.decode(archive.members[MANIFEST], type=Version)
+        if kind.format not in ("kayser-model", "kayser-classifier"):
+            raise ValueError("another program's")
+        if kind.version > MODEL_VERSION:
+            raise FormatError(
+                f"{source} is a model of version {kind.version}. Upgrade Kayser to use it."
+            )
+        if kind.format == "kayser-model":
+            return _assemble(archive)
+        from kayser.analysis.classifier_file import classifier_from  # onnxruntime is slow to import
+
+        return classifier_from(archive)
+    except DAMAGE:
         raise FormatError(f"{source} is damaged, or is not a Kayser model.") from None
 
 
-def _assemble(manifest: _Manifest, arrays: dict[str, NDArray[Any]]) -> Model:
-    def under(prefix: str) -> dict[str, NDArray[Any]]:
-        return {n.removeprefix(prefix): a for n, a in arrays.items() if n.startswith(prefix)}
-
-    ascending(manifest.wavenumber)
-    blank = msgspec.structs.replace(manifest.recipe, steps=for_restoring(manifest.recipe.steps))
-    program = compile_recipe(blank, manifest.wavenumber).restored(under("steps/"))
+def _assemble(archive: Archive) -> Model:
+    manifest = msgspec.json.decode(archive.members[MANIFEST], type=_Manifest)
+    program, arrays = archive.program(manifest), archive.arrays()
     centres, clusters = arrays["centres"], len(manifest.colours)
     rules = tuple(
         Rule(arrays[f"rules/{number}/points"], arrays.get(f"rules/{number}/labels"), m)
@@ -136,7 +106,7 @@ def _assemble(manifest: _Manifest, arrays: dict[str, NDArray[Any]]) -> Model:
         centres,
         rules,
         manifest.colours,
-        under("tables/"),
+        archive.arrays("tables/"),
         manifest.facts,
     )
 

@@ -20,6 +20,7 @@ class Reason(IntEnum):
     VAPOUR = 11
     MIE_FIT = 12  # too little of the reference is left: thin, or too unlike it
     OTHER_CLUSTER = 32  # outside the clusters that were clustered again
+    NOT_SELECTED = 33  # by the PLS-DA that comes before a score
 
     @property
     def key(self) -> str:

@@ -12,6 +12,7 @@ from msgspec import Meta
 from kayser.analysis.band_settings import MAX_MAPS, PRESETS, BandMap
 from kayser.analysis.step_base import Range, Settings
 from kayser.analysis.steps import Cut, NormaliseStep, Step, step_name
+from kayser.analysis.training_settings import Training
 from kayser.errors import RecipeError
 from kayser.files.toml import parse_toml, read_toml_text
 from kayser.palette import MAX_CLUSTERS
@@ -37,6 +38,7 @@ class Recipe(Settings, frozen=True, kw_only=True):
     maps: Annotated[tuple[str | BandMap, ...], Meta(max_length=MAX_MAPS)] = ()
     steps: Annotated[tuple[Step, ...], Meta(max_length=64)]
     clustering: Clustering = Clustering()
+    training: Training | None = None
 
     def __post_init__(self) -> None:
         if unknown := [each for each in self.maps if isinstance(each, str) and each not in PRESETS]:
@@ -133,7 +135,7 @@ def _remedy(tree: dict[str, Any], cause: str) -> str:
     place = cause.rpartition(" - at `")[2].rstrip("`") if " - at `" in cause else ""
     table, _, key = place.partition(".")
     steps = {step_name(step): step for step in get_args(Step)}
-    kind: Any = {"": Recipe, "clustering": Clustering}.get(table)
+    kind: Any = {"": Recipe, "clustering": Clustering, "training": Training}.get(table)
     if key == "step":
         return f"The steps are {', '.join(steps)}."
     if table.startswith("maps[") and key == "name":
@@ -152,6 +154,7 @@ def _remedy(tree: dict[str, Any], cause: str) -> str:
 
 def _find_setting(tree: dict[str, Any], key: str) -> tuple[dict[str, Any], str]:
     tables = [("clustering", tree["clustering"]), *((s["step"], s) for s in tree["steps"])]
+    tables.append(("training", tree["training"] or {}))
     known = [
         (f"{title}.{name}", table, name)
         for title, table in tables

@@ -6,6 +6,7 @@ import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,6 +20,9 @@ from kayser.errors import KayserError
 from kayser.files.durable import reserve
 from kayser.home import private_folder
 from kayser.image import Region
+
+if TYPE_CHECKING:
+    from kayser.analysis.class_maps import ClassMaps
 
 Layer = NDArray[np.float32]
 
@@ -50,6 +54,7 @@ class RegionMaps:
     memberships: Layer | None  # K × rows × columns; NaN outside the tissue, as in `bands`
     bands: Mapping[str, Layer]
     band_units: Mapping[str, str]
+    classified: "ClassMaps | None" = None
 
     @property
     def rejections(self) -> dict[str, int]:
@@ -95,6 +100,11 @@ class Result:
     def bands(self) -> Mapping[str, Layer]:
         """The recipe's chemical maps, by name."""
         return self._only_region.bands
+
+    @property
+    def classified(self) -> "ClassMaps | None":
+        """With a classifier, its maps and the result of each core."""
+        return self._only_region.classified
 
     @property
     def wavenumber(self) -> Axis:

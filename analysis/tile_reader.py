@@ -2,8 +2,6 @@
 
 from collections.abc import Callable, Iterator, Sequence
 
-from kayser.analysis.model import matching_bands
-from kayser.analysis.program import Program
 from kayser.analysis.spectra import load_spectra
 from kayser.errors import FormatError, explain
 from kayser.image import Image, Piece
@@ -16,13 +14,13 @@ class TileReader:
     def __init__(
         self,
         images: Sequence[Image],
-        program: Program,
+        bands: Sequence[slice],
         passes: int,
         progress: Callable[[float], None],
     ) -> None:
         self.images = images
         self.problems: list[dict[Window, str]] = [{} for _ in images]
-        self._bands = [matching_bands(program, image.region) for image in images]
+        self._bands = bands  # of each image
         self._progress = progress
         self._done, self._total = 0, passes * sum(len(image.pieces) for image in images)
         self._last: tuple[Piece, Tile] | None = None  # so that a lone tile is read only once
@@ -48,6 +46,9 @@ class TileReader:
     def all_tiles(self) -> Iterator[tuple[Piece, Tile]]:
         for index in range(len(self.images)):
             yield from self.tiles(index)
+
+    def left_out(self, index: int) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(f"Left out: {why}" for why in self.problems[index].values()))
 
     def report(self) -> None:
         self._progress(min(1, self._done / self._total))

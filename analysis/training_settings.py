@@ -21,6 +21,9 @@ class Training(Settings, frozen=True, kw_only=True):
     unknown_share: Annotated[float, Meta(gt=0, le=0.5)] = 0.02  # of held-out ordinary pixels
     components: Annotated[int, Meta(ge=0, le=100)] = 0  # 0 leaves it to the method
 
+    line_s: Limit = 0.3  # to tune to a selected line and take its frame
+    sweep_band_s: Limit = 0.105  # for each band of a full sweep: 426 in 45 s
+
     svm_c: Limit = 1.0
     trees: Annotated[int, Meta(ge=1, le=1000)] = 100
 

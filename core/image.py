@@ -42,6 +42,8 @@ class Region(msgspec.Struct, frozen=True):
     notes: tuple[str, ...] = ()  # what a reader of the results must know, such as an assumed axis
     transform: Transform | None = None  # present exactly when the signal is interferograms
     assumed: bool = False  # its own metadata has not been seen
+    instrument: str = ""  # empty where it is not known, as is the next
+    mode: str = ""  # optical: transmission, transflection, reflection or atr
 
     def __post_init__(self) -> None:
         if self.rows * self.columns > MAX_REGION_PIXELS:

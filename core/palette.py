@@ -30,6 +30,11 @@ def cluster_colour(index: int) -> str:
     return "#" + bytes(round(255 * part) for part in rgb).hex()
 
 
+def class_colour(index: int, classes: int) -> str:
+    """Of two classes the second, such as tumour, is vermilion."""
+    return _DISTINCT[5] if (index, classes) == (1, 2) else cluster_colour(index)
+
+
 def ramp_palette() -> bytes:
     """RGB triples for a map of numbers: `RAMP` over the values 0 to 254, and 255 for "none"."""
     stops, colours = [bytes.fromhex(stop[1:]) for stop in RAMP], bytearray()

@@ -57,6 +57,21 @@ class Window(msgspec.Struct, frozen=True):
         rows_meet = self.top < other.bottom and other.top < self.bottom
         return rows_meet and self.left < other.right and other.left < self.right
 
+    def grown(self, margin: int) -> "Window":
+        """It may reach outside the region."""
+        top, left = self.top - margin, self.left - margin
+        return Window(top, left, self.rows + 2 * margin, self.columns + 2 * margin)
+
+    def part_in(self, other: "Window") -> tuple[slice, slice]:
+        """Which of its own rows and columns lie in a window that overlaps it."""
+        rows = slice(max(other.top - self.top, 0), other.bottom - self.top)
+        return rows, slice(max(other.left - self.left, 0), other.right - self.left)
+
+    def place(self, whole: NDArray[Any] | None, part: NDArray[Any] | None) -> None:
+        """Copy values whose last axis is its pixels into a map of the region, if there are both."""
+        if whole is not None and part is not None:
+            whole[..., *self.slices] = part.reshape(*part.shape[:-1], *self.shape)
+
 
 @dataclass(frozen=True)
 class Calibration:

@@ -65,6 +65,23 @@ class Preview(msgspec.Struct, frozen=True):
     grey: bytes  # row by row
 
 
+class CoreResult(msgspec.Struct, frozen=True):
+    name: str  # by its place in the picture, as in r1c2; empty for an image that is no array
+    window: Window
+    pixels: list[int]  # of each class, and then of "unknown"
+    call: int | None  # a class
+
+
+class Classes(msgspec.Struct, frozen=True):
+    """What the layer `classes` means, and what it comes to."""
+
+    names: tuple[str, ...]
+    colours: tuple[str, ...]
+    pixels: list[int]  # as for a core
+    cores: tuple[CoreResult, ...]
+    marks: tuple[str, ...]  # how this data may differ from the training data
+
+
 class MapUpdate(msgspec.Struct, frozen=True, omit_defaults=True):
     """A change to one run's map. What it does not mention stays as it was."""
 
@@ -78,6 +95,7 @@ class MapUpdate(msgspec.Struct, frozen=True, omit_defaults=True):
     lookups: dict[int, bytes] = {}
     layers: dict[int, dict[str, Layer]] = {}  # by tile and name; new codes drop a tile's old ones
     preview: Preview | None = None  # stands until its tile arrives, or the scan ends
+    classes: Classes | None = None
 
 
 class Broadcast(msgspec.Struct, frozen=True, omit_defaults=True):

@@ -1,0 +1,239 @@
+"""Training a classifier with its validation, and validating a finished one on new data."""
+
+import os
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+import xxhash
+
+from kayser.analysis.classifier import Classifier
+from kayser.analysis.provenance import Provenance
+from kayser.analysis.recipe import Recipe
+from kayser.analysis.stages import Screen
+from kayser.analysis.threads import single_threaded_blas
+from kayser.analysis.training.choosing import choose
+from kayser.analysis.training.cohort import Cohort
+from kayser.analysis.training.data import LabelledData
+from kayser.analysis.training.examples import Examples
+from kayser.analysis.training.folds import Splitter
+from kayser.analysis.training.lesson import Numbers, Trained
+from kayser.analysis.training.lines import field_time_s
+from kayser.analysis.training.outcome import BandPoint, Outcome
+from kayser.analysis.training.report import summarise
+from kayser.analysis.training.syllabus import Syllabus
+from kayser.analysis.training.teaching import Course, halo_of, learner_of
+from kayser.analysis.training.validation import Trial
+from kayser.analysis.training_settings import Training
+from kayser.errors import TrainingError
+from kayser.files.durable import write_atomically
+from kayser.palette import MAX_CLUSTERS
+
+Progress = Callable[[float], None]
+_READING_SHARE = 0.2  # of the progress bar
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Validated:
+    """A classifier, and how it did on what it had not seen."""
+
+    classifier: Classifier
+    outcome: Outcome
+
+    @cached_property
+    def report(self) -> dict[str, Any]:
+        return summarise(self.outcome)
+
+    @property
+    def balanced_accuracy(self) -> float:
+        """Held out, by pixel."""
+        return float(self.report["balanced_accuracy"])
+
+    def save_report(self, page: str | os.PathLike[str]) -> None:
+        """As HTML, and beside it as JSON."""
+        from kayser.analysis.training import report_page  # matplotlib is slow to import
+
+        numbers = msgspec.json.format(msgspec.json.encode(self.report))
+        write_atomically(Path(page).with_suffix(".json"), numbers)
+        write_atomically(Path(page), report_page.page(self.outcome, self.report).encode())
+
+
+def train(
+    data: LabelledData,
+    method: str | None = None,
+    *,
+    recipe: str | os.PathLike[str] | Recipe | None = None,
+    settings: Mapping[str, object] | None = None,
+    bands: int = 0,
+    hold_out: str | None = None,
+    positive: str | None = None,
+    progress: Progress = lambda done: None,
+) -> Validated:
+    """Cross-validate a method, then train it on all the data.
+
+    `settings` change the recipe, as in ``{"training.seed": 3}``. `bands` selects so many laser
+    lines. `hold_out` is "patient", "slide", "day", "image", "core" or "random". Of two classes,
+    `positive` is the one that scores high; by default it is the later in the alphabet.
+    """
+    cohort = Cohort.of(data)
+    syllabus = Syllabus.of(cohort.axis, bool(cohort.table), method, recipe, settings or {}, bands)
+    splitter = sampled(cohort, syllabus, hold_out, positive, _part(progress, 0, _READING_SHARE))
+    examples, training = splitter.examples, syllabus.settings
+    everything = np.arange(len(examples.labels))
+    folds = splitter.folds(everything, training.folds, training.seed)
+    counts = [*syllabus.line_counts(bands), 0] if bands else [0]
+    fitting, done = _part(progress, _READING_SHARE, 1), count(1)
+
+    def fitted(among: Numbers, lines: int) -> tuple[Classifier, Trained]:
+        found = fit(splitter, among, syllabus, lines)
+        fitting(next(done) / (len(counts) * len(folds) + 1))
+        return found
+
+    with single_threaded_blas():
+        trials = {
+            lines: Trial(splitter, [(fitted(part, lines)[0], test) for part, test in folds])
+            for lines in counts
+        }
+        final, trained = fitted(everything, bands)
+        validated = {
+            "held_out": splitter.held_out,
+            "balanced_accuracy": trials[bands].balanced_accuracy,
+        }
+        final = replace(final, facts={**final.facts, **validated}, provenance=provenance(examples))
+        curve = [
+            BandPoint(
+                size := lines or examples.wavenumber.size,
+                field_time_s(size, not lines, training),
+                trial.balanced_accuracy,
+            )
+            for lines, trial in trials.items()
+        ]
+        choices = [f"{m.facts['method']} on {m.recipe.name}" for m, _ in trials[bands].parts]
+        outcome = trials[bands].outcome(
+            final,
+            frozen=False,
+            seed=training.seed,
+            details=trained.details,
+            choices=choices if training.method == "auto" else (),
+            band_curve=curve if bands else (),
+        )
+    return Validated(final, outcome)
+
+
+def evaluate(
+    model: Classifier | str | os.PathLike[str],
+    data: LabelledData,
+    *,
+    samples: int = Training().samples,
+    seed: int = 0,
+    progress: Progress = lambda done: None,
+) -> Validated:
+    """Test a finished classifier on other data. Nothing is fitted."""
+    model = model if isinstance(model, Classifier) else Classifier.load(model)
+    program, screen = model.program, model.program.stages[0]
+    assert isinstance(screen, Screen)
+    settings = Training(samples=samples, seed=seed)
+    with single_threaded_blas():
+        examples = Cohort.of(data).examples(
+            [program], program.wavenumber, screen.bands, settings, model.halo, progress
+        )
+        examples = with_classes(examples, model.classes)
+        sizes = [site.image.pixel_size_um for site in examples.sites] or [None] * len(
+            examples.origins
+        )
+        seen_as = zip(((o.instrument, o.mode) for o in examples.origins), sizes, strict=True)
+        marks = (model.provenance.marks(*made, size) for made, size in dict.fromkeys(seen_as))
+        trial = Trial(Splitter.of(examples), [(model, np.arange(len(examples.labels)))])
+        outcome = trial.outcome(
+            model,
+            frozen=True,
+            seed=seed,
+            seen_patients=list(filter(model.provenance.has_seen, _individuals(examples))),
+            marks=_distinct(mark for some in marks for mark in some),
+        )
+    return Validated(model, outcome)
+
+
+def sampled(
+    cohort: Cohort,
+    syllabus: Syllabus,
+    hold_out: str | None,
+    positive: str | None,
+    progress: Progress,
+) -> Splitter:
+    settings, axis = syllabus.settings, syllabus.axis
+    if settings.method != "auto":
+        learner_of(settings.method)  # a missing extra shows before the cohort is read
+    examples = cohort.examples(
+        syllabus.programs, axis, np.arange(axis.size), settings, halo_of(settings.method), progress
+    )
+    classes = examples.classes
+    if not 2 <= len(classes) <= MAX_CLUSTERS:
+        raise TrainingError(
+            f"Training takes 2 to {MAX_CLUSTERS} classes, and the labels make {len(classes)}: "
+            f"{', '.join(classes[:5])}{' …' * (len(classes) > 5)}. Check the label column."
+        )
+    if positive is not None:
+        if positive.casefold() not in map(str.casefold, classes):
+            raise TrainingError(f"There is no class {positive}. They are {', '.join(classes)}.")
+        order = sorted(classes, key=lambda name: name.casefold() == positive.casefold())
+        examples = with_classes(examples, tuple(order))
+    return Splitter.of(examples, hold_out)
+
+
+def fit(
+    splitter: Splitter, among: Numbers, syllabus: Syllabus, lines: int = 0
+) -> tuple[Classifier, Trained]:
+    """Every choice is made, and every step fitted, on the examples `among` alone."""
+    settings, recipes = syllabus.settings, (syllabus.line_recipe,) if lines else syllabus.recipes
+    recipe, method = recipes[0], str(settings.method)
+    if method == "auto":
+        recipe, method = choose(splitter, among, recipes, settings, lines)
+    recipe = msgspec.structs.replace(recipe, training=settings)
+    classifier, trained = Course.of(splitter, among, recipe, settings, lines).teach(
+        learner_of(method)
+    )
+    facts = {"method": method, **classifier.program.learned, **trained.facts}
+    if method == "pls":
+        facts["targets"] = list(settings.targets)
+    return replace(classifier, facts=facts, selected_lines=bool(lines)), trained
+
+
+def with_classes(examples: Examples, classes: tuple[str, ...]) -> Examples:
+    """The same examples, labelled by their places in `classes`, in any letter case."""
+    places = {name.casefold(): place for place, name in enumerate(classes)}
+    if strange := [name for name in examples.classes if name.casefold() not in places]:
+        raise TrainingError(
+            f"The data has the class {strange[0]}, and the model only {', '.join(classes)}. "
+            "Rename that class, or leave it out."
+        )
+    table = np.array([places[name.casefold()] for name in examples.classes])
+    return replace(examples, classes=classes, labels=table[examples.labels])
+
+
+def provenance(examples: Examples) -> Provenance:
+    sizes_um = [size for site in examples.sites for size in site.image.pixel_size_um or ()]
+    return Provenance(
+        instruments=_distinct(origin.instrument for origin in examples.origins),
+        modes=_distinct(origin.mode for origin in examples.origins),
+        pixel_size_um=float(np.median(sizes_um)) if examples.patches and sizes_um else None,
+    ).with_patients(_individuals(examples))
+
+
+def _individuals(examples: Examples) -> tuple[str, ...]:
+    """A table that names nobody is known by its spectra."""
+    digest = xxhash.xxh3_64_hexdigest
+    return _distinct(examples.individuals) or (f"table {digest(examples.spectra[:, 0].tobytes())}",)
+
+
+def _distinct(texts: Iterable[str]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(filter(None, texts)))
+
+
+def _part(progress: Progress, start: float, end: float) -> Progress:
+    return lambda done: progress(start + done * (end - start))
