@@ -13,6 +13,7 @@ from kayser.analysis.result_files import find_maps
 from kayser.analysis.stored_results import open_regions
 from kayser.analysis.training import label_image, shapes
 from kayser.analysis.training.data import Annotation
+from kayser.analysis.training.spellings import wording
 from kayser.errors import FormatError, TrainingError
 from kayser.files.durable import safe_name
 from kayser.files.sheet import folded
@@ -51,7 +52,7 @@ class Annotator:
 
     def spelled(self, name: str) -> str:
         """A class as it was first spelled anywhere in the cohort."""
-        return self._spellings.setdefault(folded(name), name)
+        return self._spellings.setdefault(wording(name), name)
 
     def annotations(
         self, source: Path, image: Path, identity: object, own_names: Mapping[str, str] = {}

@@ -1,6 +1,6 @@
 """A cohort sheet: a row for each image or core, with its patient and its label or annotations."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import closing, suppress
 from dataclasses import asdict
 from pathlib import Path
@@ -30,8 +30,12 @@ def read_cohort(
     used = {role: columns.find(role) for role in ("file", "annotations", "names")}
     used["label"] = None if label == "" else columns.find("label", label)
     patient = columns.patient_column(group, used["label"])
-    if group is None and patient is None:
-        _require_no_patients(columns, list(used.values()))
+    others = columns.possible_patients(patient, list(used.values()), of_images=True)
+    if group is None and others:
+        raise TrainingError(
+            f"{sheet} has no column 'patient', but column {' or '.join(others)} could be one. "
+            "Name the patients' column with --group COLUMN, or give --group none."
+        )
     cells = {role: columns.filled(column) for role, column in used.items()}
     if (annotations or names) and all(cells["label"]):
         raise TrainingError(f"Every row of {sheet} has a label. Omit --annotations and --names.")
@@ -129,12 +133,3 @@ def _read_columns(sheet: Sheet, header: Row) -> Columns:
     if not lines:
         raise TrainingError(f"{sheet} lists no images under its headings.")
     return Columns(sheet, headings, cells, lines)
-
-
-def _require_no_patients(columns: Columns, used: Sequence[int | None]) -> None:
-    """Splitting by image is a leak if images share a patient, as a repeating column suggests."""
-    if others := columns.possible_patients(None, used, repeating=True):
-        raise TrainingError(
-            f"{columns.sheet} has no column 'patient', but {' or '.join(map(repr, others))} could "
-            "be one. Name it with --group COLUMN, or give --group none."
-        )

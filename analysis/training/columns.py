@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from kayser.analysis.training.data import Origin
-from kayser.analysis.training.spellings import day_spellings, first_spellings, id_spellings
+from kayser.analysis.training.spellings import day_spellings, first_spellings, id_spellings, wording
 from kayser.errors import FormatError, TrainingError
 from kayser.files.sheet import Row, Sheet, folded, is_missing, number
 
@@ -24,7 +24,6 @@ _HEADINGS = {
     "names": "(class|cluster)names|names",
     "position": "(map|pixel|pos)?[xyz](um)?|row|col|column|index|unnamed0",
 }
-_KNOWN = ("label", "core", "slide", "day", "instrument", "mode", "position")
 _OPTIONS = {"label": "--label", "patient": "--group"}
 
 
@@ -87,7 +86,7 @@ class Columns:
         return ["" if is_missing(cell) else cell for cell in self.cells[column]]
 
     def spelled_alike(self, column: int | None) -> list[str]:
-        spellings = first_spellings(cells := self.filled(column))
+        spellings = first_spellings(cells := self.filled(column), wording)
         return [spellings[cell] for cell in cells]
 
     def only(self, records: Sequence[int]) -> "Columns":
@@ -123,29 +122,39 @@ class Columns:
         return [shared[record] for record in records]
 
     def possible_patients(
-        self, patient: int | None, used: Sequence[int | None], repeating: bool = False
+        self, patient: int | None, used: Sequence[int | None], *, of_images: bool
     ) -> list[str]:
-        """Columns of no known use that could be the patient, or could gather those taken for it."""
-        found = []
+        """Other columns that could be the patient: any, or those that gather the samples taken.
+
+        Images are held out whole anyway, so for them only a column that repeats matters.
+        """
+        if patient is not None and re.search(_PERSON, folded(self.headings[patient])):
+            return []
+        known = ["label", "day", "instrument", "mode", "position"]
+        known += ["core", "slide"] if of_images or patient is not None else []
+        found, taken = [], len(set(self.spelled_alike(patient)))
         for column, heading in self.headings.items():
-            if column in (patient, *used) or any(is_heading_of(r, heading) for r in _KNOWN):
+            if column in (patient, *used) or any(is_heading_of(role, heading) for role in known):
                 continue
-            cells = self.spelled_alike(column)
-            distinct = set(cells) - {""}
-            numbers = [number(cell) for cell in distinct]
-            numeric, unique = None not in numbers, len(distinct) == len(cells) - cells.count("")
-            if len(distinct) < 2 or 2 * cells.count("") > len(cells):
+            cells = list(filter(None, self.spelled_alike(column)))
+            distinct = set(cells)
+            if len(distinct) < 2 or 2 * len(cells) < len(self.lines) or self.is_measure(column):
                 continue
-            if (unique and (numeric or repeating)) or (
-                numeric and any(n and n % 1 for n in numbers)
-            ):
+            if len(distinct) == len(cells) and (of_images or all(map(str.isdigit, distinct))):
                 continue
-            if patient is None or (
-                2 < len(distinct) < len(set(self.spelled_alike(patient)))
-                and self._gathers(column, patient)
-            ):
-                found.append(heading or f"number {column + 1}")
+            if patient is None or (2 < len(distinct) < taken and self._gathers(column, patient)):
+                found.append(self.title(column))
         return found
+
+    def is_measure(self, column: int) -> bool:
+        """Whether a column holds numbers, and not only whole ones."""
+        cells = set(self.filled(column)) - {""}
+        return all(number(c) is not None for c in cells) and any(
+            (number(c) or 0) % 1 for c in cells
+        )
+
+    def title(self, column: int) -> str:
+        return repr(self.headings[column]) if self.headings[column] else f"number {column + 1}"
 
     def _patients_over_samples(self, found: list[int]) -> list[int]:
         """A column headed "patient" leaves no doubt, if no other candidate spans two patients."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import closing
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 
 from kayser.analysis.training import label_image, shapes
@@ -101,15 +101,16 @@ def _header(sheet: Sheet, label: str | None) -> Row | None:
     with closing(sheet.rows()) as every_row:
         rows = list(islice(every_row, _HEADER_ROWS))
     widest = max((sum(map(bool, row.cells)) for row in rows), default=0)
+    spectral = [r for r in rows if _is_spectral(r) and 2 * sum(map(bool, r.cells)) > widest]
     for row in rows:
-        if _is_spectral(row) and 2 * sum(map(bool, row.cells)) > widest:
-            return row
-        if _has(row, "file") and (
-            _has(row, "label", "patient", "annotations", "names")
-            or (label and folded(label) in map(folded, row.cells))
+        labelled = _has(row, "label", "annotations", "names") or (
+            label and folded(label) in map(folded, row.cells)
+        )
+        if (row in spectral and labelled) or (
+            _has(row, "file") and (labelled or _has(row, "patient"))
         ):
             return row
-    return next((row for row in reversed(rows) if _has(row, "file")), None)
+    return next(chain(spectral, (row for row in reversed(rows) if _has(row, "file"))), None)
 
 
 def _is_spectral(row: Row) -> bool:

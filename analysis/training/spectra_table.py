@@ -11,16 +11,17 @@ from operator import itemgetter
 import numpy as np
 from numpy.typing import NDArray
 
-from kayser.analysis.training.columns import Columns, is_record
+from kayser.analysis.training.columns import Columns, is_heading_of, is_record
 from kayser.analysis.training.data import SpectraTable
-from kayser.axis import Axis, ascending
+from kayser.axis import Axis, ascending, within
 from kayser.errors import FormatError, TrainingError
 from kayser.files.sheet import Row, Sheet, folded, is_missing, number
 
 MAX_ROWS = 5_000_000
 MAX_TEXT_COLUMNS = 100
 
-_HIGHEST_WAVENUMBER_CM1 = (400, 16_000)  # where an infrared axis can end
+_START_CM1, _END_CM1 = 50, (400, 16_000)  # where an infrared axis can start from, and end
+_AMIDE_I_CM1, _CLEAR_CM1 = (1640, 1665), (1780, 1900)
 _CHECKED_ROWS = 50
 _HEADING = re.compile(
     r"(?:c#|x|wn|wavenumber)?[ _]?(\d[\d.,' e+]*?)[ _.]*[(\[]?(?:cm\W*1?|1/cm)?[)\].]?"
@@ -74,10 +75,13 @@ def read_table(sheet: Sheet, header: Row, label: str | None, group: str | None) 
 
     # A workbook can only be read from its top.
     reach = len(kept) if sheet.tab is None else min(len(kept), _CHECKED_ROWS)
-    _require_absorbance(read(np.linspace(0, reach - 1, _CHECKED_ROWS).astype(np.intp)), sheet)
+    _require_absorbance(
+        read(np.linspace(0, reach - 1, _CHECKED_ROWS).astype(np.intp)), bands.axis, sheet
+    )
     patient = columns.patient_column(group, label_column)
     if group is None:
         notes += _doubts(columns, patient, label_column)
+    notes += _lost_bands(columns, bands, [label_column, patient])
     origins = columns.origins(patient)
     return SpectraTable(
         bands.axis, columns.spelled_alike(label_column), origins, read, tuple(notes)
@@ -100,13 +104,15 @@ class _Bands:
             and not flags[column] & {"class", "c", "meta", "m", "ignore", "i"}
         }
         values = sorted(found.values()) or [0]
-        counted = values[0] <= 1 and (np.diff(values) == 1).all()
-        low, high = _HIGHEST_WAVENUMBER_CM1
-        if counted or len(values) < 2 or not low <= values[-1] <= high:
+        if (
+            len(values) < 2
+            or values[0] < _START_CM1
+            or not _END_CM1[0] <= values[-1] <= _END_CM1[1]
+        ):
             raise FormatError(
                 f"The headings on line {header.line} of {sheet} run from {values[0]:g} to "
-                f"{values[-1]:g}, which cannot be an infrared axis. Head each column of the "
-                "spectra with its wavenumber in cm⁻¹."
+                f"{values[-1]:g}, which cannot be an infrared axis. Put one spectrum in each row, "
+                "and head each column with its wavenumber in cm⁻¹."
             )
         columns = sorted(found, key=found.__getitem__)
         return cls(sheet, header, ascending(values, str(sheet))[0], columns)
@@ -171,11 +177,11 @@ def _text_columns(
                 f"The heading {heading!r} on line {header.line} of {sheet} is not a wavenumber. "
                 "Correct it, or begin it with a word."
             )
-    if sum(map(bool, headings.values())) > MAX_TEXT_COLUMNS:
+    headings = {c: heading for c, heading in headings.items() if heading or c <= last + 1}
+    if len(headings) > MAX_TEXT_COLUMNS:
         raise FormatError(
             f"{sheet} is over the limit of {MAX_TEXT_COLUMNS} columns that are not wavenumbers."
         )
-    headings = {c: heading for c, heading in headings.items() if heading or c < min(first, 10)}
     cells: dict[int, list[str]] = {column: [] for column in headings}
     lines, positions = [], []
     for row in rows:
@@ -195,17 +201,14 @@ def _text_columns(
     return Columns(sheet, headings, cells, lines), positions
 
 
-def _require_absorbance(spectra: NDArray[np.float32], sheet: Sheet) -> None:
-    measured = spectra[np.isfinite(spectra).any(axis=1)].astype(np.float64)
-    if not measured.size:
-        return
-    low, middle, high = np.nanpercentile(measured, [2, 50, 98], axis=1)
-    level = np.median(middle)
-    # Bands hang below the baseline in transmittance, which only a whole spectrum can show.
-    hanging = spectra.shape[1] >= 50 and (middle - low).sum() > 2 * (high - middle).sum()
+def _require_absorbance(spectra: NDArray[np.float32], axis: Axis, sheet: Sheet) -> None:
+    level, amide, clear = (
+        _median(spectra[:, within(axis, range_cm1)])
+        for range_cm1 in ((0, np.inf), _AMIDE_I_CM1, _CLEAR_CM1)
+    )
     if 10 < level < 130:
         kind, ratio = "per cent transmittance", "T / 100"
-    elif hanging and 0.6 < level < 1.3:
+    elif 0.3 < level < 1.3 and 0 < amide < 0.9 * clear:  # protein makes a dip
         kind, ratio = "transmittance", "T"
     else:
         return
@@ -215,15 +218,31 @@ def _require_absorbance(spectra: NDArray[np.float32], sheet: Sheet) -> None:
     )
 
 
+def _median(values: NDArray[np.float32]) -> float:
+    known = values[np.isfinite(values)].astype(np.float64)
+    return float(np.median(known)) if known.size else np.nan
+
+
+def _lost_bands(columns: Columns, bands: _Bands, used: Sequence[int | None]) -> Iterator[str]:
+    beside = {band + side for band in bands.columns for side in (-1, 1)}.difference(used)
+    for column, heading in columns.headings.items():
+        if (
+            column in beside
+            and not is_heading_of("position", heading)
+            and columns.is_measure(column)
+        ):
+            yield f"Left out column {columns.title(column)}, whose heading is not a wavenumber."
+
+
 def _doubts(columns: Columns, patient: int | None, label: int) -> Iterator[str]:
-    if others := columns.possible_patients(patient, [label]):
+    if others := columns.possible_patients(patient, [label], of_images=False):
         taken = (
             "No column was taken for the patient"
             if patient is None
             else f"Column {columns.headings[patient]!r} was taken for the patient"
         )
         yield (
-            f"{taken}, but {' or '.join(map(repr, others))} could be. If so, give --group COLUMN, "
+            f"{taken}, but column {' or '.join(others)} could be. If so, give --group COLUMN, "
             "or the scores will be too high."
         )
     if patient is not None and len(set(columns.spelled_alike(patient))) == len(columns.lines):

@@ -13,6 +13,11 @@ _PLAIN_DATES = ("%Y %m %d", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%d 
 _DATE_ORDERS = (("%d %m %Y", "%d %m %y"), ("%m %d %Y", "%m %d %y"))
 
 
+def wording(name: str) -> str:
+    """What is left of a class's name without letter case, spacing and a full stop."""
+    return folded(name).removesuffix(".")
+
+
 def identity(name: str) -> str:
     """What is left of an id without letter case, punctuation and leading zeros: P-007 is "p 7"."""
     text = re.sub(r"^(\d+)[.,]0+$", r"\1", folded(name))

@@ -5,7 +5,6 @@ Cells are trimmed and otherwise left as typed, so "007" stays "007". Empty rows 
 
 import csv
 import re
-import unicodedata
 from collections import Counter
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing
@@ -13,6 +12,7 @@ from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple, TextIO
+from unicodedata import category, normalize
 
 from kayser.errors import FormatError
 from kayser.files import workbook
@@ -101,8 +101,8 @@ def is_missing(cell: str) -> bool:
 
 def folded(text: str) -> str:
     """Text without the differences of letter case and spacing, and those that cannot be seen."""
-    visible = "".join(c for c in text if unicodedata.category(c) != "Cf")
-    return " ".join(unicodedata.normalize("NFKC", visible).casefold().split())
+    visible = text if text.isascii() else "".join(c for c in text if category(c) != "Cf")
+    return " ".join(normalize("NFKC", visible).casefold().split())
 
 
 class _Lines(Iterator[str]):

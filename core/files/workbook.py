@@ -15,7 +15,8 @@ from kayser.errors import FormatError
 SUFFIXES = (".xlsx", ".xlsm")
 OTHER_SUFFIXES = (".xls", ".xlsb", ".ods", ".numbers")
 MAX_UNPACKED_BYTES = 1 << 28
-MAX_CELLS = 1 << 24  # empty ones before a filled one count, and so does each row
+MAX_ROWS = 1 << 20  # Excel's own limit
+MAX_CELLS = 1 << 24  # empty ones before a filled one count
 
 # openpyxl has no error of its own for a damaged file. XML's ParseError is a SyntaxError.
 _DAMAGE = (
@@ -34,20 +35,21 @@ def rows(path: Path, tab: str) -> Generator[list[str], None, None]:
     with _opened(path) as book:
         book[tab].reset_dimensions()  # programs often state them wrongly
         stored, cells_read = book[tab].iter_rows(), 0
-        while True:
+        for _ in range(MAX_ROWS + 1):
             with warnings.catch_warnings(action="ignore"):
                 row = next(stored, None)
             if row is None:
                 return
-            if (cells_read := cells_read + len(row) + 1) > MAX_CELLS:
-                raise FormatError(
-                    f"{path} is over the limit of {MAX_CELLS:,} cells for a workbook. "
-                    "Save it as CSV."
-                )
+            if (cells_read := cells_read + len(row)) > MAX_CELLS:
+                break
             cells = [_text(cell) for cell in row]
             while cells and not cells[-1]:
                 cells.pop()
             yield cells
+    raise FormatError(
+        f"{path} is over the limit of {MAX_ROWS:,} rows or {MAX_CELLS:,} cells for a workbook. "
+        "Save it as CSV."
+    )
 
 
 @contextmanager
