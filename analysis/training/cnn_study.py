@@ -1,6 +1,8 @@
 """The colon study's network, which sees a spectrum as a square image of identical rows."""
 
+from collections.abc import Mapping
 from functools import cache
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -8,14 +10,36 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 
-from kayser.analysis.training.descent import Descent, Layers, Schedule, reference
+from kayser.analysis.training.descent import Descent, Layers, Learned, Schedule, reference
 from kayser.analysis.training.lesson import Lesson, Numbers, Trained
 from kayser.analysis.training.repeated_rows import Row, Scaling, export, pooled_rows
 
 _SCHEDULE = Schedule(batch=64, epochs=8, steps=(800, 10_000), rate=2e-3)
 
 
+class StudyNetwork(NamedTuple):
+    learned: Learned  # two convolutions and two dense layers
+    scaling: Scaling
+    facts: Mapping[str, Any]
+
+    def trained(self) -> Trained:
+        onnx = export(self.learned, self.scaling)
+        return Trained(onnx, reference(self._literal, self.learned), facts=self.facts)
+
+    def _literal(self, layers: Layers, features: Tensor) -> Tensor:
+        resize, mean, spread = self.scaling
+        line = (features @ torch.from_numpy(resize) - mean) / spread
+        image = line[:, None, None].expand(-1, 1, line.shape[1], -1)
+        for layer in layers[:2]:
+            image = functional.max_pool2d(functional.conv2d(image, *layer, padding=1).relu(), 2)
+        return _dense(layers, image.flatten(1))
+
+
 def learn(lesson: Lesson) -> Trained:
+    return fit(lesson).trained()
+
+
+def fit(lesson: Lesson) -> StudyNetwork:
     settings, side = lesson.settings, lesson.settings.image_side
     resize = area_weights(lesson.features.shape[1], side).astype(np.float32)
     lines = lesson.features @ resize
@@ -35,15 +59,7 @@ def learn(lesson: Lesson) -> Trained:
         flat = descent.dropout(_convolved(layers, inputs[batch]), settings.dropout)
         return functional.cross_entropy(_dense(layers, flat), labels[batch])
 
-    def literal(layers: Layers, features: Tensor) -> Tensor:
-        line = (features @ torch.from_numpy(resize) - scaling.mean) / scaling.spread
-        image = line[:, None, None].expand(-1, 1, side, side)
-        for layer in layers[:2]:
-            image = functional.max_pool2d(functional.conv2d(image, *layer, padding=1).relu(), 2)
-        return _dense(layers, image.flatten(1))
-
-    learned = descent.minimise(layers, loss, lesson.weights)
-    return Trained(export(learned, scaling), reference(literal, learned), facts=descent.facts)
+    return StudyNetwork(descent.minimise(layers, loss, lesson.weights), scaling, descent.facts)
 
 
 def area_weights(bands: int, side: int) -> NDArray[np.float64]:

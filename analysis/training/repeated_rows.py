@@ -54,6 +54,7 @@ def export(learned: Learned, scaling: Scaling) -> bytes:
     graph = Graph("pixels", bands)
     offset = np.full((side, 1), -scaling.mean / scaling.spread)
     line = graph.add("Gemm", scaling.resize.T / scaling.spread, INPUT, offset, transB=1)
+    line = graph.add("Pad", line, [0, 0, 0, 1])  # a spare pixel, as Conv refuses an empty picture
 
     @cache
     def convolved(sources: Convolution) -> str:
@@ -80,5 +81,6 @@ def export(learned: Learned, scaling: Scaling) -> bytes:
         summed = by_row[:, :, [each == row for each in rows]].sum(axis=2).reshape(len(weight), -1)
         flat = graph.add("Flatten", values(row), axis=3)
         hidden = graph.add("Gemm", flat, summed.T, hidden, transA=1)
+    hidden = graph.add("Slice", hidden, [0], [-1], [0])
     logits = graph.add("Gemm", graph.add("Relu", hidden), *learned[3], transB=1)
     return graph.finish(probabilities=graph.add("Softmax", logits, axis=1))
