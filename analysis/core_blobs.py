@@ -21,9 +21,8 @@ _SMALLEST_RADIUS = 2.35
 _WORKING_RADIUS = 6.0  # discs are placed on a picture halved until they are below twice this
 _CLOSEST = 1.65  # radii between the centres of two cores
 _LEAST_TISSUE = 0.27  # of a typical core's: less is debris
-_FEW = 12
+_FEW_DISCS = 12
 _MOST_SPILT = 0.085  # tissue just outside a typical disc, against that inside
-REACH = 1.4  # radii from its centre, within which tissue is a core's
 
 
 @dataclass(frozen=True)
@@ -42,7 +41,7 @@ def block_means(picture: NDArray[np.bool_] | Cover, block: tuple[int, int]) -> C
             part = values[offset::size]
             sums[: len(part)] += part
         values = sums.T
-    return np.ascontiguousarray(values, np.float32) / (block[0] * block[1])
+    return np.ascontiguousarray(values / (block[0] * block[1]), np.float32)
 
 
 def likely_radii(cover: Cover, least: float = 0.0, most: float = math.inf) -> list[float]:
@@ -145,10 +144,10 @@ class _Picture:
                 (1.05 * radius + 0.4, 2 * radius),
             )
         )
-        inside += 1e-6
+        inside = np.maximum(inside, 1e-6)
         # A few fragments may pass for discs by chance, so more is asked of a few.
         full = np.quantile(inside, 0.75) > 0.5 * np.pi * radius**2
-        if len(centres) < _FEW and not (full and spilt.sum() < _MOST_SPILT * inside.sum()):
+        if len(centres) < _FEW_DISCS and not (full and spilt.sum() < _MOST_SPILT * inside.sum()):
             return False
         is_round = np.median(rim / inside) > 0.37 and np.median(spilt / inside) < _MOST_SPILT
         return bool(is_round and inside.sum() > 0.55 * tissue.sum())
@@ -216,7 +215,7 @@ def _peaks(score: Cover, least: float, radius: float) -> NDArray[np.intp]:
     for better, worse in pairs[np.argsort(pairs[:, 0])].tolist():
         if kept[better]:
             kept[worse] = False
-    return peaks[np.array(kept, bool)]
+    return np.asarray(peaks[np.array(kept, bool)], np.intp)
 
 
 def _quick_size(least: int) -> int:

@@ -27,6 +27,11 @@ class Grid:
     axes: Values  # its columns are the directions in which row and column numbers rise
     origin: Values
 
+    @property
+    def pitches(self) -> tuple[float, float]:
+        """From row to row, and from column to column."""
+        return self.lines[0].pitch, self.lines[1].pitch
+
     def __call__(self, row: float, column: float) -> tuple[float, float]:
         rows, columns = self.lines
         straight = np.array([rows.offset(row), columns.offset(column)])
@@ -63,10 +68,9 @@ def fit_grid(centres: ArrayLike, diameter: float | None = None) -> Numbering | N
     steps = _steps(distinct)
     axes, doubts = _directions(steps, min(spacing, 2.5 * diameter))
     origin = np.median(points, axis=0)
-    at = np.linalg.solve(axes, (points - origin).T).T
-    pitches = _pitches(
-        np.linalg.solve(axes, steps.reshape(-1, 2).T).T.reshape(steps.shape), spacing
-    )
+    onto_axes = np.linalg.inv(axes).T.astype(np.float64)
+    at = (points - origin) @ onto_axes
+    pitches = _pitches(steps @ onto_axes, spacing)
 
     # A lone core beside the grid and out of step with it marks the block's orientation.
     inside = np.arange(len(points))
@@ -85,16 +89,16 @@ def fit_grid(centres: ArrayLike, diameter: float | None = None) -> Numbering | N
         return None
     doubts += left_out + uneven
     doubts += rows.doubts("row", columns, diameter) + columns.doubts("column", rows, diameter)
+    grid = Grid((rows, columns), axes, origin)
     aslant = abs(axes[0, 1]) + abs(axes[1, 0]) > 2 * np.sin(np.radians(4)) or miss.max() > 0.6
     doubts += rival_doubts(
         at[inside[list(places)]],
         np.array(list(places.values())),
-        np.array([rows.pitch, columns.pitch]),
+        np.array(grid.pitches),
         diameter,
         bool(aslant),
     )
     numbered = {int(inside[index]): place for index, place in places.items()}
-    grid = Grid((rows, columns), axes, origin)
     return Numbering(numbered, rows.count, columns.count, grid, tuple(doubts))
 
 
@@ -144,7 +148,7 @@ def _pitches(steps: Values, spacing: float) -> Values:
         if not nearest.size:
             nearest = np.array([spacing])
         pitches.append(nearest[nearest <= 1.45 * np.quantile(nearest, 0.25)].mean())
-    return np.minimum(pitches, 1.6 * min(pitches))
+    return np.asarray(np.minimum(pitches, 1.6 * min(pitches)), np.float64)
 
 
 def _claims(places: NDArray[np.intp], miss: Values) -> tuple[dict[int, tuple[int, int]], list[str]]:

@@ -14,7 +14,7 @@ Values = NDArray[np.float64]
 _FARTHEST = 0.36  # a core from its line
 _CLOSEST = 0.6  # two lines
 _SLACK = 0.2  # a gap with empty lines in it, from a whole number
-_SECTOR_SLACK = 0.35  # a gap too narrow for an empty line, from one
+_PLAIN_GAPS = (0.75, 1.35)  # between two lines that surely follow each other
 
 
 @dataclass(frozen=True)
@@ -93,7 +93,8 @@ class Lines:
     @property
     def _uneven(self) -> NDArray[np.bool_]:
         steps = np.diff(self.numbers)
-        return np.asarray(abs(self._gaps - steps) > np.where(steps == 1, _SECTOR_SLACK, _SLACK))
+        plain = (self._gaps > _PLAIN_GAPS[0]) & (self._gaps < _PLAIN_GAPS[1])
+        return np.where(steps == 1, ~plain, abs(self._gaps - steps) > _SLACK)
 
 
 def find_lines(at: Values, rough_pitch: float) -> tuple[Lines, NDArray[np.intp], Values]:

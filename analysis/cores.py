@@ -8,14 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from kayser.analysis.core_blobs import (
-    REACH,
-    Cover,
-    Discs,
-    block_means,
-    find_discs,
-    likely_radii,
-)
+from kayser.analysis.core_blobs import Cover, Discs, block_means, find_discs, likely_radii
 from kayser.analysis.core_grid import Numbering, fit_grid
 from kayser.errors import ConfigError
 from kayser.tile import Window
@@ -23,6 +16,7 @@ from kayser.tile import Window
 Pair = tuple[float, float]  # down, then across
 
 _MOST_CELLS = 120_000
+_REACH = (1.15, 1.4)  # radii: the limits on half the pitch, beyond which tissue is not a core's
 _DIAMETERS_UM = (240, 3800)  # 0.3–3 mm, and a step of the search to spare
 
 
@@ -54,17 +48,17 @@ class CoreArray:
     doubts: tuple[str, ...] = ()  # why the numbers might be wrong
     strays: tuple[Pair, ...] = ()  # the centres of orientation marks and of doubtful cores
     aspect: float = 1.0  # a pixel's height over its width
+    reach: float = 0.0  # how far from its centre a core's tissue may lie, in pixel widths
 
     def owners(self, window: Window) -> NDArray[np.int16]:
         """For each pixel, the index in `cores` whose tissue it would be, or −1.
 
-        That is the nearest core within 0.7 diameters. A stray's tissue is nobody's.
+        That is the nearest core within `reach`. A stray's tissue is nobody's.
         """
         owners = np.full(window.shape, -1, np.int16)
-        reach = REACH * self.diameter / 2
-        nearest = np.full(window.shape, reach**2, np.float32)
+        nearest = np.full(window.shape, self.reach**2, np.float32)
         for index, centre in enumerate((*(core.centre for core in self.cores), *self.strays)):
-            box = _box(centre, (reach / self.aspect, reach), window)
+            box = _box(centre, (self.reach / self.aspect, self.reach), window)
             if box.pixels:
                 down = (np.arange(box.top, box.bottom) + 0.5 - centre[0]) * self.aspect
                 across = np.arange(box.left, box.right) + 0.5 - centre[1]
@@ -148,13 +142,11 @@ def _array(
         return point[0] * cell / aspect, point[1] * cell
 
     centres = [in_pixels(centre) for centre in discs.centres.tolist()]
-    reach = in_pixels((REACH * discs.radius, REACH * discs.radius))
+    reach = float(np.clip(min(numbering.grid.pitches) / 2, *np.multiply(_REACH, discs.radius)))
+    whole = Window(0, 0, *tissue.shape)
+    boxes = [_box(centre, in_pixels((reach, reach)), whole) for centre in centres]
     cores = tuple(
-        Core(
-            *place,
-            centres[i],
-            _trimmed(tissue, _box(centres[i], reach, Window(0, 0, *tissue.shape))),
-        )
+        Core(*place, centres[i], _trimmed(tissue, boxes[i]))
         for i, place in numbering.places.items()
     )
     return CoreArray(
@@ -166,6 +158,7 @@ def _array(
         numbering.doubts,
         tuple(centre for i, centre in enumerate(centres) if i not in numbering.places),
         aspect,
+        reach * cell,
     )
 
 
