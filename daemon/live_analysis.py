@@ -7,8 +7,9 @@ up without clustering the tiles again, and gives the same colours.
 import io
 import shutil
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 import msgspec
 import numpy as np
@@ -19,7 +20,7 @@ from kayser.analysis.band_maps import BandMaps
 from kayser.analysis.codebook import MAX_CODES, Codebook, make_codebook
 from kayser.analysis.compiler import compile_recipe
 from kayser.analysis.labelling import label_tile
-from kayser.analysis.model import Method, Model, matching_bands, recipe_of
+from kayser.analysis.model import Classification, Method, Model, matching_bands, recipe_of
 from kayser.analysis.online import OnlineClustering
 from kayser.analysis.recipe import Recipe
 from kayser.analysis.spectra import load_spectra
@@ -29,6 +30,10 @@ from kayser.image import Piece, Region
 from kayser.palette import cluster_colour
 from kayser.protocol.layers import pack_layer
 from kayser.protocol.messages import Cluster, Layer, MapUpdate, TileCodes
+from kayser.tile import Interferograms, Tile, Window
+
+if TYPE_CHECKING:
+    from kayser.daemon.live_classes import LiveClasses
 
 Codes = np.typing.NDArray[np.uint8]
 Layers = dict[str, Layer]
@@ -49,17 +54,44 @@ class _Colourist(Protocol):
 class LiveAnalysis:
     def __init__(self, run: Path, region: Region, method: Method) -> None:
         self._run, self._region, self._store = run, region, TileStore(run)
+        self._classes: LiveClasses | None = None
+        if isinstance(method, Classification):
+            from kayser.daemon import live_classes  # onnxruntime is slow to import
+
+            self._classes = live_classes.LiveClasses(method.classifier, region)
         self._band_maps = BandMaps(recipe_of(method).band_maps, np.array(region.wavenumber))
         self.colourist: _Colourist = (
-            _Given(method, region) if isinstance(method, Model) else _Learning(run, region, method)
+            _Given(method, region)
+            if isinstance(method, Model)
+            else _Learning(run, region, recipe_of(method))
         )
         self._published: dict[int, bytes] = {}
 
     def suits(self, region: Region) -> bool:
         return region.spectral_identity == self._region.spectral_identity
 
-    def add(self, tile: int) -> tuple[TileCodes, Layers]:
+    def follow(self, region: Region) -> None:
+        """Take in the present size and metadata of a region that it suits."""
+        if self._classes:
+            self._classes.follow(region)
+
+    def add(self, tile: int) -> tuple[TileCodes, dict[int, Layers]]:
+        """The tile's codes; and by tile, its layers and those that it changes around it."""
         piece = self._store.piece(tile, read_header(self._store.path(tile)), self._region)
+        if self._classes is None:
+            codes, layers = self._cluster(tile, piece)
+            return codes, {tile: layers}
+        read = _ReadPiece(piece, self._classes.bands, load_spectra(piece, self._classes.bands))
+        codes, layers = self._cluster(tile, read)
+        changed = self._classes.add(tile, piece.window, read.spectra)
+        return codes, changed | {tile: layers | changed[tile]}
+
+    def remove(self, tile: int) -> dict[int, Layers]:
+        """By tile, the layers that this changes around it."""
+        self.colourist.remove(tile)
+        return self._classes.remove(tile) if self._classes else {}
+
+    def _cluster(self, tile: int, piece: Piece) -> tuple[TileCodes, Layers]:
         codes, layers = self.colourist.add(tile, piece)
         values = self._band_maps.of(piece, codes < MAX_CODES)
         layers |= {
@@ -68,18 +100,43 @@ class LiveAnalysis:
         self._published.pop(tile, None)
         return TileCodes(tile, piece.window, codes.tobytes()), layers
 
-    def release_tiles(self) -> None:
-        """Let go of the background in memory."""
+    def close(self) -> None:
+        """Let go of the background and the classifier's scratch file. The colours stay."""
         self._store = TileStore(self._run)
+        if self._classes:
+            self._classes.close()
+            self._classes = None
 
     def recolour(self) -> MapUpdate:
-        """The new legend, with the lookup tables that have changed."""
+        """The new legend and summary of classes, with the lookup tables that have changed."""
         legend, lookups, layers = self.colourist.recolour()
         changed = {
             tile: table for tile, table in lookups.items() if self._published.get(tile) != table
         }
         self._published = lookups
-        return MapUpdate(str(self._run), legend=legend, lookups=changed, layers=layers)
+        classes = self._classes.summary() if self._classes else None
+        return MapUpdate(
+            str(self._run), legend=legend, lookups=changed, layers=layers, classes=classes
+        )
+
+
+@dataclass(frozen=True)
+class _ReadPiece:
+    """A piece that does not read again the bands that it already holds."""
+
+    piece: Piece
+    bands: slice
+    spectra: Tile
+
+    @property
+    def window(self) -> Window:
+        return self.piece.window
+
+    def load(self, bands: slice) -> Tile | Interferograms:
+        first = self.bands.start
+        if first <= bands.start and bands.stop <= self.bands.stop:
+            return self.spectra.bands(slice(bands.start - first, bands.stop - first))
+        return self.piece.load(bands)
 
 
 class _Learning:

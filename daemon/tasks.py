@@ -15,7 +15,7 @@ class Briefing(msgspec.Struct, frozen=True):
     server_key: str
     keys: KeyPair
     recipe: Recipe
-    model: bytes = b""  # the content of a model file, which replaces the recipe
+    model: bytes = b""  # a model file: clusters replace the recipe, and a classifier adds to it
 
 
 class MapTile(msgspec.Struct, frozen=True, tag=True):

@@ -19,10 +19,10 @@ from kayser.analysis.codebook import make_codebook
 from kayser.analysis.compiler import compile_recipe
 from kayser.analysis.export import absorbance
 from kayser.analysis.final_pass import analyze, analyze_with
-from kayser.analysis.model import Method
+from kayser.analysis.model import Classification, Method, Model, recipe_of
 from kayser.analysis.model_file import model_from_bytes
-from kayser.analysis.recipe import Recipe
-from kayser.analysis.results import Result
+from kayser.analysis.results import RegionMaps, Result
+from kayser.axis import Axis
 from kayser.daemon.live_analysis import Layers, LiveAnalysis, membership_layers
 from kayser.daemon.tasks import Briefing, Done, FinalPass, MapTile, Reply, Task, Working
 from kayser.errors import KayserError, explain
@@ -30,8 +30,9 @@ from kayser.files.run_folder import RunFolder
 from kayser.image import Image
 from kayser.palette import NOT_SCANNED
 from kayser.protocol.keys import Socket, connect
-from kayser.protocol.layers import pack_layer
+from kayser.protocol.layers import CLASSES, pack_layer
 from kayser.protocol.messages import Cluster, MapUpdate, TileCodes
+from kayser.tile import Window
 from kayser.transform import Transform
 
 
@@ -49,21 +50,28 @@ class Worker:
     def _map_tile(self, task: MapTile) -> Done:
         live = self._live.get(task.run)
         if live is None or not live.suits(task.region):
+            self._drop(task.run)
             live = self._live[task.run] = LiveAnalysis(Path(task.run), task.region, self._method)
+        live.follow(task.region)
         for tile in task.remove:
-            live.colourist.remove(tile)
+            self._publish_layers(task.run, live.remove(tile))
         problem = None
         try:
             if task.add is not None:
-                self._publish_tile(task.run, *live.add(task.add))
+                codes, layers = live.add(task.add)
+                self._publish_tile(task.run, codes, layers.pop(task.add))
+                self._publish_layers(task.run, layers)
         except (KayserError, OSError) as error:
             problem = explain(error)
         return Done(live.recolour() if task.recolour else None, problem)
 
+    def _drop(self, run: str) -> LiveAnalysis | None:
+        if (live := self._live.pop(run, None)) is not None:
+            live.close()
+        return live
+
     def _final_pass(self, task: FinalPass) -> Done:
-        live, run = self._live.pop(task.run, None), RunFolder(Path(task.run))
-        if live is not None:
-            live.release_tiles()
+        live, run = self._drop(task.run), RunFolder(Path(task.run))
         tiles = [tile for tile in task.tiles if tile in run.headers]
         try:
             (maps,) = analyze_with(
@@ -81,44 +89,74 @@ class Worker:
         if unread := tuple(tile for tile in task.tiles if tile not in read):
             run.shelve_results()  # they may hold those tiles' only map
         Result([maps]).save(run.results_path)
+        self._publish_final(task.run, maps, read)
+        return Done(unread=unread)
 
+    def _publish_final(self, run: str, maps: RegionMaps, windows: dict[int, Window]) -> None:
         legend = tuple(map(Cluster, maps.model.colours, maps.sums.pixels.tolist()))
-        self._send(Working(MapUpdate(task.run, legend=legend)))
-        for tile, window in read.items():
+        self._send(Working(MapUpdate(run, legend=legend)))
+        if maps.classified:
+            from kayser.daemon import live_classes  # onnxruntime is slow to import
+
+            self._send(Working(MapUpdate(run, classes=live_classes.final_summary(maps.classified))))
+        for tile, window in windows.items():
             codes = TileCodes(tile, window, maps.labels[window.slices].astype(np.uint8).tobytes())
             layers = {
                 n: pack_layer(maps.bands[n][window.slices], u) for n, u in maps.band_units.items()
             }
             if maps.memberships is not None:
                 layers |= membership_layers(maps.memberships[:, *window.slices])
-            self._publish_tile(task.run, codes, layers, bytes(range(len(legend))))
-        return Done(unread=unread)
+            if maps.classified:
+                layers |= live_classes.final_layers(maps.classified, window)
+            self._publish_tile(run, codes, layers, bytes(range(len(legend))))
 
     def _publish_tile(
         self, run: str, codes: TileCodes, layers: Layers, lookup: bytes | None = None
     ) -> None:
-        """Each layer goes alone, so that no update is much larger than a tile's codes."""
+        """New codes drop a tile's layers, so its classes go with them, and never blink."""
         lookups = {} if lookup is None else {codes.tile: lookup}
-        self._send(Working(MapUpdate(run, tiles=(codes,), lookups=lookups)))
-        for name, layer in layers.items():
-            self._send(Working(MapUpdate(run, layers={codes.tile: {name: layer}})))
+        classes = {codes.tile: {CLASSES: layers.pop(CLASSES)}} if CLASSES in layers else {}
+        self._send(Working(MapUpdate(run, tiles=(codes,), lookups=lookups, layers=classes)))
+        self._publish_layers(run, {codes.tile: layers})
+
+    def _publish_layers(self, run: str, by_tile: dict[int, Layers]) -> None:
+        """Each layer goes alone, so that no update is much larger than a tile's codes."""
+        for tile, layers in by_tile.items():
+            for name, layer in layers.items():
+                self._send(Working(MapUpdate(run, layers={tile: {name: layer}})))
 
 
-def warm_up(recipe: Recipe) -> None:
+def warm_up(method: Method) -> None:
     """Compile or load the kernels while the instrument takes its background."""
-    axis = np.arange(950.0, 1801.0, 2.0)
-    band = np.exp(-(((axis - 1650) / 30) ** 2))[:, None, None]
-    frames = 9000 - 5000 * band - np.random.default_rng(0).integers(200, size=(axis.size, 8, 8))
-    background = np.full(frames.shape, 9000, np.uint16)
-    image = Image.from_counts(frames.astype(np.uint16), axis, background=background)
+    image, recipe = _protein_field(np.arange(950.0, 1801.0, 2.0)), recipe_of(method)
     with suppress(KayserError):
         make_codebook(image.pieces[0], compile_recipe(recipe, image.region.wavenumber), 0)
         analyze(image, recipe=recipe)
+    if isinstance(method, Classification):
+        from kayser.daemon.live_classes import final_summary
+
+        field = _protein_field(np.array(method.classifier.wavenumber))
+        with suppress(KayserError, OSError):
+            final_summary(method.classifier.predict(field))
     burst = np.exp(-(np.arange(-32, 32, dtype=np.float32) ** 2))[:, None, None] * np.ones(
         (2, 2), np.float32
     )
     transform = Transform(step_cm=1e-4, points=64, fft_length=64, range_cm1=(900, 1800))
     absorbance(Image.from_interferograms(burst, transform, background=burst))
+
+
+def _protein_field(axis: Axis) -> Image:
+    band = np.exp(-(((axis - 1650) / 30) ** 2))[:, None, None]
+    frames = 9000 - 5000 * band - np.random.default_rng(0).integers(200, size=(axis.size, 8, 8))
+    background = np.full(frames.shape, 9000, np.uint16)
+    return Image.from_counts(frames.astype(np.uint16), axis, background=background)
+
+
+def _method_of(briefing: Briefing) -> Method:
+    if not briefing.model:
+        return briefing.recipe
+    model = model_from_bytes(briefing.model)
+    return model if isinstance(model, Model) else Classification(model, briefing.recipe)
 
 
 def _exit_with_daemon(link_events: Socket) -> None:
@@ -135,9 +173,8 @@ def main() -> None:
     def send(reply: Reply) -> None:
         link.send(msgspec.msgpack.encode(reply))
 
-    warm_up(briefing.recipe)
+    warm_up(method := _method_of(briefing))
     send(Done())
-    method = model_from_bytes(briefing.model) if briefing.model else briefing.recipe
     worker, decoder = Worker(method, send), msgspec.msgpack.Decoder(Task)
     while True:
         send(worker.perform(decoder.decode(link.recv())))

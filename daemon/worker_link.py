@@ -10,7 +10,7 @@ from contextlib import ExitStack, suppress
 import msgspec
 import zmq
 
-from kayser.analysis.model import Method, Model, recipe_of
+from kayser.analysis.model import Classification, Method, Model, recipe_of
 from kayser.analysis.model_file import model_bytes
 from kayser.daemon.tasks import Briefing, Done, Reply, Task
 from kayser.processes import APART
@@ -34,7 +34,7 @@ class WorkerLink:
     def __init__(self, method: Method, stopping: threading.Event) -> None:
         self._stopping = stopping
         self._decoder = msgspec.msgpack.Decoder(Reply)
-        model = model_bytes(method) if isinstance(method, Model) else b""
+        model = _model_file(method)
         own_keys, worker_keys = KeyPair.new(), KeyPair.new()
         with ExitStack() as stack:
             gate = stack.enter_context(Gate(own_keys, [worker_keys.public]))
@@ -84,3 +84,11 @@ class WorkerLink:
                 return reply
             if reply.update:
                 publish(reply.update)
+
+
+def _model_file(method: Method) -> bytes:
+    if isinstance(method, Classification):
+        from kayser.analysis.classifier_file import classifier_bytes  # it imports onnxruntime
+
+        return classifier_bytes(method.classifier)
+    return model_bytes(method) if isinstance(method, Model) else b""

@@ -19,6 +19,7 @@ import msgspec
 import numpy as np
 from aiohttp import web
 from aiohttp.typedefs import Handler
+from numpy.typing import NDArray
 from PIL import Image
 
 from kayser.errors import DaemonError, KayserError
@@ -28,11 +29,15 @@ from kayser.palette import (
     NOT_SCANNED_COLOUR,
     RAMP,
     REJECTED_COLOUR,
+    UNKNOWN,
+    UNKNOWN_COLOUR,
+    class_palette,
     cluster_colour,
     indexed_palette,
     ramp_palette,
 )
 from kayser.protocol.client import Client
+from kayser.protocol.layers import CLASSES, CONFIDENCE, SCORE
 from kayser.protocol.live_map import LiveMap
 
 _PAGES = {"/": ("index.html", "text/html"), "/style.css": ("style.css", "text/css"),
@@ -70,6 +75,7 @@ class Gateway:
                 id(live.tiles),
                 id(live.lookups),
                 id(live.layers),
+                live.class_summary and live.class_summary.colours,
             )
 
         self._revision += 1
@@ -112,6 +118,7 @@ class Gateway:
             "colours": {
                 "rejected": REJECTED_COLOUR,
                 "not_scanned": NOT_SCANNED_COLOUR,
+                "unknown": UNKNOWN_COLOUR,
                 "ramp": RAMP,
             },
             "runs": [
@@ -121,6 +128,7 @@ class Gateway:
                     "legend": m.legend,
                     "preview": m.preview,
                     "layers": m.layer_units,
+                    "classes": m.class_summary,
                     "drawn": self._drawn[run],
                 }
                 for run, m in self._maps.items()
@@ -182,16 +190,19 @@ async def _serve(client: Client, listener: socket.socket, on_ready: Callable[[st
 def _map_png(live: LiveMap, layer: str | None) -> tuple[bytes, list[float]]:
     """The picture, and for a layer the values at the two ends of its colours."""
     step, limits = math.ceil(max(live.status.rows, live.status.columns) / _LARGEST_SIDE), [0.0, 1.0]
-    labels = live.reduced(step)
-    if layer:
+    classes = live.reduced_classes(step) if layer in (CLASSES, CONFIDENCE, SCORE) else None
+    labels = live.reduced(step) if classes is None else classes
+    if layer == CLASSES and live.class_summary:
+        levels, palette = labels - UNKNOWN, class_palette(live.class_summary.colours)
+    elif layer:
         values = live.layer(layer, step)
-        known = np.isfinite(values)
-        if live.layer_units.get(layer) and known.any():
-            limits = np.percentile(values[known], [1, 99]).tolist()
+        limits = _limits(live, layer, values) or limits
         shares = np.clip((values - limits[0]) / ((limits[1] - limits[0]) or 1), 0, 1)
-        # The ramp gives up its darkest level for what has not been scanned.
-        levels = np.where(known, 1 + np.rint(253 * shares), np.where(labels == NOT_SCANNED, 0, 255))
-        palette = indexed_palette([])[:3] + ramp_palette()[3:]
+        # The ramp gives up two of its levels, for what is unknown and what is not scanned.
+        cases = [np.isfinite(values), labels == UNKNOWN, labels == NOT_SCANNED]
+        levels = np.select(cases, [2 + np.rint(252 * shares), 0, 1], 255)
+        ramp = np.frombuffer(ramp_palette(), np.uint8).reshape(-1, 3)
+        palette = class_palette([])[:6] + np.delete(ramp, [85, 170], axis=0).tobytes()
     else:
         colours = [cluster.colour for cluster in live.legend]
         colours += map(cluster_colour, range(len(colours), MAX_CLUSTERS))
@@ -200,3 +211,12 @@ def _map_png(live: LiveMap, layer: str | None) -> tuple[bytes, list[float]]:
     picture.putpalette(palette)
     picture.save(png, "PNG", compress_level=1)
     return png.getvalue(), limits
+
+
+def _limits(live: LiveMap, layer: str, values: NDArray[np.float32]) -> list[float]:
+    """Nearly all the values of a layer that has a unit; else its fixed limits. Perhaps none."""
+    if live.layer_units.get(layer):
+        known = values[np.isfinite(values)]
+        return np.percentile(known, [1, 99]).tolist() if known.size else []
+    fixed = (layers[layer].limits for layers in live.layers.values() if layer in layers)
+    return list(next(filter(None, fixed), ()))

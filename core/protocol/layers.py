@@ -3,7 +3,10 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from kayser.palette import REJECTED, UNKNOWN
 from kayser.protocol.messages import Layer
+
+CLASSES, CONFIDENCE, SCORE = "classes", "confidence", "score"  # a classifier's layers
 
 _STEPS = 254  # the byte's last value means "none"
 _RANGE_PERCENTILES = (0.1, 99.9)  # so that one wild pixel does not flatten the rest
@@ -25,6 +28,17 @@ def pack_layer(
     return Layer(
         (low, high), unit, np.where(known, levels, 255).astype(np.uint8).tobytes(), by_code
     )
+
+
+def pack_classes(classes: NDArray[np.int16], count: int) -> Layer:
+    """Each byte is a class, or `count` for "unknown"."""
+    values = np.select([classes >= 0, classes == UNKNOWN], [classes, count], 255)
+    return Layer((0, _STEPS), "", values.astype(np.uint8).tobytes())
+
+
+def class_table(count: int) -> NDArray[np.int16]:
+    """The class of each byte."""
+    return np.array([*range(count), UNKNOWN, *[REJECTED] * (255 - count)], np.int16)
 
 
 def layer_table(layer: Layer) -> NDArray[np.float32]:

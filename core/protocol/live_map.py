@@ -9,8 +9,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kayser.palette import MAX_CLUSTERS, NOT_SCANNED, REJECTED
-from kayser.protocol.layers import layer_table
-from kayser.protocol.messages import Cluster, Layer, MapUpdate, Preview, State, Status, TileCodes
+from kayser.protocol.layers import CLASSES, class_table, layer_table
+from kayser.protocol.messages import (
+    Classes,
+    Cluster,
+    Layer,
+    MapUpdate,
+    Preview,
+    State,
+    Status,
+    TileCodes,
+)
 from kayser.tile import Window
 
 
@@ -25,6 +34,7 @@ class LiveMap:
     lookups: Mapping[int, bytes] = field(default_factory=dict)
     layers: Mapping[int, dict[str, Layer]] = field(default_factory=dict)
     preview: Preview | None = None
+    class_summary: Classes | None = None  # only with a classifier
 
     @property
     def final(self) -> bool:
@@ -37,11 +47,16 @@ class LiveMap:
         return self.reduced(1)
 
     @cached_property
+    def classes(self) -> NDArray[np.int16] | None:
+        """A classifier's map: 0 … K − 1, −1 rejected, −2 not scanned, −3 unknown."""
+        return self.reduced_classes(1)
+
+    @cached_property
     def layer_units(self) -> dict[str, str]:
-        """The names of the memberships and chemical maps, with their units."""
+        """The names of the maps of numbers, with their units. One with none has fixed limits."""
         stale = {f"membership-{label}" for label in range(len(self.legend), MAX_CLUSTERS)}
         found = {n: layer.unit for layers in self.layers.values() for n, layer in layers.items()}
-        return {name: unit for name, unit in found.items() if name not in stale}
+        return {name: unit for name, unit in found.items() if name not in stale and name != CLASSES}
 
     def reduced(self, step: int) -> NDArray[np.int16]:
         """``labels[::step, ::step]``, without making the whole map."""
@@ -53,8 +68,19 @@ class LiveMap:
                 _paint(labels, step, tile.window, tile.codes, table)
         return labels
 
+    def reduced_classes(self, step: int) -> NDArray[np.int16] | None:
+        """``classes[::step, ::step]``, without making the whole map."""
+        if self.class_summary is None:
+            return None
+        classes = self._blank(step, np.int16(NOT_SCANNED))
+        table = class_table(len(self.class_summary.names))
+        for number, tile in self.tiles.items():
+            if layer := self.layers.get(number, {}).get(CLASSES):
+                _paint(classes, step, tile.window, layer.values, table)
+        return classes
+
     def layer(self, name: str, step: int = 1) -> NDArray[np.float32]:
-        """A membership or a chemical map, to 1 part in 254 of each tile's range; else NaN."""
+        """A map that `layer_units` names, to 1 part in 254 of each tile's range; else NaN."""
         values = self._blank(step, np.float32("nan"))
         for number, tile in self.tiles.items():
             if (layer := self.layers.get(number, {}).get(name)) and layer.limits:
@@ -79,6 +105,7 @@ class LiveMap:
             lookups,
             dict(self.layers),
             self.preview,
+            self.class_summary,
         )
 
     def _blank(self, step: int, fill: np.generic) -> NDArray[Any]:
@@ -89,14 +116,22 @@ class LiveMap:
         return f"<LiveMap {status.name!r}: {status.state}, {status.tiles_mapped} tiles mapped>"
 
 
+def strided(
+    reduced: NDArray[Any], step: int, window: Window, values: NDArray[Any]
+) -> tuple[NDArray[Any], NDArray[Any]]:
+    """A window's part of a map reduced by ``[::step, ::step]``, and its values that go there."""
+    values = values[-window.top % step :: step, -window.left % step :: step]
+    area = reduced[-(-window.top // step) :, -(-window.left // step) :]
+    area = area[: values.shape[0], : values.shape[1]]
+    return area, values[: area.shape[0], : area.shape[1]]
+
+
 def _paint(
     whole: NDArray[Any], step: int, window: Window, content: bytes, table: NDArray[Any]
 ) -> None:
     codes = np.frombuffer(content, np.uint8).reshape(window.shape)
-    codes = codes[-window.top % step :: step, -window.left % step :: step]
-    area = whole[-(-window.top // step) :, -(-window.left // step) :]
-    area = area[: codes.shape[0], : codes.shape[1]]
-    area[:] = table[codes[: area.shape[0], : area.shape[1]]]
+    area, codes = strided(whole, step, window, codes)
+    area[:] = table[codes]
 
 
 def apply_update(maps: dict[str, LiveMap], update: MapUpdate) -> LiveMap | None:
@@ -126,5 +161,6 @@ def apply_update(maps: dict[str, LiveMap], update: MapUpdate) -> LiveMap | None:
         preview and t.window == preview.window for t in update.tiles
     ):
         preview = None
-    maps[update.run] = LiveMap(update.run, status, legend, tiles, lookups, layers, preview)
+    classes = update.classes or old.class_summary
+    maps[update.run] = LiveMap(update.run, status, legend, tiles, lookups, layers, preview, classes)
     return maps[update.run]

@@ -9,8 +9,9 @@ from kayser.tile import Window
 PROTOCOL_VERSION = 1
 HEARTBEAT_S = 1.0
 MAX_REQUEST_BYTES = 4096
-# An update holds at most one tile's codes, a byte for each pixel, so this bounds a queue's bytes.
+# An update holds at most one tile, at two bytes for each pixel, so this bounds a queue's bytes.
 QUEUED_UPDATES = 64
+MAX_LISTED_CORES = 2000
 
 
 class State(StrEnum):
@@ -78,8 +79,9 @@ class Classes(msgspec.Struct, frozen=True):
     names: tuple[str, ...]
     colours: tuple[str, ...]
     pixels: list[int]  # as for a core
-    cores: tuple[CoreResult, ...]
+    cores: tuple[CoreResult, ...]  # row by row, up to `MAX_LISTED_CORES`
     marks: tuple[str, ...]  # how this data may differ from the training data
+    unlisted_cores: int = 0
 
 
 class MapUpdate(msgspec.Struct, frozen=True, omit_defaults=True):

@@ -3,15 +3,31 @@ import os
 import shutil
 from urllib.parse import urlsplit
 
+import msgspec
 import numpy as np
 import pytest
 from playwright.sync_api import expect, sync_playwright
 from support import before_sweeps, running, small_scan, stored_labels
 
 from kayser.daemon.hub import Hub
-from kayser.palette import NOT_SCANNED_COLOUR, RAMP, REJECTED_COLOUR, indexed_palette
-from kayser.protocol.layers import pack_layer
-from kayser.protocol.messages import MapUpdate, Preview, State, Status, TileCodes
+from kayser.palette import (
+    NOT_SCANNED_COLOUR,
+    RAMP,
+    REJECTED_COLOUR,
+    UNKNOWN_COLOUR,
+    indexed_palette,
+)
+from kayser.protocol.layers import pack_classes, pack_layer
+from kayser.protocol.messages import (
+    Classes,
+    Cluster,
+    CoreResult,
+    MapUpdate,
+    Preview,
+    State,
+    Status,
+    TileCodes,
+)
 from kayser.tile import Window
 from kayser.viewer.launch import viewer_process
 
@@ -113,6 +129,66 @@ def test_a_chemical_map_can_be_chosen(page):
         list(bytes.fromhex(c[1:])) for c in (RAMP[0], RAMP[-1], REJECTED_COLOUR, NOT_SCANNED_COLOUR)
     ]
     np.testing.assert_allclose(drawn, expected, atol=2)
+
+
+def test_classes_come_first_with_their_cores_and_marks_and_names_stay_text(page):
+    name, colours = "<img src=x onerror=alert(1)>", ("#0072b2", "#d55e00")
+    status = scanning(rows=1, columns=6, tiles_done=1, message="")
+    cores = (
+        CoreResult("r1c1", Window(0, 0, 1, 2), [1, 3, 0], 1),
+        CoreResult("r1c2", Window(0, 2, 1, 2), [0, 0, 1], None),
+    )
+    none = [np.nan] * 2
+    layers = {
+        "classes": pack_classes(np.array([0, 1, 1, -3, -1]), 2),
+        "confidence": pack_layer(np.array([0.6, 0.6, 1, *none]), "", (0, 1)),
+        "score": pack_layer(np.array([-1, 4, 6, *none]), "", (0, 10)),
+    }
+    update = MapUpdate(
+        "run",
+        status=status,
+        legend=(Cluster("#009e73", 5),),
+        tiles=(TileCodes(1, Window(0, 0, 1, 5), bytes(5)),),
+        lookups={1: b"\0"},
+        layers={1: layers},
+        classes=Classes(("normal", name), colours, [1, 2, 1], cores, (f"Another: {name}.",)),
+    )
+
+    def assert_drawn(*colours):
+        expected = [list(bytes.fromhex(c[1:])) for c in (*colours, NOT_SCANNED_COLOUR)]
+        np.testing.assert_allclose(
+            np.reshape(page.evaluate(CANVAS), (6, 4))[:, :3], expected, atol=2
+        )
+
+    legend, ends = page.locator("#legend li"), (UNKNOWN_COLOUR, REJECTED_COLOUR)
+    with Hub() as hub, viewer_process(hub.address.daemon) as viewer:
+        hub.publish(update)
+        page.goto(viewer())
+        expect(legend).to_have_text(
+            ["normal25.0 %", f"{name}50.0 %", "Unknown25.0 %", "Rejected", "Not scanned"]
+        )
+        assert_drawn(colours[0], colours[1], colours[1], *ends)
+        expect(page.locator("option")).to_contain_text(
+            ["Classes", "Clusters", "Confidence", "Score"]
+        )
+        expect(page.locator("tbody tr")).to_have_text([f"r1c175 %{name}", "r1c20 %No call"])
+        expect(page.locator("#core-labels p")).to_have_text([f"r1c1{name}", "r1c2No call"])
+        expect(page.locator("#marks li")).to_be_visible()
+        expect(page.locator("#marks li")).to_have_text(f"Another: {name}.")
+        expect(page.locator("#cores-title")).to_contain_text("provisional")
+        assert page.locator("img").count() == 0
+
+        page.select_option("#layer", "score")
+        expect(legend.first).to_have_text("10")
+        assert_drawn(RAMP[0], RAMP[2], RAMP[3], *ends)
+        page.select_option("#layer", "confidence")
+        expect(legend.first).to_have_text("1")
+        assert_drawn(RAMP[3], RAMP[3], RAMP[5], *ends)
+        page.select_option("#layer", "clusters")
+        expect(legend.first).to_contain_text("Cluster 0")
+        assert_drawn(*["#009e73"] * 5)
+        hub.publish(MapUpdate("run", status=msgspec.structs.replace(status, state=State.FINISHED)))
+        expect(page.locator("#cores-title")).to_have_text("Cores")
 
 
 def test_only_the_viewers_own_page_with_its_token_is_answered():
