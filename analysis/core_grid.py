@@ -180,6 +180,6 @@ def _is_grid(rows: Lines, columns: Lines, placed: int, found: int, uneven_gaps: 
     return (
         placed >= max(2, 0.6 * found)
         and np.hypot(rows.scatter, columns.scatter) < _MOST_SCATTER
-        and faults <= 1.5 + 0.15 * placed
+        and faults <= 1.5 + (0.25 if filled > 0.7 else 0.15) * placed
         and filled >= least_filled
     )

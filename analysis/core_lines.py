@@ -7,11 +7,13 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.spatial import KDTree
 
 Values = NDArray[np.float64]
 
 # In pitches.
 _FARTHEST = 0.36  # a core from its line
+_FARTHEST_LOCALLY = 0.4  # a core from where its neighbours put the line
 _CLOSEST = 0.6  # two lines
 _SLACK = 0.2  # a gap with empty lines in it, from a whole number
 _PLAIN_GAPS = (0.75, 1.35)  # between two lines that surely follow each other
@@ -67,7 +69,8 @@ class Lines:
             doubts.append(f"There is room for empty {noun}s between those that were found.")
         of_gap = 1 / self.cores[1:] + 1 / self.cores[:-1]
         of_pitch = of_gap[steps == 1].mean() / np.sum(steps == 1) ** 1.5 if 1 in steps else np.inf
-        unsure = self.scatter * np.sqrt(of_gap + steps**2 * of_pitch) > np.where(steps > 1, 0.2, 1)
+        error = self.scatter * np.sqrt(of_gap + steps**2 * of_pitch)
+        unsure = (steps > 1) & (abs(self._gaps - steps) + 2 * error > _PLAIN_GAPS[1] - 1)
         doubts += [
             f"Too few cores show how many {noun}s are empty after {noun} {number + 1}."
             for number in self.numbers[:-1][unsure & ~self._uneven]
@@ -130,7 +133,17 @@ def find_lines(at: Values, rough_pitch: float) -> tuple[Lines, NDArray[np.intp],
     # A few cores may lie in line by chance, so they start from a usual scatter.
     scatter = np.sqrt((np.sum(miss**2) + 3 * 0.1**2) / (len(line) - len(offsets) + 3))
     lines = Lines(numbers, offsets, cores, pitch, float(scatter), warp, extent)
-    return lines, numbers[line], miss / _FARTHEST
+    # A warp can bend to take in a core at the array's edge, but the core's neighbours cannot.
+    local_miss = _against_neighbours(at, at[:, 0] - offsets[line]) / pitch
+    return lines, numbers[line], np.maximum(miss / _FARTHEST, local_miss / _FARTHEST_LOCALLY)
+
+
+def _against_neighbours(at: Values, aside: Values) -> Values:
+    """How much farther each core lies to one side of a straight line than those around it."""
+    if len(at) < 7:
+        return np.zeros(len(at))
+    neighbours = KDTree(at).query(at, 7)[1][:, 1:]
+    return np.asarray(abs(aside - aside[neighbours].mean(axis=1)), np.float64)
 
 
 def _gather(across: Values, pitch: float) -> tuple[NDArray[np.intp], Values]:
@@ -150,8 +163,8 @@ def _gather(across: Values, pitch: float) -> tuple[NDArray[np.intp], Values]:
 def _warp_terms(at: Values) -> Values:
     """Tilt, fan, bow and twist, each scaled to how far it may be expected to go."""
     across, along = at.T
-    bends = [along * across, along**2, along**2 * across, along**3, along * across**2]
-    return np.column_stack([2 * along, *bends])
+    terms = [along, along * across, along**2, along**2 * across, along**3, along * across**2]
+    return np.column_stack(terms) * np.array([2, 0.8, 0.8, 0.4, 0.4, 0.4])
 
 
 def _fit_warp(across: Values, terms: Values, line: NDArray[np.intp]) -> Values:

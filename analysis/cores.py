@@ -79,10 +79,17 @@ def find_cores(tissue: NDArray[np.bool_], pixel_size_um: Pair | None = None) -> 
         raise ConfigError(f"A pixel cannot measure {pixel_size_um} µm. Correct the pixel size.")
     if not tissue.any():
         return CoreArray()
-    aspect = pixel_size_um[0] / pixel_size_um[1] if pixel_size_um else _aspect(tissue)
+    if pixel_size_um:
+        return _find(tissue, pixel_size_um[0] / pixel_size_um[1], pixel_size_um[1])
+    aspect = _aspect(tissue)
+    array = _find(tissue, aspect, None)
+    # Cores that touch in pairs look stretched too.
+    return array if array.cores or aspect == 1 else _find(tissue, 1.0, None)
+
+
+def _find(tissue: NDArray[np.bool_], aspect: float, width_um: float | None) -> CoreArray:
     finest = min(1.0, aspect)
     cell = max(finest, math.sqrt(tissue.size * aspect / _MOST_CELLS))  # in pixel widths
-    width_um = pixel_size_um[1] if pixel_size_um else None
     cover = _cover(tissue, (cell / aspect, cell))
     array = _search(tissue, cover, cell, aspect, width_um)
     # A survey of a whole slide has more pixels than cells, and yet only a few to a core.

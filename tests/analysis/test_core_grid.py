@@ -46,6 +46,12 @@ def test_a_numbering_without_doubts_is_right(sizes, warp, seeds, least_sure):
     assert sure >= least_sure
 
 
+@pytest.mark.parametrize("seed", [1237, 5082, 5387, 5770])
+def test_the_warp_does_not_bend_to_take_a_corner_core_into_the_wrong_row(seed):
+    places, centres = strayed_array(seed, (4, 10), 0.25)
+    assert fit_grid(centres, 0.62).places.items() <= as_places(places).items()
+
+
 def test_stage_positions_in_any_order_and_unit():
     places = np.random.default_rng(0).permutation(full(5, 7))[:28]
     found = fit_grid(turned(places * [1500, 1250], -20, -15) + np.array([-40_000, 9_000]))
