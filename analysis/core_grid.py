@@ -16,6 +16,7 @@ from kayser.errors import ConfigError
 
 _MOST_SHEAR_DEG = 10
 _SURE_ROTATION_DEG = 38
+_STRICTER_AT_ENDS = 1.25
 _MOST_SCATTER = 0.22  # in pitches; cores that stray by up to a fifth along both axes give 0.16
 
 
@@ -77,12 +78,16 @@ def fit_grid(centres: ArrayLike, diameter: float | None = None) -> Numbering | N
     while True:
         rows, row, row_miss = find_lines(at[inside], pitches[0])
         columns, column, column_miss = find_lines(at[inside, ::-1], pitches[1])
-        miss = np.maximum(row_miss, column_miss)
         marker = rows.is_marker(row, column_miss) | columns.is_marker(column, row_miss)
         if not marker.any() or len(inside) - marker.sum() < 5:
             break
         inside = inside[~marker]
 
+    # Lines are least certain at their ends, so less is forgiven there.
+    miss = np.maximum(
+        row_miss * np.where(np.isin(column, (0, columns.count - 1)), _STRICTER_AT_ENDS, 1),
+        column_miss * np.where(np.isin(row, (0, rows.count - 1)), _STRICTER_AT_ENDS, 1),
+    )
     places, left_out = _claims(np.column_stack([row, column]), miss)
     uneven = rows.uneven_gaps("row") + columns.uneven_gaps("column")
     if not _is_grid(rows, columns, len(places), len(points), len(uneven)):

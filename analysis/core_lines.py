@@ -16,6 +16,7 @@ _FARTHEST = 0.36  # a core from its line
 _FARTHEST_LOCALLY = 0.4  # a core from where its neighbours put the line
 _CLOSEST = 0.6  # two lines
 _SLACK = 0.2  # a gap with empty lines in it, from a whole number
+_SLACK_WITH_ERROR = 0.28  # the same, and two standard errors
 _PLAIN_GAPS = (0.75, 1.35)  # between two lines that surely follow each other
 
 
@@ -70,7 +71,7 @@ class Lines:
         of_gap = 1 / self.cores[1:] + 1 / self.cores[:-1]
         of_pitch = of_gap[steps == 1].mean() / np.sum(steps == 1) ** 1.5 if 1 in steps else np.inf
         error = self.scatter * np.sqrt(of_gap + steps**2 * of_pitch)
-        unsure = (steps > 1) & (abs(self._gaps - steps) + 2 * error > _PLAIN_GAPS[1] - 1)
+        unsure = (steps > 1) & (abs(self._gaps - steps) + 2 * error > _SLACK_WITH_ERROR)
         doubts += [
             f"Too few cores show how many {noun}s are empty after {noun} {number + 1}."
             for number in self.numbers[:-1][unsure & ~self._uneven]

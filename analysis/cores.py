@@ -81,10 +81,9 @@ def find_cores(tissue: NDArray[np.bool_], pixel_size_um: Pair | None = None) -> 
         return CoreArray()
     if pixel_size_um:
         return _find(tissue, pixel_size_um[0] / pixel_size_um[1], pixel_size_um[1])
-    aspect = _aspect(tissue)
-    array = _find(tissue, aspect, None)
-    # Cores that touch in pairs look stretched too.
-    return array if array.cores or aspect == 1 else _find(tissue, 1.0, None)
+    # Cores that touch in pairs look stretched too, so square pixels are always tried.
+    arrays = (_find(tissue, aspect, None) for aspect in dict.fromkeys((1.0, _aspect(tissue))))
+    return max(arrays, key=lambda array: (bool(array.cores) and not array.doubts, len(array.cores)))
 
 
 def _find(tissue: NDArray[np.bool_], aspect: float, width_um: float | None) -> CoreArray:

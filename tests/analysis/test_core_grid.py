@@ -33,7 +33,7 @@ def strayed_array(seed, sizes, warp):
 
 @pytest.mark.parametrize(
     ("sizes", "warp", "seeds", "least_sure"),
-    [((1, 5), 0.25, 200, 15), ((4, 10), 0.25, 60, 45), ((12, 25), 0.7, 8, 7)],
+    [((1, 5), 0.25, 200, 15), ((4, 10), 0.25, 60, 45), ((12, 25), 0.7, 8, 4)],
 )
 def test_a_numbering_without_doubts_is_right(sizes, warp, seeds, least_sure):
     sure = 0
@@ -46,7 +46,7 @@ def test_a_numbering_without_doubts_is_right(sizes, warp, seeds, least_sure):
     assert sure >= least_sure
 
 
-@pytest.mark.parametrize("seed", [1237, 5082, 5387, 5770])
+@pytest.mark.parametrize("seed", [1237, 5082, 5387, 5770, 8073, 10975])
 def test_the_warp_does_not_bend_to_take_a_corner_core_into_the_wrong_row(seed):
     places, centres = strayed_array(seed, (4, 10), 0.25)
     assert fit_grid(centres, 0.62).places.items() <= as_places(places).items()
