@@ -4,13 +4,16 @@ PIP := $(BIN)/python -m pip install --quiet --quiet --constraint constraints.txt
 TREE := build/tree
 FOLDERS := analysis cli daemon drivers simulators viewer
 
-.PHONY: demo test lint bench tree
+.PHONY: demo test lint bench train tree
 
 demo: .venv/run.installed
 	$(BIN)/kayser demo $(ARGS)
 
 test: .venv/test.installed
 	$(BIN)/python -m pytest $(ARGS)
+
+# The CNNs are trained, and their tests run, only with torch.
+train: .venv/train.installed
 
 lint: .venv/lint.installed tree
 	$(BIN)/ruff check .
@@ -21,7 +24,7 @@ lint: .venv/lint.installed tree
 	cd $(TREE) && ../../$(BIN)/lint-imports ../../pyproject.toml --no-cache
 
 # A forced OpenBLAS kernel can halve the speed of both sides.
-bench: .venv/run.installed build/peers/installed
+bench: .venv/train.installed build/peers/installed
 	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE \
 		$(BIN)/python -m benchmarks --peers build/peers/bin/python $(ARGS)
 

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 from kayser.lazy import lazy_exports
 
 if TYPE_CHECKING:
+    from kayser.analysis.classifier import Classifier
     from kayser.analysis.cluster_estimators import AverageLinkage, HybridHCA, KMeans, Ward
     from kayser.analysis.estimators import EMSC, Preprocessor, SavitzkyGolay, VectorNorm
     from kayser.analysis.export import absorbance
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
     from kayser.analysis.learned_estimators import MNFDenoise, PCADenoise, VapourCorrection
     from kayser.analysis.mie_estimators import MEEMSC
     from kayser.analysis.model import Model
+    from kayser.analysis.pls_estimators import PLS
     from kayser.analysis.reasons import Reason
     from kayser.analysis.recipe import Recipe, load_recipe
     from kayser.analysis.results import Result
@@ -31,9 +33,11 @@ if TYPE_CHECKING:
 __all__ = [
     "EMSC",
     "MEEMSC",
+    "PLS",
     "SNV",
     "AlignPeak",
     "AverageLinkage",
+    "Classifier",
     "FuzzyCMeans",
     "HybridHCA",
     "KMeans",
@@ -64,6 +68,7 @@ __getattr__ = lazy_exports(
     __name__,
     AlignPeak="step_estimators",
     AverageLinkage="cluster_estimators",
+    Classifier="classifier",
     EMSC="estimators",
     FuzzyCMeans="fuzzy_estimators",
     HybridHCA="cluster_estimators",
@@ -72,6 +77,7 @@ __getattr__ = lazy_exports(
     MNFDenoise="learned_estimators",
     Model="model",
     PCADenoise="learned_estimators",
+    PLS="pls_estimators",
     PeakNorm="step_estimators",
     PolynomialBaseline="step_estimators",
     Preprocessor="estimators",

@@ -4,7 +4,9 @@ from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
@@ -50,6 +52,29 @@ class ClassMaps:
         """Named by their places in the picture. An image that is no array is one, with no name."""
         return core_results(self.classes, self.classifier, self.region.pixel_size_um)
 
+    @property
+    def summary(self) -> dict[str, Any]:
+        names = self.classifier.classes
+
+        def plain(core: CoreResult) -> dict[str, Any]:
+            *known, unknown = (100 * shares_of(np.array(core.pixels))).round(2).tolist()
+            return {
+                "name": core.name,
+                "window": msgspec.to_builtins(core.window),
+                "pixels": sum(core.pixels),
+                "percent": dict(zip(names, known, strict=True)),
+                "unknown_percent": unknown,
+                "call": None if core.call is None else names[core.call],
+            }
+
+        return {
+            "marks": self.marks,
+            "pixels": dict(zip(names, self.pixels, strict=False)),
+            "unknown": self.pixels[-1],
+            "rejected": int(np.count_nonzero(self.classes == REJECTED)),
+            "cores": list(map(plain, self.cores)),
+        }
+
 
 def classify_image(
     classifier: Classifier, image: Image, progress: Callable[[float], None]
@@ -60,6 +85,7 @@ def classify_image(
     with closing(TileClassifier(classifier, image.region)) as tiles:
         reader = TileReader([image], [tiles.program.bands], 1, progress)
         for window, found in tiles.add_all(reader.tiles(0)):
+            reader.report()  # a sign of life, as neighbours are looked at after all is read
             window.place(classes, found.classes)
             window.place(reasons, found.reasons)
             window.place(confidence, found.confidence)

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import xxhash
 from numpy.typing import ArrayLike
 
 from kayser.analysis.network import Network
@@ -67,6 +68,18 @@ class Classifier:
 
     def marks(self, region: Region) -> tuple[str, ...]:
         return self.provenance.marks(region.instrument, region.mode, region.pixel_size_um)
+
+    @property
+    def description(self) -> dict[str, Any]:
+        """Enough to tell, in a result, which classifier made it."""
+        return {
+            "classes": self.classes,
+            "colours": self.colours,
+            "network_xxh3": xxhash.xxh3_128_hexdigest(self.network.onnx),
+            "recipe": self.recipe.name,
+            "finds_unknown": self.novelty is not None,
+            **self.facts,
+        }
 
     def save(self, path: str | os.PathLike[str]) -> None:
         from kayser.analysis.classifier_file import classifier_bytes

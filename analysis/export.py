@@ -20,7 +20,7 @@ from kayser.tile import Window
 
 Cube = NDArray[np.float32]
 
-_CREDIT = "exported by Kayser"  # only a file that says so is ever replaced
+CREDIT = "exported by Kayser"  # only a file that says so is ever replaced
 
 
 def absorbance(image: Image) -> Cube:
@@ -43,8 +43,8 @@ def absorbance(image: Image) -> Cube:
     return cube
 
 
-def piece_absorbance(piece: Piece, out: Cube | None = None) -> Cube:
-    tile = load_spectra(piece, slice(None))
+def piece_absorbance(piece: Piece, out: Cube | None = None, bands: slice = slice(None)) -> Cube:
+    tile = load_spectra(piece, bands)
     if out is None:
         out = np.empty((piece.window.rows, piece.window.columns, len(tile.values)), np.float32)
     spectra = out.reshape(tile.pixels, -1)
@@ -68,12 +68,12 @@ def export(
     overwrite: bool = False,
     progress: Callable[[float], None] = lambda done: None,
 ) -> tuple[list[Path], tuple[str, ...]]:
-    """Write an image's absorbance, or a result's labels, as ENVI. Returns files and notes."""
+    """Write absorbance or labels as ENVI, or a plain picture. Returns files and notes."""
     from kayser.analysis.result_files import find_maps, read_labels  # h5py is slow to import
 
-    targets = envi_paths(output)
-    credit = f"{_CREDIT} {kayser.__version__}"
+    credit = f"{CREDIT} {kayser.__version__}"
     if maps := find_maps(source):
+        targets = envi_paths(output)
         if from_interferograms or background:
             raise KayserError(f"{source} holds cluster maps, not interferograms.")
         _require_free(targets, [], overwrite)
@@ -93,7 +93,11 @@ def export(
         source, signal=signal, from_interferograms=from_interferograms, background=background
     )
     require_sample(image.region.signal)
-    _require_free(targets, files_of(image), overwrite)
+    if output.suffix.lower() == ".png":
+        from kayser.analysis.plain_picture import export_picture
+
+        return [output], (*image.region.notes, export_picture(image, output, overwrite, progress))
+    _require_free(targets := envi_paths(output), files_of(image), overwrite)
 
     def parts() -> Iterator[tuple[Window, Cube]]:
         for done, piece in enumerate(image.pieces, 1):
@@ -118,11 +122,12 @@ def _require_free(targets: tuple[Path, Path], inputs: list[Path], overwrite: boo
     for path in filter(Path.exists, {*targets, *namesakes}):
         if any(path.samefile(source) for source in inputs):
             raise KayserError(f"{path} is part of the input. Choose another name for the export.")
-        if (
-            path not in targets
-            or not header.exists()
-            or _CREDIT.encode() not in header.read_bytes()
-        ):
-            raise KayserError(f"{path} is in the way, and is left as it is. Choose another name.")
-        if not overwrite:
-            raise KayserError(f"{path} exists. Choose another name, or give --overwrite.")
+        ours = path in targets and header.exists() and CREDIT.encode() in header.read_bytes()
+        require_replaceable(path, ours, overwrite)
+
+
+def require_replaceable(path: Path, ours: bool, overwrite: bool) -> None:
+    if not ours:
+        raise KayserError(f"{path} is in the way, and is left as it is. Choose another name.")
+    if not overwrite:
+        raise KayserError(f"{path} exists. Choose another name, or give --overwrite.")

@@ -4,24 +4,19 @@ A picture carries the checksum of its table, so that a table that someone has wo
 not taken for ours. So does an SVG of itself, because drawing programs keep its metadata.
 """
 
-import csv
 import io
 import warnings
-from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
 from xxhash import xxh3_64_hexdigest
 
-from kayser.analysis.figure_parts import Drawing, Table
+from kayser.analysis.csv_text import csv_bytes
+from kayser.analysis.figure_parts import Drawing
 from kayser.errors import KayserError
 from kayser.files.durable import write_atomically
 
 PICTURE_SUFFIXES = (".png", ".svg")
 _MARK = "Kayser figure; its table has the checksum "
-_ROWS_AT_ONCE = 1 << 15
 _DPI, _LONGEST_SIDE_DOTS = 300, 6000
 
 
@@ -38,32 +33,6 @@ def write_drawing(drawing: Drawing, picture_path: Path, overwrite: bool) -> tupl
     write_atomically(table_path, table)
     write_atomically(picture_path, picture)
     return picture_path, table_path
-
-
-def csv_bytes(tables: Sequence[Table]) -> bytes:
-    headings = list(dict.fromkeys(heading for table in tables for heading in table))
-    text = io.StringIO()
-    writer = csv.writer(text)
-    writer.writerow(map(_as_text, headings))
-    for table in tables:
-        rows = max(len(column) for column in table.values() if not isinstance(column, str))
-        for first in range(0, rows, _ROWS_AT_ONCE):
-            part = slice(first, min(first + _ROWS_AT_ONCE, rows))
-            columns = [_cells(table.get(heading, ""), part) for heading in headings]
-            writer.writerows(zip(*columns, strict=True))
-    return text.getvalue().encode("utf-8-sig", "replace")  # Excel needs the mark to read UTF-8
-
-
-def _cells(column: NDArray[Any] | str, rows: slice) -> list[str]:
-    if isinstance(column, str):
-        return [_as_text(column)] * (rows.stop - rows.start)
-    cells = column[rows].astype(str)
-    return list(np.where(cells == "nan", "", cells).tolist())
-
-
-def _as_text(text: str) -> str:
-    """An apostrophe keeps a spreadsheet from reading a name as a formula, number or date."""
-    return f"'{text}" if text and not text[0].isalpha() else text
 
 
 def _picture_bytes(drawing: Drawing, suffix: str, mark: str) -> bytes:

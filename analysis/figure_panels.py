@@ -12,7 +12,8 @@ from matplotlib.image import AxesImage
 from matplotlib.patches import Rectangle
 from numpy.typing import NDArray
 
-from kayser.analysis.figure_parts import FAINT, INK, Table, caption
+from kayser.analysis.csv_text import Table
+from kayser.analysis.figure_parts import FAINT, INK, caption
 from kayser.analysis.stored_results import StoredRegion
 from kayser.errors import KayserError
 from kayser.palette import MAX_CLUSTERS

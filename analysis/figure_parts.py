@@ -1,18 +1,19 @@
 """What all figures share: the request, the outcome, and the look."""
 
 import textwrap
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
 from matplotlib.figure import Figure
-from numpy.typing import NDArray
 
+from kayser.analysis.csv_text import Table
 from kayser.analysis.taps import segment_edges
 from kayser.axis import Axis
 
 INK, FAINT, GRID = "#1c1f24", "#6b7280", "#e3e5e8"
+
 PAGE_WIDTH_IN = 7.0  # two columns of a journal
 
 STYLE: dict[str, Any] = {
@@ -37,7 +38,6 @@ STYLE: dict[str, Any] = {
 }
 
 # Columns by heading; one text stands for a whole column of it. NaN is an empty cell.
-Table = Mapping[str, NDArray[Any] | str]
 
 
 @dataclass(frozen=True)

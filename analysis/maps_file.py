@@ -48,6 +48,13 @@ def _datasets(maps: RegionMaps) -> dict[str, NDArray[Any]]:
         **{f"bands/{name}": layer for name, layer in maps.bands.items()},
         **model.tables,
     }
+    if found := maps.classified:
+        datasets |= {
+            "classes": found.classes,
+            "class_reasons": found.reasons,
+            "confidence": found.confidence,
+            "scores": found.scores,
+        }
     return {name: array for name, array in datasets.items() if array is not None}
 
 
@@ -60,6 +67,11 @@ def _describe(group: Any, maps: RegionMaps) -> None:
     group["reasons"].attrs["numbers"] = [int(reason) for reason in Reason]
     for name, unit in maps.band_units.items():
         group[f"bands/{name}"].attrs["unit"] = unit
+    if found := maps.classified:
+        model = found.classifier
+        group["classes"].attrs.update(names=list(model.classes), colours=list(model.colours))
+        for name in {"classes", "confidence", "scores"} & set(group) if found.marks else ():
+            group[name].attrs["marks"] = list(found.marks)
     if "memberships" in group:
         group["memberships"].attrs["m"] = facts["m"]
     if "search" in group:

@@ -31,4 +31,6 @@ class Novelty:
         return coordinates, distances
 
     def is_unknown(self, distances: Floats) -> NDArray[np.bool_]:
-        return ~((distances[:, 0] <= self.limits[0]) & (distances[:, 1] <= self.limits[1]))
+        return np.asarray(
+            ~((distances[:, 0] <= self.limits[0]) & (distances[:, 1] <= self.limits[1]))
+        )

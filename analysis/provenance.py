@@ -53,6 +53,4 @@ class Provenance(msgspec.Struct, frozen=True, kw_only=True):
 
 def _hashed(name: str, salt: bytes) -> bytes:
     """Slow on purpose, since names such as P017 are few enough to try one by one."""
-    plain = name.strip().casefold()
-    plain = str(int(plain)) if plain.isdecimal() else plain  # a spreadsheet drops leading zeros
-    return hashlib.scrypt(plain.encode(), salt=salt, n=1 << 11, r=8, p=1, dklen=16)
+    return hashlib.scrypt(name.encode(), salt=salt, n=1 << 11, r=8, p=1, dklen=16)

@@ -17,7 +17,7 @@ from kayser.errors import RecipeError
 from kayser.files.toml import parse_toml, read_toml_text
 from kayser.palette import MAX_CLUSTERS
 
-_TAKEN_NAMES = ("clusters", "membership")
+_TAKEN_NAMES = ("clusters", "membership", "classes", "confidence", "score")
 
 
 class Clustering(Settings, frozen=True):

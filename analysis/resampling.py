@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from kayser.analysis.program import Program
-from kayser.analysis.stages import Linear, Screen
+from kayser.analysis.stages import Linear, Screen, Stage
 from kayser.analysis.taps import Taps, interpolation, measured
 from kayser.axis import TOLERANCE_CM1, Axis, same_axis, span_text
 from kayser.errors import RecipeError
@@ -35,5 +35,7 @@ def on_axis(program: Program, axis: Axis, name: str) -> Program:
     used = np.unique(taps.bands[screen.bands])
     bands = slice(int(used[0]), int(used[-1]) + 1)
     taps = Taps(taps.bands.clip(bands.start, bands.stop - 1) - bands.start, taps.weights)
-    stages = replace(screen, bands=used - bands.start), Linear(taps), *program.stages[1:]
-    return replace(program, bands=bands, wavenumber=axis[bands], stages=stages)
+    front: list[Stage] = [replace(screen, bands=used - bands.start), Linear(taps)]
+    return replace(
+        program, bands=bands, wavenumber=axis[bands], stages=(*front, *program.stages[1:])
+    )

@@ -59,6 +59,11 @@ def _small_files(regions: dict[str, RegionMaps]) -> Iterator[tuple[str, bytes]]:
     models = {id(maps.model): (name, maps.model) for name, maps in regions.items()}
     for name, model in models.values():
         yield MODEL_NAME if len(models) == 1 else f"{name}-{MODEL_NAME}", model_bytes(model)
+    classified = {name: maps.classified for name, maps in regions.items() if maps.classified}
+    if classified:
+        from kayser.analysis.class_files import class_files
+
+        yield from class_files(classified)
     for name, maps in regions.items():
         yield f"{name}-clusters.png", map_png(maps)
         for layer in maps.layers:
@@ -122,6 +127,7 @@ def _summary(regions: dict[str, RegionMaps], files: list[str]) -> dict[str, Any]
     models = [maps.model for maps in regions.values()]
     largest = max(models, key=lambda model: len(model.centres))
     shared = all(model is largest for model in models)
+    classified = next(iter(regions.values())).classified
     versions = {name: import_module(name).__version__ for name in ("numpy", "numba", "h5py")}
     return {
         "format": RESULTS_FORMAT,
@@ -134,6 +140,7 @@ def _summary(regions: dict[str, RegionMaps], files: list[str]) -> dict[str, Any]
             name: _region_summary(maps) | ({} if shared else {"fit": dict(maps.model.facts)})
             for name, maps in regions.items()
         },
+        **({"classifier": classified.classifier.description} if classified else {}),
         "recipe": msgspec.to_builtins(largest.recipe),
         "seed": largest.recipe.clustering.seed,
         "versions": {"kayser": kayser.__version__, **versions},
@@ -152,4 +159,5 @@ def _region_summary(maps: RegionMaps) -> dict[str, object]:
         "cluster_pixels": maps.sums.pixels.tolist(),
         "rejections": maps.rejections,
         "notes": list(maps.notes),
+        **({"classified": maps.classified.summary} if maps.classified else {}),
     }

@@ -36,7 +36,7 @@ class Verdicts:
     @cached_property
     def classes(self) -> NDArray[np.int16]:
         """0 … K − 1, −1 rejected, −3 unknown."""
-        classes = self.probabilities.argmax(axis=1).astype(np.int16)
+        classes: NDArray[np.int16] = self.probabilities.argmax(axis=1).astype(np.int16)
         classes[(self.reasons != 0) | np.isnan(self.probabilities[:, 0])] = REJECTED
         classes[self.unusual | np.isin(self.reasons, _FOREIGN)] = UNKNOWN
         return classes

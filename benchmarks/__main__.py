@@ -6,7 +6,20 @@ from pathlib import Path
 
 from threadpoolctl import threadpool_info
 
-from benchmarks import daemon, fuzzy, hierarchy, interferograms, mie, pipeline, steps
+from benchmarks import (
+    accuracy,
+    classifiers,
+    cnn,
+    daemon,
+    fuzzy,
+    hierarchy,
+    interferograms,
+    mie,
+    pipeline,
+    pls,
+    steps,
+    svm,
+)
 from benchmarks.harness import Bench
 from kayser.analysis.threads import thread_count
 
@@ -21,7 +34,13 @@ SUITES = {
     "ward": hierarchy.ward,
     "hybrid": hierarchy.hybrid,
     "fuzzy": fuzzy.fuzzy,
+    "svm": svm.classify,
+    "cnn": cnn.study_cnn,
+    "pls": pls.leave_one_group_out,
+    "classifiers": classifiers.field_times,
     "daemon": daemon.latency,
+    "tables": accuracy.tables,
+    "colon": accuracy.colon,
 }
 
 

@@ -1,15 +1,14 @@
 """The colon study's CNN, beside onnxruntime on the literal 28 × 28 network."""
 
-from concurrent.futures import ThreadPoolExecutor
-from importlib.util import find_spec
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
+from benchmarks.classifiers import AXIS, as_measured
 from benchmarks.harness import Bench, median_s
 from kayser.analysis.network import Network
-from kayser.analysis.threads import thread_count
 from kayser.analysis.training.graph import INPUT, Graph
 from kayser.analysis.training.lesson import Lesson
 from kayser.analysis.training_settings import Training
@@ -17,25 +16,21 @@ from kayser.analysis.training_settings import Training
 if TYPE_CHECKING:
     from kayser.analysis.training.cnn_study import StudyNetwork
 
-PIXELS, BANDS, BLOCK = 48_000, 426, 480
+PIXELS, BANDS = 48_000, 426
 TAUGHT = 2000
 
 
 def study_cnn(bench: Bench) -> None:
-    if find_spec("torch") is None:
-        print("\nThe study's CNN is skipped: it needs the extra `train`.")
-        return
-    from kayser.analysis.training.cnn_study import fit
+    from kayser.analysis.training.cnn_study import fit  # torch is slow to import
 
     spectra, labels = _spectra()
     each = np.arange(TAUGHT)
     study = fit(Lesson(spectra[each], labels[each], each, each, Training(epochs=10)))
-    network = Network(study.trained().onnx)
+    classifier = as_measured(spectra[each], labels[each], "lda")
+    classifier = replace(classifier, network=Network(study.trained().onnx))
 
     def classify() -> NDArray:
-        with ThreadPoolExecutor(thread_count()) as pool:
-            answers = pool.map(network.run, np.split(spectra, PIXELS // BLOCK))
-            return np.concatenate([block.probabilities for block in answers])
+        return classifier.predict_spectra(spectra, AXIS).probabilities
 
     ours_s = median_s(classify, 5)
     peer = bench.peer("cnn.literal", spectra=spectra, onnx=np.frombuffer(_literal(study), np.uint8))

@@ -1,49 +1,34 @@
 """Classifying spectra with the colon study's PCA and RBF support vector machine."""
 
-from collections.abc import Sequence
-
 import numpy as np
 from numpy.typing import NDArray
 
+from benchmarks.classifiers import AXIS, as_measured
 from benchmarks.harness import Bench, median_s
-from kayser.analysis.network import Network
-from kayser.analysis.threads import in_shares
-from kayser.analysis.training import svm
-from kayser.analysis.training.lesson import Lesson
-from kayser.analysis.training_settings import Training
 
 BANDS = 426
 PIXELS = 57_600
 TRAINING_ROWS = 4000
-BLOCK = 480
 
 
 def classify(bench: Bench) -> None:
     spectra, labels = _overlapping_classes(TRAINING_ROWS + PIXELS)
-    taught, unseen, rows = (
+    taught, unseen, labels = (
         spectra[:TRAINING_ROWS],
         spectra[TRAINING_ROWS:],
-        np.arange(TRAINING_ROWS),
+        labels[:TRAINING_ROWS],
     )
-    lesson = Lesson(taught, labels[rows], rows, rows, Training())
-    trained = svm.learn(lesson)
-    network = Network(trained.onnx)
+    classifier = as_measured(taught, labels, "svm")
 
     def predict() -> NDArray:
-        classes = np.empty(PIXELS, np.intp)
-
-        def work(starts: Sequence[int]) -> None:
-            for start in starts:
-                block = slice(start, start + BLOCK)
-                classes[block] = network.run(unseen[block]).probabilities.argmax(axis=1)
-
-        in_shares(work, range(0, PIXELS, BLOCK))
-        return classes
+        return classifier.predict_spectra(unseen, AXIS).classes
 
     ours_s = median_s(predict)
-    peer = bench.peer("svm.classify", taught=taught, labels=lesson.labels, unseen=unseen)
-    same = np.mean(predict() == peer["classes"])
-    vectors = trained.facts["support_vectors"]
+    peer = bench.peer("svm.classify", taught=taught, labels=labels, unseen=unseen)
+    same = np.mean(
+        classifier.predict_spectra(unseen, AXIS).probabilities.argmax(axis=1) == peer["classes"]
+    )
+    vectors = classifier.facts["support_vectors"]
     bench.compare(
         f"PCA(10) + RBF SVM, {vectors:,} support vectors, {PIXELS:,} × {BANDS} synthetic spectra; "
         "peer: scikit-learn on the same threads",

@@ -7,7 +7,14 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from kayser.cli.options import PATH, Numbers, headless_option, json_option, recipe_options
+from kayser.cli.options import (
+    PATH,
+    Numbers,
+    all_bands_option,
+    headless_option,
+    json_option,
+    recipe_options,
+)
 from kayser.cli.output import note, print_json
 from kayser.errors import ConfigError, KayserError, explain
 
@@ -177,6 +184,7 @@ def calibrate(
     "--out", type=PATH, metavar="DIR", help="The run folder. An unfinished one is resumed."
 )
 @_arm_option
+@all_bands_option
 @headless_option
 @json_option
 @recipe_options
@@ -184,6 +192,7 @@ def scan(
     config: Path,
     out: Path | None,
     arm: bool,
+    all_bands: bool,
     headless: bool,
     as_json: bool,
     method: "Method",
@@ -191,7 +200,7 @@ def scan(
 ) -> None:
     """Scan an area of the slide, in stage coordinates, and watch its map grow."""
     from kayser.cli.session import run_scan
-    from kayser.daemon.engine import Engine
+    from kayser.daemon.engine import Engine, with_lines_of
     from kayser.drivers.config import load_config
     from kayser.drivers.geometry import Area, Circle, Polygon, Rectangle
     from kayser.drivers.instrument import open_instrument
@@ -209,8 +218,9 @@ def scan(
     plan = Plan(
         asked["name"], areas[0], asked["background"], asked["background_age"], asked["focus"]
     )
+    loaded = load_config(config) if all_bands else with_lines_of(method, load_config(config))
     with ExitStack() as devices:
-        instrument = devices.enter_context(open_instrument(load_config(config)))
+        instrument = devices.enter_context(open_instrument(loaded))
         run_scan(Engine(instrument, plan, arm=arm), devices, out, method, headless, as_json)
 
 

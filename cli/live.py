@@ -9,14 +9,16 @@ import click
 
 from kayser.cli.options import (
     PATH,
+    all_bands_option,
     headless_option,
     json_option,
+    origin_options,
     recipe_options,
     signal_option,
     wavenumber_range,
 )
-from kayser.cli.output import note, print_json
-from kayser.home import state_folder
+from kayser.cli.output import note, print_json, print_validation, progress_bar
+from kayser.home import private_folder, state_folder
 
 if TYPE_CHECKING:
     from kayser.analysis.model import Method
@@ -44,6 +46,10 @@ _SECONDS = click.FloatRange(min=0)
 )
 @click.option("--fast", is_flag=True, help="Drop the instrument's timing.")
 @click.option("--ideal", is_flag=True, help="Turn off noise and every other artefact.")
+@click.option(
+    "--classify", is_flag=True, help="Train on simulated patients, and classify a TMA of others."
+)
+@all_bands_option
 @headless_option
 @json_option
 @recipe_options
@@ -54,6 +60,8 @@ def demo(
     out: Path | None,
     fast: bool,
     ideal: bool,
+    classify: bool,
+    all_bands: bool,
     headless: bool,
     as_json: bool,
     method: "Method",
@@ -63,14 +71,29 @@ def demo(
     The devices are simulated, and the drivers are the real ones. With --headless, the command ends
     when the scan does.
     """
+    from kayser.analysis.model import Classification
+    from kayser.analysis.recipe import Recipe
     from kayser.cli.session import run_scan
-    from kayser.daemon.demos import demo_scene
-    from kayser.daemon.engine import Engine
+    from kayser.daemon.demos import demo_scene, demo_training
+    from kayser.daemon.engine import Engine, with_lines_of
     from kayser.drivers.instrument import open_instrument
 
+    if classify and (sample or instrument != "qcl"):
+        raise click.UsageError("--classify scans its own slide. Omit --sample and --instrument.")
+    if classify and isinstance(method, Recipe):
+        note("Training on simulated patients.")
+        with progress_bar("Training") as progress:
+            trained = demo_training(ideal, progress)
+        trained.classifier.save(model := private_folder("demo") / "colon.kayser")
+        trained.save_report(page := model.with_name("colon-report.html"))
+        print_validation(trained.report, note)
+        note(f"The model is {model}, and its report {page}.")
+        method = Classification(trained.classifier, method)
     with ExitStack() as devices:
-        scene = devices.enter_context(demo_scene(instrument, tiles, sample, fast, ideal))
-        opened = devices.enter_context(open_instrument(scene.config))
+        name = "colon-tma" if classify else instrument
+        scene = devices.enter_context(demo_scene(name, tiles, sample, fast, ideal))
+        config = scene.config if all_bands else with_lines_of(method, scene.config)
+        opened = devices.enter_context(open_instrument(config))
         engine = Engine(opened, scene.plan, arm=True, notes=scene.notes)
         run_scan(engine, devices, out, method, headless, as_json)
 
@@ -106,6 +129,7 @@ def demo(
     help="The bands' range in cm-1, for Agilent tiles whose .dmt is not there yet.",
 )
 @signal_option
+@origin_options
 @headless_option
 @json_option
 @recipe_options
@@ -117,6 +141,8 @@ def watch(
     settle: float,
     axis: tuple[float, float] | None,
     signal: str | None,
+    instrument: str | None,
+    mode: str | None,
     headless: bool,
     as_json: bool,
     method: "Method",
@@ -133,7 +159,9 @@ def watch(
 
     out = out or state_folder("runs")
     check_folders(folder, out)
-    settings = WatchSettings(settle, idle, axis, Signal(signal) if signal else None)
+    settings = WatchSettings(
+        settle, idle, axis, Signal(signal) if signal else None, instrument, mode
+    )
     with ExitStack() as afterwards, daemon(method, headless) as (pipeline, board):
         note(f"Watching {folder}. Runs go to {out}. Press Ctrl-C to stop.")
         following = Watch(folder, out, pipeline, settings, note)

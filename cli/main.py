@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 import kayser
-from kayser.cli import figures, instrument, live, offline
+from kayser.cli import figures, instrument, live, offline, training
 from kayser.errors import KayserError, explain
 
 
@@ -33,7 +33,13 @@ def commands() -> None:
     """Live pseudo-colour maps from infrared microscopes. For research use, not diagnosis."""
 
 
-for command in (*instrument.COMMANDS, *live.COMMANDS, *offline.COMMANDS, *figures.COMMANDS):
+for command in (
+    *instrument.COMMANDS,
+    *live.COMMANDS,
+    *offline.COMMANDS,
+    *training.COMMANDS,
+    *figures.COMMANDS,
+):
     commands.add_command(command)
 
 

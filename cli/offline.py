@@ -7,7 +7,14 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import kayser
-from kayser.cli.options import PATH, json_option, recipe_options, set_option, signal_option
+from kayser.cli.options import (
+    PATH,
+    json_option,
+    origin_options,
+    recipe_options,
+    set_option,
+    signal_option,
+)
 from kayser.cli.output import note, print_json, print_summary, progress_bar
 
 if TYPE_CHECKING:
@@ -44,6 +51,7 @@ def reading_options(command: Callable[..., None]) -> Callable[..., None]:
     help="Cluster this one of --model's clusters again. Repeatable.",
 )
 @reading_options
+@origin_options
 @json_option
 @recipe_options
 def analyze(
@@ -55,7 +63,7 @@ def analyze(
     method: "Method",
     **reading: Any,
 ) -> None:
-    """Cluster finished files or run folders.
+    """Cluster finished files or run folders, and with a --model classify them.
 
     Several inputs share one model, so a colour means the same in all of them.
     """
@@ -85,10 +93,10 @@ def analyze(
 @reading_options
 @json_option
 def export(source: Path, output: Path, overwrite: bool, as_json: bool, **reading: Any) -> None:
-    """Write absorbance, or a map, as ENVI.
+    """Write absorbance or a map as ENVI, or a picture to annotate.
 
     INPUT is an image or a run folder for absorbance, or a results folder for its cluster map.
-    OUTPUT ends in .hdr, .img or .dat.
+    OUTPUT ends in .hdr, .img or .dat; or in .png, for an image at amide I, pixel for pixel.
     """
     from kayser.analysis.export import export
 
@@ -120,6 +128,8 @@ def info(source: Path, as_json: bool, **reading: Any) -> None:
                 "wavenumber_range_cm1": [first_cm1, last_cm1],
                 "signal": region.signal,
                 "pixel_size_um": image.pixel_size_um,
+                "instrument": region.instrument,
+                "mode": region.mode,
                 "tiles": len(image.pieces),
                 "not_scanned": rows * columns - scanned,
                 "notes": region.notes,
@@ -133,6 +143,7 @@ def info(source: Path, as_json: bool, **reading: Any) -> None:
         "Axis": f"{first_cm1:.6g} to {last_cm1:.6g} cm⁻¹",
         "Signal": region.signal,
         "Pixel": f"{pitch[0]:.4g} × {pitch[1]:.4g} µm" if pitch else "size not given",
+        "Made on": ", ".join(filter(None, [region.instrument or "not stated", region.mode])),
         "Tiles": f"{len(image.pieces)}, covering {100 * scanned / (rows * columns):.4g} %",
     }
     for title, text in [*lines.items(), *(("Note", text) for text in region.notes)]:

@@ -19,6 +19,9 @@ signal_option = click.option(
     type=click.Choice(["absorbance", "transmittance", "percent"], case_sensitive=False),
     help="What the values are, where a file does not say or says wrongly.",
 )
+all_bands_option = click.option(
+    "--all-bands", is_flag=True, help="Sweep in full, even for a --model of selected lines."
+)
 set_option = click.option(
     "--set",
     "settings",
@@ -27,6 +30,17 @@ set_option = click.option(
     callback=lambda context, option, pairs: dict(map(_setting, pairs)),
     help="Change a setting of the recipe, as in tissue.minimum=0.1. Repeatable.",
 )
+
+
+def origin_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Add what a classifier compares with its training data."""
+    instrument = click.option(
+        "--instrument", metavar="NAME", help="What measured the data.  [default: as the file says]"
+    )
+    modes = click.Choice(
+        ["transmission", "transflection", "reflection", "atr"], case_sensitive=False
+    )
+    return instrument(click.option("--mode", type=modes, help="Its optical mode.")(command))
 
 
 class Numbers(click.ParamType[tuple[float, ...]]):
@@ -67,7 +81,7 @@ def recipe_options(command: Callable[..., None]) -> Callable[..., None]:
         "--model",
         type=PATH,
         metavar="FILE",
-        help="Use the clusters of an earlier result, instead of a recipe.",
+        help="A classifier from `kayser train`, or the clusters of an earlier result.",
     )
     @functools.wraps(command)
     def with_method(

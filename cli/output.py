@@ -1,6 +1,7 @@
 """Reports on standard output; progress and notes on standard error."""
 
 import json
+import re
 import sys
 import threading
 from collections.abc import Callable, Iterator
@@ -14,6 +15,8 @@ if TYPE_CHECKING:
     from rich.progress import Progress, TaskID
 
     from kayser.protocol.messages import Status
+
+_CORES_PRINTED = 24
 
 
 def print_json(report: object) -> None:
@@ -35,10 +38,44 @@ def print_summary(summary: dict[str, Any], folder: Path) -> None:
         click.echo(f"{name}: {'; '.join(parts)}.")
         for text in region["notes"]:
             click.echo(f"  {text}")
+        if classified := region.get("classified"):
+            _print_classes(classified)
     if chooser := summary["fit"].get("chosen_by"):
         m = f" and m = {summary['fit']['m']:.2f}" if "m" in summary["fit"] else ""
         click.echo(f"K = {summary['clusters']}{m}, by {chooser}.")
     click.echo(f"Results are in {folder}.")
+
+
+def _print_classes(classified: dict[str, Any]) -> None:
+    for mark in classified["marks"]:
+        click.echo(f"  {mark}")
+    for core in classified["cores"][:_CORES_PRINTED]:
+        shares = [*core["percent"].items(), ("unknown", core["unknown_percent"])]
+        parts = ", ".join(f"{percent:.1f} % {name}" for name, percent in shares)
+        click.echo(f"  {core['name'] or 'Classes'}: {core['call'] or 'no call'} ({parts})")
+    if (more := len(classified["cores"]) - _CORES_PRINTED) > 0:
+        click.echo(f"  {more} more cores are in cores.csv.")
+
+
+def print_validation(report: dict[str, Any], say: Callable[[str], None] = click.echo) -> None:
+    for warning in report["warnings"]:
+        say(f"Warning: {warning}")
+    for text in report["notes"]:
+        say(text)
+    say(f"{report['method']} on the recipe {report['recipe']}. {report['split']}")
+    for level, found in report["levels"].items():
+        if found and found["balanced_accuracy"] is not None:
+            interval = found["interval"] and " (95 % interval {:.1%} to {:.1%})".format(
+                *found["interval"]
+            )
+            chance = found["baseline"]["balanced_accuracy"]
+            figures = f"{found['balanced_accuracy']:.1%}{interval or ''}; chance is {chance:.1%}"
+            say(f"Balanced accuracy by {level}: {re.sub(r'(?<=[0-9])%', ' %', figures)}.")
+    if report["lines_cm1"]:
+        say(f"Lines: {', '.join(f'{line:g}' for line in report['lines_cm1'])} cm⁻¹.")
+    for point in report["band_curve"]:
+        percent = 100 * point["balanced_accuracy"]
+        say(f"{point['bands']:5} bands, about {point['field_s']:.1f} s a field: {percent:.1f} %")
 
 
 @contextmanager

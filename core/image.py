@@ -1,8 +1,8 @@
 """An image: a region's geometry and axis, and the pieces that load its tiles on demand."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any, Protocol
+from dataclasses import dataclass, replace
+from typing import Any, Protocol, Self
 
 import msgspec
 import numpy as np
@@ -195,6 +195,11 @@ class Image:
             msgspec.structs.replace(region, transform=transform),
             [_InterferogramPiece(window, sample, shared, served) for window in windows],
         )
+
+    def made_on(self, instrument: str | None, mode: str | None) -> Self:
+        """The same image, with whichever of the two is stated."""
+        stated = {name: v for name, v in (("instrument", instrument), ("mode", mode)) if v}
+        return replace(self, region=msgspec.structs.replace(self.region, **stated))
 
     @property
     def name(self) -> str:

@@ -30,9 +30,9 @@ def cluster_colour(index: int) -> str:
     return "#" + bytes(round(255 * part) for part in rgb).hex()
 
 
-def class_colour(index: int, classes: int) -> str:
+def class_colours(count: int) -> tuple[str, ...]:
     """Of two classes the second, such as tumour, is vermilion."""
-    return _DISTINCT[5] if (index, classes) == (1, 2) else cluster_colour(index)
+    return tuple(map(cluster_colour, (0, 5) if count == 2 else range(count)))
 
 
 def ramp_palette() -> bytes:

@@ -1,9 +1,10 @@
 """Finding the demos, which live among the simulators and are reached only as entry points."""
 
+from collections.abc import Callable
 from contextlib import AbstractContextManager
 from importlib.metadata import entry_points
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 from kayser.drivers.config import Config
 from kayser.drivers.plan import Plan
@@ -33,3 +34,8 @@ def demo_scene(
         )
     scene: AbstractContextManager[DemoScene] = demos[instrument].load()(tiles, sample, fast, ideal)
     return scene
+
+
+def demo_training(ideal: bool, progress: Callable[[float], None]) -> Any:
+    """A small classifier for the scene "colon-tma", with its validation."""
+    return entry_points(group="kayser.demo_models")["colon-tma"].load()(ideal, progress)

@@ -11,11 +11,13 @@ import msgspec
 import numpy as np
 from msgspec.structs import replace
 
+from kayser.analysis.model import Classification, Method
 from kayser.axis import ascending
 from kayser.daemon.control import Control
 from kayser.daemon.pipeline import Pipeline
 from kayser.daemon.preview import Previewer
 from kayser.daemon.recorder import Recorder
+from kayser.drivers.config import Config, QclSettings
 from kayser.drivers.devices import Position
 from kayser.drivers.instrument import Instrument
 from kayser.drivers.microscopes import Frame, Sweep
@@ -64,6 +66,8 @@ class Engine:
             len(self.layout.steps),
             notes,
             sampling.transform,
+            instrument=instrument.settings.instrument,
+            mode=instrument.settings.mode or "",
         )
 
     @property
@@ -123,6 +127,16 @@ class Engine:
                 f"{free_bytes / 1e9:.1f} GB free. Make room, or choose another folder."
             )
         return steps
+
+
+def with_lines_of(method: Method, config: Config) -> Config:
+    """A laser measures only the lines that a classifier has selected."""
+    classifier = method.classifier if isinstance(method, Classification) else None
+    if classifier and classifier.selected_lines and isinstance(config.microscope, QclSettings):
+        return replace(
+            config, microscope=replace(config.microscope, bands_cm1=classifier.wavenumber)
+        )
+    return config
 
 
 def require_permission(instrument: Instrument, arm: bool) -> None:

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from msgspec.structs import replace
@@ -22,6 +22,9 @@ from kayser.files.tile_file import Frames, Role, TileHeader
 from kayser.image import MAX_PIECE_PIXELS, Region, pitch_um, ratio_signal
 from kayser.tile import Signal, Window, serving_pixels
 from kayser.transform import Transform
+
+if TYPE_CHECKING:
+    from kayser.analysis.classifier import Classifier
 
 
 class LiveRun:
@@ -136,7 +139,7 @@ def live_run(
     pixel_size_um: float | None = None,
     recipe: str | os.PathLike[str] | Recipe | None = None,
     clusters: int | str | None = None,
-    model: str | os.PathLike[str] | Model | None = None,
+    model: "str | os.PathLike[str] | Model | Classifier | None" = None,
 ) -> Iterator[LiveRun]:
     """Run a daemon on a new run folder of rows × columns pixels. Leaving makes the final pass.
 

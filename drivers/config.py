@@ -50,6 +50,21 @@ class _Microscope(
         False
     )
 
+    name: Annotated[
+        str, Meta(max_length=80, description="A classifier marks results from any other instrument")
+    ] = ""
+    mode: Annotated[
+        Literal["transmission", "transflection", "reflection", "atr"] | None,
+        Meta(
+            description="The optical mode: transmission, transflection, reflection or atr",
+            examples=["transmission"],
+        ),
+    ] = None
+
+    @property
+    def instrument(self) -> str:
+        return self.name or f"{str(self.__struct_config__.tag).upper()} microscope"
+
     @property
     def mounting(self) -> Mounting:
         return Mounting(self.pixel_size_um, self.rotation_deg, self.mirrored)

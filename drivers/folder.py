@@ -30,6 +30,8 @@ class WatchSettings:
     idle_s: float = 15 * 60  # an unfinished acquisition ends when nothing has changed for this long
     axis_cm1: tuple[float, float] | None = None  # first and last band, until a .dmt says otherwise
     signal: Signal | None = None
+    instrument: str | None = None  # this and the optical mode are recorded with each run
+    mode: str | None = None
 
 
 @dataclass(frozen=True)
@@ -114,6 +116,7 @@ class FolderWatcher:
         if any(piece.cube.stamp != ready.get(Path(piece.cube.path)) for piece in image.pieces):
             return None  # it changed while being read, and the next scan will see that
         complete = image.complete and settled and bool(image.region.wavenumber)
+        image = image.made_on(self.settings.instrument, self.settings.mode)
         return Acquisition(_key(one), image, image.problems, complete, idle)
 
     def _assume(self, nearby: list[dict[Path, Stamp]], bands: int) -> AssumedAxis | None:

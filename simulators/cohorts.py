@@ -72,5 +72,6 @@ def measured_cores(
             pixel_size_um=pixel_size_um,
             name=f"{chr(ord('A') + core.row)}{core.column + 1}",
         )
+        image = image.made_on("simulated QCL microscope", "transmission")
         specimens.append(Specimen(image=image, patient=core.patient, label=core.label))
     return specimens

@@ -1,5 +1,6 @@
 """The scans that ``kayser demo`` runs. The daemon finds them as entry points."""
 
+import dataclasses
 import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -24,9 +25,19 @@ from kayser.drivers.plan import Plan
 from kayser.errors import FormatError
 from kayser.simulators.instruments import VirtualInstrument, virtual_instrument
 from kayser.simulators.optics import IDEAL, Artefacts
-from kayser.simulators.slides import BowelWall, Cervix, ImageSlide, Skin, Slide
+from kayser.simulators.slides import (
+    BowelWall,
+    Cervix,
+    ColonTma,
+    ImageSlide,
+    Skin,
+    Slide,
+    Soiled,
+    TmaLayout,
+)
 
 _MAX_SAMPLE_BYTES = 1 << 30
+_CORE_PITCH_UM = 1020.0
 
 
 @dataclass(frozen=True)
@@ -50,20 +61,22 @@ class Demo:
     tiles: int
     clock_factor: int
     fields_per_line: int | None = None  # for a detector whose tile is a raster line
+    margin_um: float = 0  # of the slide, which is not scanned
 
     @contextmanager
     def __call__(
         self, tiles: int | None, sample: Path | None, fast: bool, ideal: bool
     ) -> Iterator[Scene]:
         rows, columns = self._pixels(tiles or self.tiles)
-        settings = self.settings
+        settings = replace(self.settings, name=f"simulated {self.title}", mode="transmission")
         if sample is None:
             slide = self.slide(columns * settings.pixel_size_um, rows * settings.pixel_size_um)
         else:
             settings, slide = _lay_on_stage(sample, settings, rows, columns)
         size_um = settings.pixel_size_um
         clean_um = -float(math.ceil(2 * max(self.shape) * size_um) + 200)
-        area = Rectangle((0, 0), (columns * size_um, rows * size_um))
+        corner_um = self.margin_um + columns * size_um, self.margin_um + rows * size_um
+        area = Rectangle((self.margin_um, self.margin_um), corner_um)
         seen = f"the measured image {sample.name}" if sample else "a simulated section"
         clock = (
             "with no waiting"
@@ -112,9 +125,18 @@ def _lay_on_stage(
     return replace(settings, pixel_size_um=size_um, range_cm1=shared_cm1), slide
 
 
+def _soiled_tma(width_um: float, height_um: float) -> Slide:
+    """Four cores to a field, with a hair, fat and collagen in three of them."""
+    rows, columns = (round(side_um / _CORE_PITCH_UM) for side_um in (height_um, width_um))
+    tma = ColonTma(TmaLayout(rows, columns, _CORE_PITCH_UM, 780, stray_um=40), seed=11)
+    places = [core.centre_um for core in tma.cores]
+    return Soiled(tma, *(places[len(places) * sixths // 6] for sixths in (1, 3, 5)))
+
+
 qcl_demo = Demo(
     "QCL microscope", QclSettings(pixel_size_um=4.25), (480, 480), BowelWall, "prior", 6, 500
 )
+colon_tma_demo = dataclasses.replace(qcl_demo, slide=_soiled_tma, margin_um=_CORE_PITCH_UM / 2)
 fpa_demo = Demo(
     "FTIR microscope with a focal-plane array",
     FpaSettings(pixel_size_um=5.5, points=1024, zero_path=128, coadds=16, background_coadds=32),

@@ -38,8 +38,12 @@ def pixel_classifier():
 
 @cache
 def spatial_classifier():
+    return looking_around(pixel_classifier())
+
+
+def looking_around(base):
     """Random weights over 7 × 7 pixels, so that any neighbour that is missed shows."""
-    base, side = pixel_classifier(), 2 * _HALO + 1
+    side = 2 * _HALO + 1
     channels = len(base.novelty.basis) + 1
     graph = Graph("pictures", channels, "rows", "columns")
     weights = np.random.default_rng(0).normal(0, 0.05, (2, channels, side, side))

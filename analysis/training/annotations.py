@@ -92,6 +92,11 @@ class Annotator:
                 }
         regions = list(self._regions[maps])
         name = regions[0] if len(regions) == 1 else safe_name(kayser.open(image).name)
+        if f"{name}-2" in regions:
+            raise TrainingError(
+                f"{maps} holds several images called {name}. Analyse each into a folder of its "
+                "own with --model, and name those folders."
+            )
         if name not in regions:
             raise TrainingError(f"{maps} has no region {name}. It has {', '.join(regions)}.")
         return name

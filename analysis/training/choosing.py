@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+from msgspec.structs import replace
 
 from kayser.analysis.recipe import Recipe
 from kayser.analysis.training.folds import Splitter
@@ -15,6 +16,7 @@ METHODS = ("lda", "plsda", "svm", "forest")  # from the least flexible on
 
 _FOLDS = 4
 _EXAMPLES = 3000
+_TREES = 30  # enough to rank a forest
 # With few patients the best of many scores is mostly luck, so a later one must win by this much.
 _MARGIN = 0.02
 
@@ -28,6 +30,7 @@ def choose(
         folds = splitter.folds(among, _FOLDS, settings.seed)
     except TrainingError:
         return recipes[0], METHODS[0]
+    settings = replace(settings, trees=min(settings.trees, _TREES))
     right = np.zeros((len(METHODS), len(recipes), len(examples.labels)), bool)
     for column, recipe in enumerate(recipes):
         for train, test in folds:

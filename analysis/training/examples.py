@@ -3,9 +3,9 @@
 from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 
 import numpy as np
+from xxhash import xxh3_64_hexdigest
 
 from kayser.analysis.blocks import map_spectra
 from kayser.analysis.network import Floats
@@ -24,6 +24,7 @@ class Site:
 
     image: Image
     window: Window
+    digest: str  # of a little of the image's data, to know it again under another name
 
 
 @dataclass(frozen=True)
@@ -57,16 +58,7 @@ class Examples:
     blank: Extras = field(default_factory=Extras)
     pairs: Extras = field(default_factory=Extras)  # neighbours follow each other
     notes: tuple[str, ...] = ()
-
-    @cached_property
-    def individuals(self) -> list[str]:
-        """For each core, the name of its patient, or else of what best stands for one."""
-        if not self.sites:
-            return [each.patient or each.core for each in self.origins]
-        return [
-            each.patient or site.image.name
-            for each, site in zip(self.origins, self.sites, strict=True)
-        ]
+    table_digest: str = ""  # of its first spectrum, to know a table again that names nobody
 
     def named(self, kind: str) -> bool:
         return all(getattr(origin, kind) for origin in self.origins)
@@ -120,4 +112,5 @@ def table_examples(table: SpectraTable, reader: Program, samples: int, seed: int
         core=core,
         origins=[origins[first] for first in np.unique(core, return_index=True)[1]],
         notes=table.notes,
+        table_digest=xxh3_64_hexdigest(table.read(np.zeros(1, np.intp)).tobytes()),
     )

@@ -21,6 +21,7 @@ from kayser.analysis.training.lesson import Numbers
 from kayser.analysis.training.survey import Surveyed, survey
 from kayser.errors import TrainingError
 from kayser.image import Image
+from kayser.tile import Window
 
 Places = NDArray[np.intp]  # the last axis is row and column
 
@@ -28,6 +29,7 @@ _PATCH_SIDE = 24  # of labelled pixels; the halo comes on top
 _SAMPLES_PER_PATCH = 50
 _FEWEST_PIXELS = 50  # of a class in a core, so that every core can be called
 _EXTRAS = 4096
+_AND_NEXT: Places = np.array([[0, 0], [0, 1]])
 
 
 @dataclass(frozen=True)
@@ -99,7 +101,7 @@ def image_examples(
 
     side = wanted.inner_side + 2 * wanted.halo
     squares = [_squares(draw.corners - wanted.halo, side).reshape(-1, 2) for draw in draws]
-    pairs = [(starts[:, None] + [[0, 0], [0, 1]]).reshape(-1, 2) for starts in pairs]
+    pairs = [(starts[:, None] + _AND_NEXT).reshape(-1, 2) for starts in pairs]
     places = [*squares, *blanks, *pairs]
     owners = [*(draw.core for draw in draws), *range(len(sites)), *range(len(sites))]
     core_of = np.repeat(owners, list(map(len, places)))
@@ -142,7 +144,7 @@ def _draws(
     for label, name in enumerate(core.names):
         corners = _random_places(core, core.labels == label, most, generator) - side // 2
         if len(corners):
-            within = _squares(corners - [window.top, window.left] + side, side)
+            within = _squares(corners - _corner(window) + side, side)
             yield _Draw(number, name, corners, padded[within[..., 0], within[..., 1]], core.names)
 
 
@@ -152,10 +154,12 @@ def _random_places(
     """In the image, and in random order."""
     pixels = np.flatnonzero(among) if most else np.empty(0, np.intp)
     chosen = generator.choice(pixels, min(most, len(pixels)), replace=False)
-    window = core.site.window
-    return np.column_stack(np.divmod(chosen, max(1, among.shape[1]))) + np.array(
-        [window.top, window.left]
-    )
+    local = np.column_stack(np.divmod(chosen, max(1, among.shape[1])))
+    return np.asarray(local + _corner(core.site.window))
+
+
+def _corner(window: Window) -> Places:
+    return np.array([window.top, window.left])
 
 
 def _squares(corners: Places, side: int) -> Places:
@@ -189,9 +193,9 @@ def _read(
     program = on_axis(reader, image.wavenumber, image.name)
     tiles = TileReader([image], [program.bands], 1, lambda done: None)
     for piece, tile in tiles.tiles(0):
-        local = places - [piece.window.top, piece.window.left]
+        local = places - _corner(piece.window)
         inside = ((local >= 0) & (local < piece.window.shape)).all(axis=1)
-        pixels = local[inside] @ [piece.window.columns, 1]
+        pixels = local[inside, 0] * piece.window.columns + local[inside, 1]
         order = np.argsort(pixels)
 
         def work(blocks: Iterator[Block], targets: Numbers = rows[inside][order]) -> None:

@@ -51,7 +51,7 @@ def summarise(outcome: Outcome) -> Json:
 
     without_seen = None
     if seen := set(outcome.seen_patients):
-        new = np.array([origin.patient not in seen for origin in outcome.origins])[outcome.core]
+        new = np.array([origin.whose not in seen for origin in outcome.origins])[outcome.core]
         without_seen = by_pixel(new) if new.any() else None
     rejected = int(sum(outcome.rejected.values()))
     resampled = "patients" if named else PLURALS[outcome.held_out]

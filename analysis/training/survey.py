@@ -7,6 +7,7 @@ from itertools import pairwise, product
 
 import numpy as np
 from numpy.typing import NDArray
+from xxhash import xxh3_64_hexdigest
 
 from kayser.analysis.cores import CoreArray, find_cores
 from kayser.analysis.program import Program
@@ -42,8 +43,10 @@ def survey(
     """An image that is `alone` and whole is divided, so that there is something to hold out."""
     gate = on_axis(gate, image.wavenumber, image.name)
     reasons = np.full(image.shape[:2], Reason.INVALID, np.uint8)
+    digest = ""
     for piece, tile in TileReader([image], [gate.bands], 1, lambda done: None).tiles(0):
         piece.window.place(reasons, gate.test(tile))
+        digest = digest or xxh3_64_hexdigest(piece.load(slice(0, 1)).values[0].tobytes())
     tissue = reasons == Reason.NONE
     divided = alone or any(specimen.core for specimen in specimens)
     array = find_cores(tissue, image.pixel_size_um) if divided else None
@@ -59,7 +62,7 @@ def survey(
             given = annotation.labels[window.slices] if annotation else np.int16(0)
             yield Surveyed(
                 replace(origin, core=name),
-                Site(image, window),
+                Site(image, window, digest),
                 np.where(tissue[window.slices] & own, given, np.int16(-1)),
                 annotation.names if annotation else (specimen.label,),
                 np.isin(reasons[window.slices], (Reason.NO_TISSUE, Reason.THIN)),

@@ -22,7 +22,7 @@ from kayser.analysis.training.lines import choose_lines
 from kayser.analysis.training_settings import Training
 from kayser.analysis.verdicts import Mask, Verdicts, sight
 from kayser.errors import TrainingError
-from kayser.palette import class_colour
+from kayser.palette import class_colours
 from kayser.tile import Tile
 
 _MODULES = {"pls": "scoring", "cnn": "cnn_study", "cnn1d": "cnn_1d", "cnn-spatial": "cnn_spatial"}
@@ -108,9 +108,7 @@ class Course:
             network=network,
             novelty=self.novelty if guarded else None,
             classes=examples.classes,
-            colours=tuple(
-                class_colour(i, len(examples.classes)) for i in range(len(examples.classes))
-            ),
+            colours=class_colours(len(examples.classes)),
             halo=HALO if examples.patches else 0,
             call_share=trained.call_share,
             facts=trained.facts,

@@ -1,22 +1,18 @@
 """Training a classifier with its validation, and validating a finished one on new data."""
 
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import count
 from pathlib import Path
 from typing import Any
 
 import msgspec
 import numpy as np
-import xxhash
 
 from kayser.analysis.classifier import Classifier
-from kayser.analysis.provenance import Provenance
 from kayser.analysis.recipe import Recipe
 from kayser.analysis.stages import Screen
-from kayser.analysis.threads import single_threaded_blas
 from kayser.analysis.training.choosing import choose
 from kayser.analysis.training.cohort import Cohort
 from kayser.analysis.training.data import LabelledData
@@ -24,8 +20,11 @@ from kayser.analysis.training.examples import Examples
 from kayser.analysis.training.folds import Splitter
 from kayser.analysis.training.lesson import Numbers, Trained
 from kayser.analysis.training.lines import field_time_s
+from kayser.analysis.training.origins import marks, provenance, seen_patients
 from kayser.analysis.training.outcome import BandPoint, Outcome
+from kayser.analysis.training.parallel import one_thread_each, side_by_side
 from kayser.analysis.training.report import summarise
+from kayser.analysis.training.spellings import wording
 from kayser.analysis.training.syllabus import Syllabus
 from kayser.analysis.training.teaching import Course, halo_of, learner_of
 from kayser.analysis.training.validation import Trial
@@ -87,19 +86,15 @@ def train(
     everything = np.arange(len(examples.labels))
     folds = splitter.folds(everything, training.folds, training.seed)
     counts = [*syllabus.line_counts(bands), 0] if bands else [0]
-    fitting, done = _part(progress, _READING_SHARE, 1), count(1)
-
-    def fitted(among: Numbers, lines: int) -> tuple[Classifier, Trained]:
-        found = fit(splitter, among, syllabus, lines)
-        fitting(next(done) / (len(counts) * len(folds) + 1))
-        return found
-
-    with single_threaded_blas():
-        trials = {
-            lines: Trial(splitter, [(fitted(part, lines)[0], test) for part, test in folds])
-            for lines in counts
-        }
-        final, trained = fitted(everything, bands)
+    jobs = [(everything, bands), *((part, lines) for lines in counts for part, _ in folds)]
+    with one_thread_each():
+        (final, trained), *rest = side_by_side(
+            lambda job: fit(splitter, job[0], syllabus, job[1]),
+            jobs,
+            _part(progress, _READING_SHARE, 1),
+        )
+        models = (classifier for classifier, _ in rest)
+        trials = {n: Trial(splitter, [(next(models), test) for _, test in folds]) for n in counts}
         validated = {
             "held_out": splitter.held_out,
             "balanced_accuracy": trials[bands].balanced_accuracy,
@@ -129,7 +124,7 @@ def evaluate(
     model: Classifier | str | os.PathLike[str],
     data: LabelledData,
     *,
-    samples: int = Training().samples,
+    samples: int = 100_000,
     seed: int = 0,
     progress: Progress = lambda done: None,
 ) -> Validated:
@@ -138,23 +133,18 @@ def evaluate(
     program, screen = model.program, model.program.stages[0]
     assert isinstance(screen, Screen)
     settings = Training(samples=samples, seed=seed)
-    with single_threaded_blas():
+    with one_thread_each():
         examples = Cohort.of(data).examples(
             [program], program.wavenumber, screen.bands, settings, model.halo, progress
         )
         examples = with_classes(examples, model.classes)
-        sizes = [site.image.pixel_size_um for site in examples.sites] or [None] * len(
-            examples.origins
-        )
-        seen_as = zip(((o.instrument, o.mode) for o in examples.origins), sizes, strict=True)
-        marks = (model.provenance.marks(*made, size) for made, size in dict.fromkeys(seen_as))
         trial = Trial(Splitter.of(examples), [(model, np.arange(len(examples.labels)))])
         outcome = trial.outcome(
             model,
             frozen=True,
             seed=seed,
-            seen_patients=list(filter(model.provenance.has_seen, _individuals(examples))),
-            marks=_distinct(mark for some in marks for mark in some),
+            seen_patients=seen_patients(model.provenance, examples),
+            marks=marks(model.provenance, examples),
         )
     return Validated(model, outcome)
 
@@ -179,9 +169,9 @@ def sampled(
             f"{', '.join(classes[:5])}{' …' * (len(classes) > 5)}. Check the label column."
         )
     if positive is not None:
-        if positive.casefold() not in map(str.casefold, classes):
+        if wording(positive) not in map(wording, classes):
             raise TrainingError(f"There is no class {positive}. They are {', '.join(classes)}.")
-        order = sorted(classes, key=lambda name: name.casefold() == positive.casefold())
+        order = sorted(classes, key=lambda name: wording(name) == wording(positive))
         examples = with_classes(examples, tuple(order))
     return Splitter.of(examples, hold_out)
 
@@ -206,33 +196,14 @@ def fit(
 
 def with_classes(examples: Examples, classes: tuple[str, ...]) -> Examples:
     """The same examples, labelled by their places in `classes`, in any letter case."""
-    places = {name.casefold(): place for place, name in enumerate(classes)}
-    if strange := [name for name in examples.classes if name.casefold() not in places]:
+    places = {wording(name): place for place, name in enumerate(classes)}
+    if strange := [name for name in examples.classes if wording(name) not in places]:
         raise TrainingError(
             f"The data has the class {strange[0]}, and the model only {', '.join(classes)}. "
             "Rename that class, or leave it out."
         )
-    table = np.array([places[name.casefold()] for name in examples.classes])
+    table = np.array([places[wording(name)] for name in examples.classes])
     return replace(examples, classes=classes, labels=table[examples.labels])
-
-
-def provenance(examples: Examples) -> Provenance:
-    sizes_um = [size for site in examples.sites for size in site.image.pixel_size_um or ()]
-    return Provenance(
-        instruments=_distinct(origin.instrument for origin in examples.origins),
-        modes=_distinct(origin.mode for origin in examples.origins),
-        pixel_size_um=float(np.median(sizes_um)) if examples.patches and sizes_um else None,
-    ).with_patients(_individuals(examples))
-
-
-def _individuals(examples: Examples) -> tuple[str, ...]:
-    """A table that names nobody is known by its spectra."""
-    digest = xxhash.xxh3_64_hexdigest
-    return _distinct(examples.individuals) or (f"table {digest(examples.spectra[:, 0].tobytes())}",)
-
-
-def _distinct(texts: Iterable[str]) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(filter(None, texts)))
 
 
 def _part(progress: Progress, start: float, end: float) -> Progress:

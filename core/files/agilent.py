@@ -92,7 +92,7 @@ class Tiles:
             axis, _square(pixel_size_um),
             places * (len(pieces) // len(self.cubes)) if self.grid_is_stated else None,
             (*guesses, *self.notes), background.transform if background else None,
-            assumed=bool(guesses or not axis),
+            assumed=bool(guesses or not axis), instrument="Agilent",
         )  # fmt: skip
         complete = self.grid_is_stated and len(self.cubes) == places
         return FileImage(region, pieces, complete, self.problems)

@@ -80,10 +80,10 @@ def safe_name(text: str) -> str:
     return re.sub(r"[^\w.-]+", "_", text)[-60:].strip("._-") or "unnamed"
 
 
-def unused_path(path: Path) -> Path:
-    """The first of ``path``, ``path-2``, ``path-3`` … at which there is nothing yet."""
-    candidate, copy = path, 1
+def unused_path(path: Path, suffix: str = "") -> Path:
+    """The first of ``path``, ``path-2``, ``path-3`` …, each with the suffix, that is still free."""
+    candidate, copy = path.with_name(path.name + suffix), 1
     while candidate.exists():
         copy += 1
-        candidate = path.with_name(f"{path.name}-{copy}")
+        candidate = path.with_name(f"{path.name}-{copy}{suffix}")
     return candidate

@@ -29,15 +29,23 @@ def open(
     signal: str | None = None,
     from_interferograms: bool = False,
     background: str | os.PathLike[str] | None = None,
+    instrument: str | None = None,
+    mode: str | None = None,
 ) -> Image:
     """Open an image lazily, by any one of its files or by its run folder.
 
     `signal` ("absorbance", "transmittance" or "percent") overrides what the file declares.
     `from_interferograms` passes over the vendor's spectra, as does naming a `background` file.
+    `instrument` and the optical `mode` are what a classifier compares with those of its training.
     """
-    location = _existing(path)
-    blank = None if background is None else _existing(background)
-    from_interferograms = from_interferograms or blank is not None
+    location, blank = _existing(path), None if background is None else _existing(background)
+    image = _open(location, signal, from_interferograms or blank is not None, blank)
+    return image.made_on(instrument, mode)
+
+
+def _open(
+    location: Path, signal: str | None, from_interferograms: bool, blank: Path | None
+) -> Image:
     if (location / "run.json").exists():
         return _open_run(location, from_interferograms, blank)
     stated = None if signal is None else ratio_signal(signal)

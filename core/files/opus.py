@@ -83,7 +83,7 @@ def read_opus(
     image = Image.from_array(
         block.y[None, None], _axis(block, path), signal=stated or _RESULTS.get(key, "absorbance"),
         name=path.name,
-    )  # fmt: skip
+    ).made_on("Bruker", None)  # fmt: skip
     if result is None:
         return replace(
             image, region=msgspec.structs.replace(image.region, signal=Signal.SINGLE_BEAM)
@@ -153,7 +153,7 @@ def _interferogram_image(file: Any, background: Path | None) -> Image:
         path.name, 1, 1, Signal.INTERFEROGRAM,
         tuple((transform.wavenumber if axis is None else axis).tolist()),
         notes=(f"The background is the {which} interferogram of {blank.name}.",) * bool(background),
-        transform=transform,
+        transform=transform, instrument="Bruker",
     )  # fmt: skip
     records = Interferograms(file.igsm.y[:, None], transform, shared, np.zeros(1, np.intp))
     return Image(region, [_Piece(records)])

@@ -56,7 +56,13 @@ def read_fsm(path: Path, stated: Signal | None = None) -> FileImage:
     pitch_um = (abs(y_step_um), abs(x_step_um))
     known = all(0 < step < math.inf for step in pitch_um)
     region = Region(
-        path.stem, rows, columns, signal, tuple(axis.tolist()), pitch_um if known else None
+        path.stem,
+        rows,
+        columns,
+        signal,
+        tuple(axis.tolist()),
+        pitch_um if known else None,
+        instrument="PerkinElmer",
     )
     return FileImage(region, pieces_of(cube, signal))
 

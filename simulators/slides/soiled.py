@@ -62,7 +62,7 @@ class Soiled(Section):
         return amounts | {"dust": dust, "keratin": _HAIR_PROTEIN_PER_UM * self._hair_um(points)}
 
     def _dust(self, points: Points) -> NDArray[np.floating]:
-        return np.minimum(1.5 * (points.texture(30, 40) - 2.7), 0.6).clip(0) * points.on_section
+        return np.asarray((1.5 * (points.texture(30, 40) - 2.7)).clip(0, 0.6) * points.on_section)
 
     def _hair_um(self, points: Points) -> NDArray[np.floating]:
         """Its thickness: a chord of a circle."""

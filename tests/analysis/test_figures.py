@@ -15,7 +15,7 @@ from support import AXIS, simulated_section
 
 import kayser
 from kayser.analysis import analyze, load_recipe
-from kayser.analysis.figure_files import csv_bytes
+from kayser.analysis.csv_text import csv_bytes
 from kayser.analysis.figure_kinds import KINDS, save_figure
 from kayser.analysis.figure_panels import View, bounded
 from kayser.analysis.figure_parts import Choices
