@@ -14,6 +14,7 @@ Values = NDArray[np.float64]
 # In pitches.
 _FARTHEST = 0.36  # a core from its line
 _FARTHEST_LOCALLY = 0.4  # a core from where its neighbours put the line
+_SURE_SCATTER = 0.15  # cores that stray by up to a fifth give 0.12
 _CLOSEST = 0.6  # two lines
 _SLACK = 0.2  # a gap with empty lines in it, from a whole number
 _SLACK_WITH_ERROR = 0.28  # the same, and two standard errors
@@ -66,6 +67,8 @@ class Lines:
         steps = np.diff(self.numbers)
         if not steps.size:
             return []
+        if self.scatter > _SURE_SCATTER:
+            doubts.append(f"The cores follow their {noun}s too loosely for sure numbers.")
         if self._may_skip(crossing) and self.pitch > 1.75 * diameter:
             doubts.append(f"There is room for empty {noun}s between those that were found.")
         of_gap = 1 / self.cores[1:] + 1 / self.cores[:-1]
@@ -165,7 +168,7 @@ def _warp_terms(at: Values) -> Values:
     """Tilt, fan, bow and twist, each scaled to how far it may be expected to go."""
     across, along = at.T
     terms = [along, along * across, along**2, along**2 * across, along**3, along * across**2]
-    return np.column_stack(terms) * np.array([2, 0.8, 0.8, 0.4, 0.4, 0.4])
+    return np.asarray(np.column_stack(terms) * [2, 0.8, 0.8, 0.4, 0.4, 0.4], np.float64)
 
 
 def _fit_warp(across: Values, terms: Values, line: NDArray[np.intp]) -> Values:
