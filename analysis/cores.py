@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -57,8 +58,12 @@ class CoreArray:
         """
         owners = np.full(window.shape, -1, np.int16)
         nearest = np.full(window.shape, self.reach**2, np.float32)
-        for index, centre in enumerate((*(core.centre for core in self.cores), *self.strays)):
-            box = _box(centre, (self.reach / self.aspect, self.reach), window)
+        reach = (self.reach / self.aspect, self.reach)
+        half = np.divide(window.shape, 2)
+        middle = np.add(half, (window.top, window.left))
+        near = (np.abs(self._centres - middle) <= half + reach + 1).all(axis=1)
+        for index in np.flatnonzero(near).tolist():
+            box = _box(centre := self._centres[index].tolist(), reach, window)
             if box.pixels:
                 down = (np.arange(box.top, box.bottom) + 0.5 - centre[0]) * self.aspect
                 across = np.arange(box.left, box.right) + 0.5 - centre[1]
@@ -67,6 +72,10 @@ class CoreArray:
                 owners[part][squared < nearest[part]] = index if index < len(self.cores) else -1
                 np.minimum(nearest[part], squared, out=nearest[part])
         return owners
+
+    @cached_property
+    def _centres(self) -> NDArray[np.float64]:
+        return np.reshape([*(core.centre for core in self.cores), *self.strays], (-1, 2))
 
 
 def find_cores(tissue: NDArray[np.bool_], pixel_size_um: Pair | None = None) -> CoreArray:

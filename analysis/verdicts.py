@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from kayser.analysis.blocks import Block, over_blocks
+from kayser.analysis.blocks import Array, Block, over_blocks
 from kayser.analysis.network import Floats, Network
 from kayser.analysis.novelty import Novelty
 from kayser.analysis.program import Program, Reasons
@@ -17,10 +17,9 @@ from kayser.palette import REJECTED, UNKNOWN
 from kayser.tile import Tile
 
 # Something lies there, such as a hair, and it is nothing that a model was trained on.
-_FOREIGN = (Reason.SATURATED, Reason.THICK, Reason.EMSC_RESIDUAL)
+_IS_FOREIGN = np.isin(np.arange(256), [Reason.SATURATED, Reason.THICK, Reason.EMSC_RESIDUAL])
 _FURTHEST_DEVIATIONS = 8.0  # so that a grain of dust does not outweigh all its neighbours
 
-Kept = NDArray[np.intp]
 Mask = NDArray[np.bool_]
 
 
@@ -38,7 +37,7 @@ class Verdicts:
         """0 … K − 1, −1 rejected, −3 unknown."""
         classes: NDArray[np.int16] = self.probabilities.argmax(axis=1).astype(np.int16)
         classes[(self.reasons != 0) | np.isnan(self.probabilities[:, 0])] = REJECTED
-        classes[self.unusual | np.isin(self.reasons, _FOREIGN)] = UNKNOWN
+        classes[self.unusual | _IS_FOREIGN[self.reasons]] = UNKNOWN
         return classes
 
     @property
@@ -62,13 +61,17 @@ class Sighting:
 
 
 def judge(tile: Tile, program: Program, network: Network, novelty: Novelty | None) -> Verdicts:
-    unusual, selected = np.zeros(tile.pixels, bool), np.ones(tile.pixels, bool)
+    selected = np.ones(tile.pixels, bool)
     probabilities = np.full((tile.pixels, network.classes), np.nan, np.float32)
     scores = np.full(tile.pixels, np.nan, np.float32) if "score" in network.outputs else None
 
-    def take(features: Floats, pixels: Kept) -> None:
-        if novelty:
-            unusual[pixels] = novelty.is_unknown(novelty.place(features)[1])
+    def take(values: Array, coordinates: Array, block: Block) -> None:
+        features = block.scratch("by pixel", len(values)).reshape(values.shape[::-1])
+        copy_values(values, features.T)
+        pixels: slice | NDArray[np.intp] = block.pixels
+        if block.reasons.any():
+            kept = np.flatnonzero(block.reasons == 0)
+            features, pixels = features[kept], block.pixels.start + kept
         answers = network.run(features)
         probabilities[pixels] = answers.probabilities
         if scores is not None:
@@ -76,37 +79,42 @@ def judge(tile: Tile, program: Program, network: Network, novelty: Novelty | Non
         if answers.selected is not None:
             selected[pixels] = answers.selected
 
-    reasons = _for_kept(take, tile, program)
+    reasons, unusual = _screened(take, tile, program, novelty)
     reasons[~selected & ~unusual] = Reason.NOT_SELECTED
     return Verdicts(reasons, unusual, probabilities, scores)
 
 
 def sight(tile: Tile, program: Program, novelty: Novelty) -> Sighting:
-    unusual = np.zeros(tile.pixels, bool)
     channels = np.zeros((len(novelty.basis) + 1, tile.pixels), np.float32)
 
-    def take(features: Floats, pixels: Kept) -> None:
-        coordinates, distances = novelty.place(features)
-        unusual[pixels] = novelty.is_unknown(distances)
-        channels[:-1, pixels] = coordinates.clip(-_FURTHEST_DEVIATIONS, _FURTHEST_DEVIATIONS).T
-        channels[-1, pixels] = 1
+    def take(values: Array, coordinates: Array, block: Block) -> None:
+        kept = block.reasons[: block.count] == 0
+        bounded = coordinates[:, : block.count].clip(-_FURTHEST_DEVIATIONS, _FURTHEST_DEVIATIONS)
+        np.copyto(channels[:-1, block.pixels], bounded, where=kept)
+        channels[-1, block.pixels] = kept
 
-    return Sighting(_for_kept(take, tile, program), unusual, channels)
+    return Sighting(*_screened(take, tile, program, novelty), channels)
 
 
-def _for_kept(take: Callable[[Floats, Kept], None], tile: Tile, program: Program) -> Reasons:
-    """Hand over the kept pixels' features, pixels × features, a block at a time on each thread."""
-    reasons = np.empty(tile.pixels, np.uint8)
+def _screened(
+    take: Callable[[Array, Array, Block], None],
+    tile: Tile,
+    program: Program,
+    novelty: Novelty | None,
+) -> tuple[Reasons, Mask]:
+    """Which pixels are rejected or unusual. `take` gets features and components, on each thread."""
+    reasons, unusual = np.empty(tile.pixels, np.uint8), np.zeros(tile.pixels, bool)
 
     def work(blocks: Iterator[Block]) -> None:
         for block in blocks:
-            values = program.run(block)
+            values = coordinates = program.run(block)
             reasons[block.pixels] = block.reasons[: block.count]
-            if (kept := np.flatnonzero(block.reasons == 0)).size:
-                features = block.scratch("by pixel", len(values)).reshape(values.shape[::-1])
-                copy_values(values, features.T)
-                whole = kept.size == block.width
-                take(features if whole else features[kept], block.pixels.start + kept)
+            if block.reasons.all():
+                continue
+            if novelty:
+                coordinates, distances = novelty.place(values, block)
+                unusual[block.pixels] = novelty.is_unknown(distances)[: block.count]
+            take(values, coordinates, block)
 
     over_blocks(work, tile)
-    return reasons
+    return reasons, unusual & (reasons == 0)

@@ -123,7 +123,7 @@ class Course:
         _, fold = np.unique(patients, return_inverse=True)
         fold = (fold if fold.any() else np.arange(len(rows))) % _NOVELTY_FOLDS
         distances = np.vstack([
-            unlimited_novelty(features[fold != each]).place(features[fold == each])[1]
+            unlimited_novelty(features[fold != each]).distances(features[fold == each])
             for each in np.unique(fold)
         ])  # fmt: skip
         novelty = unlimited_novelty(features)
