@@ -59,6 +59,10 @@ class Control:
                     self._changed.wait(_WAKE_S)
             return self.phase is Phase.RUNNING
 
+    def wait_while_running(self, duration_s: float) -> None:
+        with self._changed:
+            self._changed.wait_for(lambda: self.phase is not Phase.RUNNING, duration_s)
+
     def _apply(self, request: str) -> None:
         with self._changed:
             if self.phase not in _TRANSITIONS[request]:

@@ -6,7 +6,7 @@ so a slow or dead analysis never holds up acquisition, and costs no memory.
 
 import threading
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import Self
 
@@ -25,13 +25,20 @@ _IDLE_CHECK_S = 1.0
 
 
 class Pipeline:
-    """`on_status` is called, from any thread, with each run folder and status published."""
+    """`on_status` is called, from any thread, with each run folder and status published.
+
+    Without a `hub` to share, it has one of its own.
+    """
 
     def __init__(
-        self, method: Method, on_status: Callable[[Path, Status], None] = lambda run, status: None
+        self,
+        method: Method,
+        on_status: Callable[[Path, Status], None] = lambda run, status: None,
+        hub: Hub | None = None,
     ) -> None:
         self._method = method
-        self.hub = Hub()
+        self.hub = hub or Hub()
+        self._own_hub = nullcontext() if hub else self.hub
         self._on_status = on_status
         self._jobs: dict[Path, Job] = {}  # the last to be announced is the last in order
         self._changed = threading.Condition()
@@ -45,7 +52,7 @@ class Pipeline:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        with self.hub:
+        with self._own_hub:
             self._stopping.set()
             with self._changed:
                 self._changed.notify_all()

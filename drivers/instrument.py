@@ -27,8 +27,14 @@ class Instrument:
 @contextmanager
 def open_instrument(config: Config) -> Iterator[Instrument]:
     """Connect to every device. Nothing moves, and a laser is left off and disarmed."""
+    with claim_instrument(config.table("stage")), open_claimed(config) as instrument:
+        yield instrument
+
+
+@contextmanager
+def open_claimed(config: Config) -> Iterator[Instrument]:
+    """For an owner that keeps its claim while the devices are closed."""
     with ExitStack() as stack:
-        stack.enter_context(claim_instrument(config.table("stage")))
         # The laser comes last, so it is the first to be closed.
         devices = {
             kind: stack.enter_context(closing(open_device(config, kind)))

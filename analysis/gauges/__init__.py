@@ -1,0 +1,1 @@
+"""Measures of the instrument's health: purge, light, cleanness, focus and place."""

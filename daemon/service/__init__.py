@@ -1,0 +1,1 @@
+"""The long-running daemon: its queue, its schedule and its requests."""
