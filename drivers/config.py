@@ -168,6 +168,8 @@ class Config(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     camera: Table | None = None
     laser: Table | None = None
     spectrometer: Table | None = None
+    serve: Table | None = None  # this and the next are for `kayser serve`, which checks them
+    watch: tuple[Table, ...] = ()
 
     def table(self, kind: Kind) -> Table:
         if (table := getattr(self, kind)) is None:
