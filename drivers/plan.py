@@ -1,11 +1,12 @@
 """A plan is frozen data. With a detector's geometry it expands into tiles and stage positions."""
 
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Self
 
 import msgspec
 import numpy as np
+from numpy.typing import ArrayLike
 
 from kayser.drivers.devices import Position
 from kayser.drivers.geometry import Area, Mounting, Points, cells_touched
@@ -50,41 +51,89 @@ class Layout:
     steps: list[Step]
 
 
-def lay_out(area: Area, mounting: Mounting, field_rows: int, field_columns: int) -> Layout:
-    """Cover an area with fields, in a serpentine along the detector's own axes.
+@dataclass(frozen=True)
+class Canvas:
+    """A run's region, along the detector's own axes, and a whole number of fields each way.
 
     Following the detector rather than the stage makes fields meet edge to edge at any rotation.
+    Pixels are (row, column), where pixel (0, 0) spans 0…1.
     """
-    outline_um = area.outline_um()
-    if len(outline_um) < 3 or not np.isfinite(outline_um).all():
-        raise ConfigError("An area needs at least three corners, all finite.")
-    to_stage = mounting.matrix * [field_columns, field_rows]
-    outline = outline_um @ np.linalg.inv(to_stage).T
-    origin = outline.min(axis=0)
-    outline -= origin
-    columns, rows = (max(1, math.ceil(round(extent, 6))) for extent in outline.max(axis=0).tolist())
+
+    mounting: Mounting
+    field: tuple[int, int]  # rows and columns
+    origin_um: Position  # of the top left corner
+    rows: int
+    columns: int
+
+    @classmethod
+    def around(cls, area: Area, mounting: Mounting, field: tuple[int, int]) -> Self:
+        """With half a field to spare on each side, so that one can be centred anywhere in it."""
+        corner, extent = _bounds(area, mounting)
+        size = (_fields_over(extent, field) + np.greater(field, 1)) * field
+        x_um, y_um = (mounting.matrix @ (corner - (size - extent) / 2)[::-1]).tolist()
+        return cls(mounting, field, (x_um, y_um), *map(int, size))
+
+    def to_pixels(self, points_um: ArrayLike) -> Points:
+        offsets_um = np.reshape(points_um, (-1, 2)) - self.origin_um
+        return np.asarray(offsets_um @ np.linalg.inv(self.mounting.matrix).T)[:, ::-1]
+
+    def to_stage(self, points: ArrayLike) -> Points:
+        offsets_um = np.reshape(points, (-1, 2))[:, ::-1] @ self.mounting.matrix.T
+        return np.asarray(offsets_um + self.origin_um)
+
+    @property
+    def fields_per_tile(self) -> int:
+        return MAX_FIELDS_PER_TILE if self.field[1] == 1 else 1
+
+    def steps(self, tops: ArrayLike, lefts: ArrayLike, fields: ArrayLike) -> list[Step]:
+        """For each top left pixel, a tile of that many fields side by side, run forwards."""
+        rows, columns = self.field
+        tiles = np.column_stack(np.broadcast_arrays(tops, lefts, fields)).astype(np.intp)
+        ends = np.cumsum(counts := tiles[:, 2])
+        centres = np.repeat(tiles[:, :2] + np.divide(self.field, 2), counts, axis=0)
+        centres[:, 1] += (np.arange(len(centres)) - np.repeat(ends - counts, counts)) * columns
+        centres_um = self.to_stage(centres)
+        return [
+            Step(Window(top, left, rows, count * columns), centres_um[end - count : end], False)
+            for (top, left, count), end in zip(tiles.tolist(), ends.tolist(), strict=True)
+        ]
+
+
+def lay_out(area: Area, mounting: Mounting, field_rows: int, field_columns: int) -> Layout:
+    """Cover an area with fields, in a serpentine from its top left corner."""
+    corner, extent = _bounds(area, mounting)
+    field = (field_rows, field_columns)
+    rows, columns = map(int, _fields_over(extent, field))
     if rows * columns > MAX_FIELDS:
         raise ConfigError(
             f"The area spans {rows:,} × {columns:,} fields, and the limit is {MAX_FIELDS:,}. "
             "Positions and sizes are in µm."
         )
-    longest = MAX_FIELDS_PER_TILE if field_columns == 1 else 1
+    x_um, y_um = (mounting.matrix @ corner[::-1]).tolist()
+    canvas = Canvas(mounting, field, (x_um, y_um), rows * field_rows, columns * field_columns)
+    outline = (canvas.to_pixels(area.outline_um()) / field)[:, ::-1]
     steps = []
     for row in range(rows):
-        backward = bool(row % 2)
-        runs = list(_runs(cells_touched(outline, row, columns), longest))
-        for cells in reversed(runs) if backward else runs:
-            centres = np.column_stack([np.array(cells), np.full(len(cells), row)]) + 0.5 + origin
-            window = Window(
-                row * field_rows,
-                cells.start * field_columns,
-                field_rows,
-                len(cells) * field_columns,
-            )
-            steps.append(Step(window, centres @ to_stage.T, backward))
+        runs = list(_runs(cells_touched(outline, row, columns), canvas.fields_per_tile))
+        lefts = [cells.start * field_columns for cells in runs]
+        line = canvas.steps(row * field_rows, lefts, [len(cells) for cells in runs])
+        steps += [Step(s.window, s.centres_um, True) for s in line[::-1]] if row % 2 else line
     if not steps:
         raise ConfigError("The area is empty: give it a width and a height.")
-    return Layout(rows * field_rows, columns * field_columns, steps)
+    return Layout(canvas.rows, canvas.columns, steps)
+
+
+def _bounds(area: Area, mounting: Mounting) -> tuple[Points, Points]:
+    """The area's corner and extent, in rows and columns from the stage's origin."""
+    outline_um = area.outline_um()
+    if len(outline_um) < 3 or not np.isfinite(outline_um).all():
+        raise ConfigError("An area needs at least three corners, all finite.")
+    outline = (outline_um @ np.linalg.inv(mounting.matrix).T)[:, ::-1]
+    return outline.min(axis=0), np.ptp(outline, axis=0)
+
+
+def _fields_over(extent: Points, field: tuple[int, int]) -> Points:
+    return np.maximum(1, np.ceil(np.round(extent / field, 6)))
 
 
 def _runs(touched: np.typing.NDArray[np.bool_], longest: int) -> Iterator[range]:
