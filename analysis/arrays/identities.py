@@ -1,0 +1,212 @@
+"""Whose core lies at each place of a folder: decided anew from what people have stated.
+
+`identities.jsonl` only gains lines. Each is a whole statement, and the last one holds.
+"""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+from pathlib import Path
+
+import msgspec
+from msgspec.structs import replace
+
+from kayser.analysis.arrays.matching import Orientation, match, place_name
+from kayser.analysis.arrays.sheet import CoreSheet, SheetEntry
+from kayser.errors import ConfigError
+from kayser.files.durable import sync_folder
+from kayser.files.journal import CoresLocated, Ledger, journal_of
+from kayser.files.records import now
+
+FILE_NAME = "identities.jsonl"
+
+
+class Statement(msgspec.Struct, frozen=True, kw_only=True):
+    version: int = 1
+    time: datetime = msgspec.field(default_factory=now)
+    sheet: CoreSheet
+    orientation: Orientation
+    # The rest are corrections. They name places as the journal's entry of this time does.
+    located: datetime | None = None
+    restated: bool = False  # the orientation holds even for cores that were given by name
+    anchors: dict[str, str] = {}  # the sheet's name for a place, which fixes all the others
+    overruled: bool = False
+    singles: dict[str, str] = {}  # the sheet's name for this place alone; empty for nobody's
+
+
+@dataclass(frozen=True)
+class Identities:
+    sheet: CoreSheet
+    orientation: Orientation
+    entries: dict[str, SheetEntry] = field(default_factory=dict)  # by place, such as r1c2
+    withheld: str = ""  # why there are no entries; it names no patient
+    basis: str = ""  # why there are
+    absent: tuple[SheetEntry, ...] = ()  # on the sheet but not found; unknown while withheld
+
+
+def attach(folder: Path, sheet: CoreSheet, orientation: Orientation | None = None) -> None:
+    """Keep the folder's own copy. Attaching the same again leaves corrections standing."""
+    new = Statement(sheet=sheet, orientation=orientation or Orientation())
+    attached = [statement for statement in _ledger(folder).entries() if statement.located is None]
+    if not attached or replace(attached[-1], time=new.time) != new:
+        _record(folder, new)
+
+
+def identities_of(folder: Path) -> Identities | None:
+    """None without a sheet."""
+    statement = _ledger(folder).last(Statement)
+    return statement and _decide(statement, journal_of(folder).all(CoresLocated))
+
+
+def located_in(folder: Path) -> CoresLocated:
+    located = journal_of(folder).last(CoresLocated)
+    if located is None or not located.cores:
+        raise ConfigError(
+            f"No cores have been located in {folder}. Name the folder of an array's run, or of "
+            "its results from 'kayser analyze --sheet'."
+        )
+    return located
+
+
+def correct(
+    folder: Path,
+    *,
+    sheet: CoreSheet | None = None,
+    orientation: Orientation | None = None,
+    anchors: Mapping[str, str] | None = None,
+    overrule: bool = False,
+    singles: Mapping[str, str] | None = None,
+    reset: bool = False,
+) -> Identities:
+    """Add a person's correction. One that is refused changes nothing.
+
+    What `orientation` leaves out stays as stated. `reset` first drops earlier corrections of cores.
+    """
+    located, history = located_in(folder), journal_of(folder).all(CoresLocated)
+    last = _ledger(folder).last(Statement)
+    if last is None:
+        if sheet is None:
+            raise ConfigError(f"{folder} has no sheet. Give one with --sheet FILE.")
+        last = Statement(sheet=sheet, orientation=Orientation())
+    if reset:
+        last = replace(last, anchors={}, overruled=False, singles={})
+    elif _is_stale(last, history):
+        raise ConfigError(_STALE)
+    new = replace(last, time=now(), located=located.time)
+    if sheet is not None and sheet != new.sheet:
+        new = _with_sheet(new, sheet)
+    if orientation is not None:
+        new = _with_orientation(new, orientation, located.by_name)
+    if (anchors or overrule) and not (orientation and orientation.confirmed):
+        raise ConfigError("--core and --overrule are part of a confirmation. Add --confirm.")
+    if overrule and not (anchors or (located.by_name and not new.restated)):
+        raise ConfigError("To overrule, name a core that you are sure of with --core PLACE=NAME.")
+    if anchors or overrule:
+        named = _checked(anchors or {}, located, new.sheet)
+        if "" in named.values():
+            raise ConfigError("--core needs a name from the sheet, as in r1c2=B1.")
+        new = replace(new, anchors=named, overruled=overrule)
+    new = replace(new, singles=new.singles | _checked(singles or {}, located, new.sheet))
+    decided = _decide(new, history)
+    if decided.withheld and singles:
+        raise ConfigError(f"Nothing was changed. {decided.withheld}")
+    _record(folder, new)
+    return decided
+
+
+_STALE = (
+    "The cores were located anew after a person corrected their identities, so the places may "
+    "have changed. State the corrections again, with kayser identify FOLDER --reset"
+)
+
+
+def _with_sheet(statement: Statement, sheet: CoreSheet) -> Statement:
+    """A confirmation outlasts a sheet only if the new one has the same positions."""
+    if statement.singles:
+        raise ConfigError(
+            f"{', '.join(statement.singles)} had been set by hand, which may not suit the new "
+            "sheet. Add --reset, and --set again what still holds."
+        )
+    if [e.name for e in sheet.entries] == [e.name for e in statement.sheet.entries]:
+        return replace(statement, sheet=sheet)
+    unconfirmed = replace(statement.orientation, confirmed=False)
+    return replace(statement, sheet=sheet, orientation=unconfirmed, anchors={}, overruled=False)
+
+
+def _with_orientation(statement: Statement, given: Orientation, by_name: bool) -> Statement:
+    old = statement.orientation
+    if by_name and not statement.restated:
+        old = Orientation("top-left", "across")
+    new = Orientation(given.a1 or old.a1, given.rows_run or old.rows_run, given.confirmed)
+    if not (new.a1 and new.rows_run):
+        raise ConfigError("State both where A1 is, with --a1, and --rows-run across or down.")
+    restated = statement.restated or bool(given.a1 or given.rows_run)
+    return replace(statement, orientation=new, restated=restated, anchors={}, overruled=False)
+
+
+def _checked(names: Mapping[str, str], located: CoresLocated, sheet: CoreSheet) -> dict[str, str]:
+    if unknown := set(names) - {core.name for core in located.cores}:
+        raise ConfigError(f"No core was found at {min(unknown)!r}. Name a place such as r1c2.")
+    return {place: name and sheet.entry_named(name).name for place, name in names.items()}
+
+
+def _decide(statement: Statement, history: list[CoresLocated]) -> Identities:
+    sheet, orientation = statement.sheet, statement.orientation
+    if not history:
+        return Identities(sheet, orientation, withheld="No cores have been located yet.")
+    if _is_stale(statement, history):
+        return Identities(sheet, orientation, withheld=_STALE)
+    located = history[-1]
+    places = {core.name: (core.row, core.column) for core in located.cores}
+    matched = match(
+        sheet,
+        [(core.row, core.column) for core in located.cores],
+        orientation,
+        doubts=located.doubts,
+        by_name=located.by_name and not (statement.restated or statement.anchors),
+        anchors={places[p]: sheet.entry_named(name) for p, name in statement.anchors.items()},
+        overruled=statement.overruled,
+    )
+    if matched.withheld:
+        return Identities(sheet, orientation, withheld=matched.withheld)
+    names = {place_name(place): e.name for place, e in matched.entries.items()} | statement.singles
+    uses = Counter(filter(None, names.values()))
+    if shared := next((name for name, count in uses.items() if count > 1), None):
+        both = " and ".join(place for place, name in names.items() if name == shared)
+        withheld = f"{both} cannot both be {shared}. Set one to another name, or to none."
+        return Identities(sheet, orientation, withheld=withheld)
+    by_name = {entry.name: entry for entry in sheet.entries}
+    by_hand = f" A person set {', '.join(statement.singles)}." if statement.singles else ""
+    return Identities(
+        sheet,
+        orientation,
+        {place: by_name[name] for place in places if (name := names.get(place))},
+        basis=matched.basis + by_hand,
+        absent=tuple(entry for entry in sheet.entries if entry.name not in uses),
+    )
+
+
+def _is_stale(statement: Statement, history: list[CoresLocated]) -> bool:
+    """Whether a place has come to mean another core since a person named some."""
+    if not (statement.anchors or statement.singles or statement.overruled):
+        return False
+    then = next((entry for entry in reversed(history) if entry.time == statement.located), None)
+    cores = {core.name: core for core in history[-1].cores}
+    return then is None or not all(
+        (core := cores.get(old.name))
+        and core.image == old.image
+        and all(abs(core.centre[i] - old.centre[i]) <= old.radius[i] for i in (0, 1))
+        for old in then.cores
+    )
+
+
+def _ledger(folder: Path) -> Ledger[Statement]:
+    return Ledger(folder / FILE_NAME, Statement)
+
+
+def _record(folder: Path, statement: Statement) -> None:
+    ledger = _ledger(folder)
+    ledger.path.touch(mode=0o600)
+    sync_folder(folder)
+    ledger.add(statement)
