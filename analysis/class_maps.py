@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import msgspec
@@ -36,6 +36,7 @@ class ClassMaps:
     confidence: Layer  # NaN where no class was given, as are the scores
     scores: Layer | None
     notes: tuple[str, ...]  # of tiles that could not be read
+    filed: tuple[CoreResult, ...] = ()  # of cores that were located already
 
     @property
     def marks(self) -> tuple[str, ...]:
@@ -50,7 +51,7 @@ class ClassMaps:
     @cached_property
     def cores(self) -> tuple[CoreResult, ...]:
         """Named by their places in the picture. An image that is no array is one, with no name."""
-        return core_results(self.classes, self.classifier, self.region.pixel_size_um)
+        return self.filed or core_results(self.classes, self.classifier, self.region.pixel_size_um)
 
     @property
     def summary(self) -> dict[str, Any]:
@@ -100,14 +101,16 @@ def count_classes(classes: ClassMap, count: int) -> list[int]:
     return [int(np.count_nonzero(classes == label)) for label in (*range(count), UNKNOWN)]
 
 
+def core_result(classifier: Classifier, name: str, window: Window, own: ClassMap) -> CoreResult:
+    pixels = count_classes(own, len(classifier.classes))
+    called = call(shares_of(np.array(pixels)), classifier.call_share)
+    return CoreResult(name, window, pixels, None if called == NO_CALL else called)
+
+
 def core_results(
     classes: ClassMap, classifier: Classifier, pixel_size_um: tuple[float, float] | None
 ) -> tuple[CoreResult, ...]:
-    def result(name: str, window: Window, own: ClassMap) -> CoreResult:
-        pixels = count_classes(own, len(classifier.classes))
-        called = call(shares_of(np.array(pixels)), classifier.call_share)
-        return CoreResult(name, window, pixels, None if called == NO_CALL else called)
-
+    result = partial(core_result, classifier)
     array = find_cores((classes != REJECTED) & (classes != NOT_SCANNED), pixel_size_um)
     if not array.cores:
         return (result("", Window(0, 0, *classes.shape), classes),)

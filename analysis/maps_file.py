@@ -1,12 +1,14 @@
-"""Writing ``maps.h5``: a group for each region."""
+"""Writing ``maps.h5``: a group for each image, and for each located core."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import h5py
+from msgspec.structs import astuple
 from numpy.typing import NDArray
 
+from kayser.analysis.model import Model
 from kayser.analysis.reasons import Reason
 from kayser.analysis.results import RegionMaps
 from kayser.files.durable import atomic_file, reserve
@@ -17,36 +19,63 @@ _METADATA_BYTES = 1 << 13  # for each dataset, and far more than it needs
 
 
 def write_maps(path: Path, regions: Mapping[str, RegionMaps]) -> None:
-    contents = {name: _datasets(maps) for name, maps in regions.items()}
-    distinct = {id(array): array for datasets in contents.values() for array in datasets.values()}
-    size = sum(a.nbytes for a in distinct.values()) + _METADATA_BYTES * sum(
-        map(len, contents.values())
-    )
+    # A model's tables are stored once, and linked from each group.
+    tables = {id(a): a for maps in regions.values() for a in _tables(maps.model).values()}
+    size = sum(table.nbytes for table in tables.values())
+    for _, maps, _ in _groups(regions):
+        for array in _datasets(maps).values():
+            size += _METADATA_BYTES + (0 if id(array) in tables else array.nbytes)
     with atomic_file(path) as raw, h5py.File(raw, "w", track_order=True) as file:
         reserve(raw, size)  # HDF5 does not survive a full disk
         file.attrs.update(format=RESULTS_FORMAT, version=RESULTS_VERSION)
-        written: dict[int, Any] = {}  # a model's tables are stored once, and linked from each group
-        for name, datasets in contents.items():
+        written: dict[int, Any] = {}
+        for name, maps, attributes in _groups(regions):
             group = file.create_group(name)
-            for key, array in datasets.items():
+            for key, array in _datasets(maps).items():
                 group[key] = written.get(id(array), array)
-                written[id(array)] = group[key]
-            _describe(group, regions[name])
+                if id(array) in tables:
+                    written[id(array)] = group[key]
+            group.attrs.update(attributes)
+            _describe(group, maps)
+
+
+def _groups(regions: Mapping[str, RegionMaps]) -> Iterator[tuple[str, RegionMaps, dict[str, Any]]]:
+    """The images, and then their cores, which are cut out one at a time."""
+    yield from ((name, maps, {}) for name, maps in regions.items())
+    places = [core.name for maps in regions.values() for core in maps.cores]
+    several_arrays = len(set(places)) < len(places)
+    for image, maps in regions.items():
+        for core in maps.cores:
+            attributes = {
+                "image": image,
+                "window": astuple(core.window),
+                "scanned_share": core.scanned_share,
+            }
+            yield (
+                f"{image} {core.name}" if several_arrays else core.name,
+                core.cut(maps),
+                attributes,
+            )
+
+
+def _tables(model: Model) -> dict[str, NDArray[Any]]:
+    return {
+        "wavenumber": model.program.wavenumber,
+        "centres": model.centres,
+        "centre_wavenumber": model.program.feature_wavenumber,
+        **model.tables,
+    }
 
 
 def _datasets(maps: RegionMaps) -> dict[str, NDArray[Any]]:
-    model = maps.model
     datasets = {
         "labels": maps.labels,
         "reasons": maps.reasons,
-        "wavenumber": model.program.wavenumber,
         "mean_spectra": maps.sums.means(),
-        "centres": model.centres,
-        "centre_wavenumber": model.program.feature_wavenumber,
         "leaves": maps.leaves,
         "memberships": maps.memberships,
         **{f"bands/{name}": layer for name, layer in maps.bands.items()},
-        **model.tables,
+        **_tables(maps.model),
     }
     if found := maps.classified:
         datasets |= {

@@ -21,6 +21,7 @@ class Reason(IntEnum):
     MIE_FIT = 12  # too little of the reference is left: thin, or too unlike it
     OTHER_CLUSTER = 32  # outside the clusters that were clustered again
     NOT_SELECTED = 33  # by the PLS-DA that comes before a score
+    OUTSIDE_CORE = 34  # in a core's own maps: the pixel is another core's, or nobody's
 
     @property
     def key(self) -> str:

@@ -16,11 +16,12 @@ import msgspec
 import numpy as np
 
 import kayser
+from kayser.analysis.arrays.filing import FiledCore
 from kayser.analysis.figure import layer_png, map_png
 from kayser.analysis.labelling import LabelMap
 from kayser.analysis.maps_file import RESULTS_FORMAT, RESULTS_VERSION, write_maps
 from kayser.analysis.model_file import MODEL_NAME, model_bytes
-from kayser.analysis.results import RegionMaps, Result
+from kayser.analysis.results import RegionMaps, Result, count_rejections
 from kayser.errors import FormatError, KayserError
 from kayser.files.durable import PARTIAL_SUFFIX, replace, safe_name, sync_folder, write_atomically
 
@@ -93,8 +94,10 @@ def find_maps(path: Path) -> Path | None:
     return maps if maps.name == _MAPS and maps.is_file() else None
 
 
-def read_labels(maps: Path) -> dict[str, tuple[LabelMap, tuple[float, float] | None]]:
-    """Each region's labels and pixel size."""
+def read_labels(
+    maps: Path, core: str | None = None
+) -> dict[str, tuple[LabelMap, tuple[float, float] | None]]:
+    """The labels and pixel size of each whole image, and of any `core` of that name."""
     foreign = FormatError(f"{maps} does not hold Kayser's results, and is left as it is.")
     if not h5py.is_hdf5(maps):
         raise foreign
@@ -108,15 +111,17 @@ def read_labels(maps: Path) -> dict[str, tuple[LabelMap, tuple[float, float] | N
         return {
             name: (group["labels"][:], tuple(group.attrs.get("pixel_size_um", ())) or None)
             for name, group in file.items()
+            if "window" not in group.attrs or name == core
         }
 
 
 def _unique_names(regions: Sequence[RegionMaps]) -> list[str]:
     names: dict[str, str] = {}  # by the spelling under which Windows would confuse them
+    places = {core.name for maps in regions for core in maps.cores}
     for maps in regions:
         name = base = safe_name(maps.region.name)
         copy = 1
-        while name.casefold() in names:
+        while name.casefold() in names or name in places:
             copy += 1
             name = f"{base}-{copy}"
         names[name.casefold()] = name
@@ -149,6 +154,9 @@ def _summary(regions: dict[str, RegionMaps], files: list[str]) -> dict[str, Any]
 
 def _region_summary(maps: RegionMaps) -> dict[str, object]:
     kept, rejected = int(maps.sums.pixels.sum()), int(np.count_nonzero(maps.reasons))
+    classified = maps.classified.summary if maps.classified else {}
+    calls = {core["name"]: core for core in classified.get("cores", ())}
+    cores = {core.name: _core_summary(core, maps, calls.get(core.name)) for core in maps.cores}
     return {
         "rows": maps.region.rows,
         "columns": maps.region.columns,
@@ -159,5 +167,22 @@ def _region_summary(maps: RegionMaps) -> dict[str, object]:
         "cluster_pixels": maps.sums.pixels.tolist(),
         "rejections": maps.rejections,
         "notes": list(maps.notes),
-        **({"classified": maps.classified.summary} if maps.classified else {}),
+        **({"classified": classified} if classified else {}),
+        **({"cores": cores} if cores else {}),
+    }
+
+
+def _core_summary(
+    core: FiledCore, whole: RegionMaps, called: dict[str, Any] | None
+) -> dict[str, object]:
+    """It counts the core's own pixels, and not the rest of its window."""
+    rejections = count_rejections(whole.reasons[core.window.slices][core.own_pixels()])
+    return {
+        "window": msgspec.to_builtins(core.window),
+        "scanned_share": core.scanned_share,
+        "kept": int(core.sums.pixels.sum()),
+        "rejected": sum(rejections.values()),
+        "rejections": rejections,
+        "cluster_pixels": core.sums.pixels.tolist(),
+        **({key: called[key] for key in ("percent", "unknown_percent", "call")} if called else {}),
     }

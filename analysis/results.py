@@ -22,6 +22,7 @@ from kayser.home import private_folder
 from kayser.image import Region
 
 if TYPE_CHECKING:
+    from kayser.analysis.arrays.filing import FiledCore
     from kayser.analysis.class_maps import ClassMaps
 
 Layer = NDArray[np.float32]
@@ -40,6 +41,11 @@ def new_layer(shape: tuple[int, ...]) -> Layer:
     return layer
 
 
+def count_rejections(reasons: Reasons) -> dict[str, int]:
+    counts = {r.key: int(np.count_nonzero(reasons == int(r))) for r in Reason if r}
+    return {reason: count for reason, count in counts.items() if count}
+
+
 @dataclass(frozen=True, eq=False)
 class RegionMaps:
     """The maps of one image, rows × columns with row 0 at the top."""
@@ -55,11 +61,11 @@ class RegionMaps:
     bands: Mapping[str, Layer]
     band_units: Mapping[str, str]
     classified: "ClassMaps | None" = None
+    cores: "tuple[FiledCore, ...]" = ()  # of an array whose cores were located
 
     @property
     def rejections(self) -> dict[str, int]:
-        counts = {r.key: int(np.count_nonzero(self.reasons == int(r))) for r in Reason if r}
-        return {reason: count for reason, count in counts.items() if count}
+        return count_rejections(self.reasons)
 
     @property
     def layers(self) -> dict[str, Layer]:

@@ -29,7 +29,7 @@ _OPTIONAL_PARTS = {
 
 @dataclass(frozen=True, eq=False)
 class StoredRegion:
-    """One image's group in an open ``maps.h5``."""
+    """An image's or a core's group in an open ``maps.h5``."""
 
     result: str  # the name of the folder, to tell results apart
     name: str
@@ -63,7 +63,7 @@ class StoredRegion:
 
 @contextmanager
 def open_regions(paths: Sequence[Path], name: str | None = None) -> Iterator[list[StoredRegion]]:
-    """The regions of results folders, maps files or run folders: all, or those of one name."""
+    """The images of results folders, maps files or run folders; or images or cores of one name."""
     with ExitStack() as files:
         regions = []
         for path in paths:
@@ -73,7 +73,7 @@ def open_regions(paths: Sequence[Path], name: str | None = None) -> Iterator[lis
                     f"There are no results at {path}. Name a folder that `kayser analyze` wrote, "
                     "its maps.h5, or a finished run."
                 )
-            stored = read_labels(maps)
+            stored = read_labels(maps, name)
             if name is not None and name not in stored:
                 raise KayserError(f"{path} has no region {name}. It has {', '.join(stored)}.")
             file = files.enter_context(h5py.File(maps, "r", locking=False))

@@ -15,6 +15,7 @@ import msgspec
 import numpy as np
 import zmq
 
+from kayser.analysis.arrays.filing import file_cores
 from kayser.analysis.codebook import make_codebook
 from kayser.analysis.compiler import compile_recipe
 from kayser.analysis.export import absorbance
@@ -26,6 +27,7 @@ from kayser.axis import Axis
 from kayser.daemon.live_analysis import Layers, LiveAnalysis, membership_layers
 from kayser.daemon.tasks import Briefing, Done, FinalPass, MapTile, Reply, Task, Working
 from kayser.errors import KayserError, explain
+from kayser.files.journal import CoresLocated, journal_of
 from kayser.files.run_folder import RunFolder
 from kayser.image import Image
 from kayser.palette import NOT_SCANNED
@@ -73,10 +75,14 @@ class Worker:
     def _final_pass(self, task: FinalPass) -> Done:
         live, run = self._drop(task.run), RunFolder(Path(task.run))
         tiles = [tile for tile in task.tiles if tile in run.headers]
+
+        def alive(done: float) -> None:
+            self._send(Working())
+
         try:
-            (maps,) = analyze_with(
-                self._method, run.image(tiles), progress=lambda _: self._send(Working())
-            ).regions
+            (maps,) = analyze_with(self._method, image := run.image(tiles), progress=alive).regions
+            if located := journal_of(run.path).last(CoresLocated):
+                maps = file_cores(maps, image, located.cores, alive)
         except KayserError:
             run.shelve_results()  # they no longer describe the run
             raise
