@@ -6,10 +6,11 @@ from dataclasses import asdict
 from pathlib import Path
 
 from kayser.analysis.training.annotations import Annotator, has_results, parse_names
-from kayser.analysis.training.columns import Columns, is_record
+from kayser.analysis.training.columns import Columns
 from kayser.analysis.training.data import Origin, Specimen
 from kayser.analysis.training.spellings import identity
 from kayser.errors import FormatError, KayserError, TrainingError
+from kayser.files.headings import is_record
 from kayser.files.opening import find_file_set
 from kayser.files.sheet import Row, Sheet
 

@@ -6,44 +6,11 @@ from dataclasses import dataclass
 
 from kayser.analysis.training.data import Origin
 from kayser.analysis.training.spellings import day_spellings, first_spellings, id_spellings, wording
-from kayser.errors import FormatError, TrainingError
-from kayser.files.sheet import Row, Sheet, folded, is_missing, number
+from kayser.errors import TrainingError
+from kayser.files.headings import PERSON, is_heading_of
+from kayser.files.sheet import Sheet, folded, is_missing, number
 
-_ID = "(id|identifier|no|nr|num|number|code|name)?"
-_PERSON = "patient|pat|pt|subject|case|donor|participant|individual|animal|mouse|rat"
-_HEADINGS = {
-    "label": "(tissue|cell)?(label|class|type|diagnosis|category|target)(label|name)?",
-    "patient": f"(id)?({_PERSON}|sample|specimen|biopsy){_ID}|pid",
-    "core": f"(tma)?core{_ID}",
-    "slide": f"(slide|tma){_ID}",
-    "day": "(acquisition|measurement|scan)?(day|date)",
-    "instrument": f"instrument{_ID}",
-    "mode": "(optical|measurement)?mode",
-    "file": "(file|run|path|image)(file|folder)?(name|path)?",
-    "annotations": "(annotation|mask)(file|path)?",
-    "names": "(class|cluster)names|names",
-    "position": "(map|pixel|pos)?[xyz](um)?|row|col|column|index|unnamed0",
-}
 _OPTIONS = {"label": "--label", "patient": "--group"}
-
-
-def is_heading_of(role: str, heading: str) -> bool:
-    key = re.sub(r"[\W_]", "", re.sub(r"\(.*\)", "", folded(heading)))
-    return bool(re.fullmatch(_HEADINGS[role], key)) or (
-        role != "names" and bool(re.fullmatch(_HEADINGS[role], key.removesuffix("s")))
-    )
-
-
-def is_record(sheet: Sheet, row: Row, header: Row) -> bool:
-    """False for a comment, and for the header again, as files that were joined have it."""
-    if row.cells == header.cells or (row.cells[0].startswith("#") and not any(row.cells[1:])):
-        return False
-    if any(row.cells[len(header.cells) :]):
-        raise FormatError(
-            f"Line {row.line} of {sheet} has more cells than there are headings on line "
-            f"{header.line}. Give every column a heading, and quote cells that hold the separator."
-        )
-    return True
 
 
 @dataclass(frozen=True)
@@ -128,7 +95,7 @@ class Columns:
 
         Images are held out whole anyway, so for them only a column that repeats matters.
         """
-        if patient is not None and re.search(_PERSON, folded(self.headings[patient])):
+        if patient is not None and re.search(PERSON, folded(self.headings[patient])):
             return []
         known = ["label", "day", "instrument", "mode", "position"]
         known += ["core", "slide"] if of_images or patient is not None else []

@@ -8,10 +8,10 @@ from pathlib import Path
 from kayser.analysis.training import label_image, shapes
 from kayser.analysis.training.annotations import Annotator, has_results
 from kayser.analysis.training.cohort_sheet import image_identity, read_cohort
-from kayser.analysis.training.columns import is_heading_of
 from kayser.analysis.training.data import LabelledData, Specimen
 from kayser.analysis.training.spectra_table import read_table, wavenumber_in
 from kayser.errors import FormatError, TrainingError
+from kayser.files.headings import is_heading_of
 from kayser.files.sheet import SHEET_SUFFIXES, Row, Sheet, folded, sheets_in
 
 _HEADER_ROWS = 50

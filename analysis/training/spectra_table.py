@@ -11,10 +11,11 @@ from operator import itemgetter
 import numpy as np
 from numpy.typing import NDArray
 
-from kayser.analysis.training.columns import Columns, is_heading_of, is_record
+from kayser.analysis.training.columns import Columns
 from kayser.analysis.training.data import SpectraTable
 from kayser.axis import Axis, ascending, within
 from kayser.errors import FormatError, TrainingError
+from kayser.files.headings import is_heading_of, is_record
 from kayser.files.sheet import Row, Sheet, folded, is_missing, number
 
 MAX_ROWS = 5_000_000
