@@ -22,6 +22,7 @@ from kayser.protocol.messages import (
     SnapshotRequest,
     State,
 )
+from kayser.protocol.service import ALERTS_KEPT, Alert, Refusal, ServiceStatus, StatusRequest
 
 _ENDED_MAPS_KEPT = 8
 _FAREWELL_S = 2.0
@@ -29,9 +30,13 @@ _TICK_S = 0.1
 
 
 class Hub:
-    def __init__(self) -> None:
+    """`kayser serve` gives its `service` name, `instrument` and `control` endpoint to advertise."""
+
+    def __init__(self, *, service: str = "", instrument: str = "", control: str = "") -> None:
         keys = stored_keys("daemon")
         self._maps: dict[str, LiveMap] = {}
+        self._alerts: tuple[Alert, ...] = ()
+        self.status: ServiceStatus | None = None  # as its owner last set it
         self._sequence = 0
         self._snapshot: tuple[int, bytes] | None = None
         self._subscribed = False
@@ -50,6 +55,9 @@ class Hub:
                 server_key=keys.public,
                 updates=updates,
                 queries=queries,
+                service=service,
+                instrument=instrument,
+                control=control,
             )
             stack.enter_context(advertise(self.address))
             self._resources = stack.pop_all()
@@ -78,11 +86,18 @@ class Hub:
                 for run in old[: 1 - _ENDED_MAPS_KEPT]:
                     self._send(MapUpdate(run, reset=True))
 
+    def alert(self, alert: Alert) -> None:
+        with self._mutex:
+            self._alerts = (*self._alerts, alert)[-ALERTS_KEPT:]
+            self._broadcast(Broadcast(self._sequence + 1, alert=alert))
+
     def _send(self, update: MapUpdate) -> None:
         apply_update(self._maps, update)
-        self._sequence += 1
-        self._snapshot = None
-        self._updates.send(msgspec.msgpack.encode(Broadcast(self._sequence, update)))
+        self._broadcast(Broadcast(self._sequence + 1, update))
+
+    def _broadcast(self, message: Broadcast) -> None:
+        self._sequence, self._snapshot = message.sequence, None
+        self._updates.send(msgspec.msgpack.encode(message))
 
     def _serve(self) -> None:
         beat_s = 0.0
@@ -102,15 +117,22 @@ class Hub:
 
     def _answer(self, frames: list[bytes]) -> None:
         try:
-            msgspec.msgpack.decode(frames[-1], type=SnapshotRequest)
+            request = msgspec.msgpack.decode(frames[-1], type=SnapshotRequest | StatusRequest)
         except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
             return
+        reply = self._status() if isinstance(request, StatusRequest) else self._whole()
+        self._queries.send_multipart([*frames[:-1], reply], copy=False)
+
+    def _status(self) -> bytes:
+        if (status := self.status) is None:
+            return msgspec.msgpack.encode(Refusal("This daemon has no queue."))
+        return msgspec.msgpack.encode(msgspec.structs.replace(status, alerts=self._alerts))
+
+    def _whole(self) -> bytes:
         with self._mutex:
             sequence, maps, held = self._sequence, list(self._maps.values()), self._snapshot
+            alerts = self._alerts
         if held is None or held[0] != sequence:  # one copy serves everyone who asks meanwhile
-            held = (
-                sequence,
-                msgspec.msgpack.encode(Snapshot(sequence, [m.as_update() for m in maps])),
-            )
-            self._snapshot = held
-        self._queries.send_multipart([*frames[:-1], held[1]], copy=False)
+            snapshot = Snapshot(sequence, [live.as_update() for live in maps], alerts)
+            held = self._snapshot = sequence, msgspec.msgpack.encode(snapshot)
+        return held[1]

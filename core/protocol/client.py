@@ -1,7 +1,8 @@
-"""Subscribing to a daemon's maps."""
+"""Subscribing to a daemon's maps and alerts."""
 
-from collections.abc import Iterator
-from typing import Any, Self
+from collections import deque
+from collections.abc import Callable, Iterator
+from typing import Any
 
 import msgspec
 import zmq
@@ -11,11 +12,14 @@ from kayser.protocol.discovery import find_daemon
 from kayser.protocol.keys import Socket, connect, stored_keys
 from kayser.protocol.live_map import LiveMap, apply_update
 from kayser.protocol.messages import QUEUED_UPDATES, Broadcast, Snapshot, SnapshotRequest
+from kayser.protocol.service import ALERTS_KEPT, Alert
+from kayser.protocol.service_client import ServiceClient
 
 
-class Client:
-    """A read-only connection to a daemon of this user: the one named, or else the newest.
+class Client(ServiceClient):
+    """A connection to a daemon of this user: the one named, or else the newest.
 
+    Without a name, `status` and the commands go to the daemon that serves an instrument.
     `timeout_s` is how long to wait for a daemon to appear, and later for any sign of life.
     Use a client from one thread at a time.
     """
@@ -23,33 +27,39 @@ class Client:
     def __init__(self, daemon: str | None = None, *, timeout_s: float = 10.0) -> None:
         self._address = find_daemon(daemon, timeout_s)
         self._keys = stored_keys("local")
-        self._timeout_s = timeout_s
-        self._context = zmq.Context()
+        super().__init__(daemon, timeout_s=timeout_s)
         self.current: dict[str, LiveMap] = {}  # by run folder, as last received
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
-
-    def close(self) -> None:
-        self._context.destroy(linger=0)
 
     def maps(self) -> list[LiveMap]:
         """The map of every run that the daemon holds now, oldest first."""
         return list(self._snapshot()[1].values())
 
-    def subscribe(self) -> Iterator[LiveMap]:
+    def alerts(self) -> list[Alert]:
+        """The recent ones, oldest first."""
+        return list(self._snapshot()[2])
+
+    def subscribe(
+        self, on_alert: Callable[[Alert], None] = lambda alert: None
+    ) -> Iterator[LiveMap]:
         """Yield each run's whole map now, and again after every change, until the daemon ends.
 
         Changes that arrive while the reader is busy are merged, so it skips to the present and
-        never slows the daemon. Raises `DaemonError` if the daemon dies.
+        never slows the daemon. Raises `DaemonError` if the daemon dies. `on_alert` hears once of
+        each recent alert, and of each new one.
         """
+        heard: deque[Alert] = deque(maxlen=2 * ALERTS_KEPT)
+
+        def hear(*alerts: Alert) -> None:
+            for alert in alerts:
+                if alert not in heard:
+                    heard.append(alert)
+                    on_alert(alert)
+
         with self._connect(
             zmq.SUB, self._address.updates, rcvhwm=QUEUED_UPDATES, subscribe=b""
         ) as feed:
-            sequence, self.current = self._snapshot()
+            sequence, self.current, alerts = self._snapshot()
+            hear(*alerts)
             unseen, closing = dict(self.current), False
             while not closing:
                 if not feed.poll(0):
@@ -63,12 +73,16 @@ class Client:
                         yield from _hand_over(unseen)
                     if changed := apply_update(self.current, update):
                         unseen[update.run] = changed
+                elif message.alert and message.sequence == sequence + 1:
+                    sequence += 1
+                    hear(message.alert)
                 elif message.sequence > sequence:
-                    sequence, self.current = self._snapshot()
+                    sequence, self.current, alerts = self._snapshot()
+                    hear(*alerts)
                     unseen |= self.current
             yield from _hand_over(unseen)
 
-    def _snapshot(self) -> tuple[int, dict[str, LiveMap]]:
+    def _snapshot(self) -> tuple[int, dict[str, LiveMap], tuple[Alert, ...]]:
         # A socket of its own, so that a late reply cannot be taken for the next one.
         with self._connect(zmq.DEALER, self._address.queries) as queries:
             queries.send(msgspec.msgpack.encode(SnapshotRequest()))
@@ -76,7 +90,7 @@ class Client:
         maps: dict[str, LiveMap] = {}
         for update in snapshot.maps:
             apply_update(maps, update)
-        return snapshot.sequence, maps
+        return snapshot.sequence, maps, snapshot.alerts
 
     def _connect(self, kind: int, endpoint: str, **options: Any) -> Socket:
         return connect(

@@ -4,9 +4,9 @@ from enum import StrEnum
 
 import msgspec
 
+from kayser.protocol.service import Alert
 from kayser.tile import Window
 
-PROTOCOL_VERSION = 1
 HEARTBEAT_S = 1.0
 MAX_REQUEST_BYTES = 4096
 # An update holds at most one tile, at two bytes for each pixel, so this bounds a queue's bytes.
@@ -101,19 +101,21 @@ class MapUpdate(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 class Broadcast(msgspec.Struct, frozen=True, omit_defaults=True):
-    """An update and its number. Without one it is a heartbeat, which repeats the last number."""
+    """An update or an alert, and its number. A heartbeat has neither, and repeats the number."""
 
     sequence: int
     update: MapUpdate | None = None
     closing: bool = False
+    alert: Alert | None = None
 
 
 class SnapshotRequest(msgspec.Struct, frozen=True, tag="snapshot", tag_field="request"):
     pass
 
 
-class Snapshot(msgspec.Struct, frozen=True):
+class Snapshot(msgspec.Struct, frozen=True, omit_defaults=True):
     """Every map as it stood after update number `sequence`."""
 
     sequence: int
     maps: list[MapUpdate]
+    alerts: tuple[Alert, ...] = ()  # the recent ones, oldest first
