@@ -1,6 +1,6 @@
 """A plan for an unattended scan, as its TOML file states it. Positions are the stage's, in µm."""
 
-from datetime import datetime, time
+from datetime import datetime
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -82,7 +82,7 @@ class SupervisionPlan(_Table, frozen=True, kw_only=True):
 class SchedulePlan(_Table, frozen=True, kw_only=True):
     """With nothing given, the job starts as soon as the instrument is free."""
 
-    at: datetime | time | None = None
+    at: datetime | None = None  # local without an offset; in a file, a time of day is its next one
     cron: str = ""
     latest_s: _Seconds = 3600  # a start that was missed by more than this is not made up
 
