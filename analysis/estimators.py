@@ -29,6 +29,7 @@ from kayser.analysis.steps import Step
 from kayser.analysis.taps import Taps
 from kayser.axis import Axis, ascending, same_axis
 from kayser.errors import KayserError
+from kayser.files.toml import cause_of
 from kayser.tile import Tile
 
 StepTable = dict[str, object]
@@ -47,7 +48,7 @@ class _Step(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # type: ign
             self.order_ = slice(None, None, -1 if descending else 1)
             self.program_ = self._program(axis, spectra)
         except (KayserError, msgspec.ValidationError) as error:
-            cause = str(error).rstrip(".").replace("`$.", "`")
+            cause = cause_of(error)
             raise ValueError(
                 f"{type(self).__name__} on n_features={spectra.shape[1]}: {cause}."
             ) from None

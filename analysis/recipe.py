@@ -14,7 +14,7 @@ from kayser.analysis.step_base import Range, Settings
 from kayser.analysis.steps import Cut, NormaliseStep, Step, step_name
 from kayser.analysis.training_settings import Training
 from kayser.errors import RecipeError
-from kayser.files.toml import parse_toml, read_toml_text
+from kayser.files.toml import cause_of, parse_toml, read_toml_text, toml_text
 from kayser.palette import MAX_CLUSTERS
 
 _TAKEN_NAMES = ("clusters", "membership", "classes", "confidence", "score")
@@ -72,12 +72,7 @@ def without_files(recipe: Recipe) -> Recipe:
 
 
 def recipe_toml(recipe: Recipe) -> str:
-    def settled(value: Any) -> Any:  # TOML has no null
-        if isinstance(value, dict):
-            return {key: settled(item) for key, item in value.items() if item is not None}
-        return list(map(settled, value)) if isinstance(value, list | tuple) else value
-
-    return msgspec.toml.encode(settled(msgspec.to_builtins(recipe))).decode()
+    return toml_text(recipe)
 
 
 def built_in_recipes() -> dict[str, str]:
@@ -126,7 +121,7 @@ def _checked(tree: dict[str, Any], subject: str) -> Recipe:
     try:
         return msgspec.convert(tree, Recipe)
     except msgspec.ValidationError as error:
-        cause = str(error).replace("`$.", "`")
+        cause = cause_of(error)
         raise RecipeError(f"{subject} is wrong: {cause}. {_remedy(tree, cause)}") from None
 
 

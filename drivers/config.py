@@ -11,7 +11,7 @@ from kayser.axis import MAX_BANDS, Axis
 from kayser.drivers.geometry import Mounting
 from kayser.drivers.registry import Kind, driver_settings
 from kayser.errors import ConfigError
-from kayser.files.toml import read_toml
+from kayser.files.toml import cause_of, read_toml
 from kayser.transform import Apodization, Transform
 
 Table = dict[str, Any]
@@ -58,6 +58,13 @@ class _Microscope(
         Meta(
             description="The optical mode: transmission, transflection, reflection or atr",
             examples=["transmission"],
+        ),
+    ] = None
+    field_s: Annotated[
+        Annotated[float, Meta(gt=0, le=86400)] | None,
+        Meta(
+            description="One field's time with these settings, as measured, for a plan's forecast",
+            examples=[30.0],
         ),
     ] = None
 
@@ -186,7 +193,7 @@ def load_config(path: Path) -> Config:
         for kind in config.microscope.devices:
             driver_settings(kind, config.table(kind))
     except (msgspec.ValidationError, ConfigError) as error:
-        cause = str(error).replace("`$.", "`").rstrip(".")
+        cause = cause_of(error)
         kinds = ' It is "qcl", "fpa", "line" or "point".' if cause.endswith(".kind`") else ""
         raise ConfigError(f"{path}: {cause}.{kinds}") from None
     return config

@@ -1,8 +1,13 @@
 """The TOML files that users write."""
 
+import re
 import tomllib
+from datetime import datetime
 from pathlib import Path
 from typing import Any
+
+import msgspec
+from msgspec import inspect
 
 from kayser.errors import FormatError
 
@@ -29,3 +34,32 @@ def parse_toml(text: str, source: object) -> dict[str, Any]:
 
 def read_toml(path: Path) -> dict[str, Any]:
     return parse_toml(read_toml_text(path), path)
+
+
+def toml_text(struct: msgspec.Struct) -> str:
+    def settled(value: Any) -> Any:  # TOML has no null
+        if isinstance(value, dict):
+            return {key: settled(item) for key, item in value.items() if item is not None}
+        return list(map(settled, value)) if isinstance(value, list | tuple) else value
+
+    tree = msgspec.to_builtins(struct, builtin_types=[datetime])
+    return msgspec.toml.encode(settled(tree)).decode()
+
+
+def cause_of(error: Exception) -> str:
+    """A message of msgspec's as a clause, with each key spelt as it is in the file."""
+    return str(error).replace("`$.", "`").rstrip(".")
+
+
+def allowed_at(kind: type[msgspec.Struct], cause: str) -> str:
+    """The keys or the choices that may stand where `cause` points, as a sentence, or nothing."""
+    found: Any = inspect.type_info(kind)
+    place = re.search(r" - at `(.*)`$", cause)
+    for key in place[1].split(".") if place else ():
+        found = {field.name: field.type for field in getattr(found, "fields", ())}.get(key)
+        found = getattr(found, "types", [found])[0]  # the first of a union, as None comes last
+    if isinstance(found, inspect.StructType):
+        return f"The keys there are {', '.join(field.name for field in found.fields)}."
+    if isinstance(found, inspect.LiteralType):
+        return f"The choices are {', '.join(map(str, found.values))}."
+    return ""
