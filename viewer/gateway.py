@@ -22,7 +22,7 @@ from aiohttp.typedefs import Handler
 from numpy.typing import NDArray
 from PIL import Image
 
-from kayser.errors import DaemonError, KayserError
+from kayser.errors import KayserError
 from kayser.palette import (
     MAX_CLUSTERS,
     NOT_SCANNED,
@@ -49,6 +49,7 @@ _HEADERS = {
 }
 _LONGEST_POLL_S = 20.0
 _LARGEST_SIDE = 2048
+_BEAT_EVERY_S = 1.0
 
 
 class Gateway:
@@ -145,8 +146,13 @@ class Gateway:
         )
 
 
-def serve(daemon: str | None, port: int, on_ready: Callable[[str], None]) -> None:
-    """Serve a daemon's maps until it ends. `on_ready` is given the address, token included."""
+def serve(
+    daemon: str | None, port: int, on_ready: Callable[[str], None], beat: Callable[[], None]
+) -> None:
+    """Serve a daemon's maps until it ends.
+
+    `on_ready` is given the address, token included. The event loop calls `beat` every second.
+    """
     client = Client(daemon)
     try:
         listener = socket.create_server(("127.0.0.1", port))
@@ -156,10 +162,15 @@ def serve(daemon: str | None, port: int, on_ready: Callable[[str], None]) -> Non
             f"Port {port} cannot be used ({error.strerror}). Choose another."
         ) from None
     with listener:
-        asyncio.run(_serve(client, listener, on_ready))
+        asyncio.run(_serve(client, listener, on_ready, beat))
 
 
-async def _serve(client: Client, listener: socket.socket, on_ready: Callable[[str], None]) -> None:
+async def _serve(
+    client: Client,
+    listener: socket.socket,
+    on_ready: Callable[[str], None],
+    beat: Callable[[], None],
+) -> None:
     gateway, loop = Gateway(listener.getsockname()[1]), asyncio.get_running_loop()
     ended: asyncio.Future[None] = loop.create_future()
 
@@ -173,7 +184,7 @@ async def _serve(client: Client, listener: socket.socket, on_ready: Callable[[st
                 for _ in client.subscribe():
                     hand_over(gateway.show, dict(client.current))
             hand_over(ended.set_result, None)
-        except DaemonError as error:
+        except Exception as error:  # or the page would go on showing a map that stands still
             hand_over(ended.set_exception, error)
 
     runner = web.AppRunner(gateway.application, access_log=None, shutdown_timeout=0.2)
@@ -182,6 +193,9 @@ async def _serve(client: Client, listener: socket.socket, on_ready: Callable[[st
         await web.SockSite(runner, listener).start()
         threading.Thread(target=follow, name="kayser-subscriber", daemon=True).start()
         on_ready(gateway.url)
+        while not ended.done():
+            beat()
+            await asyncio.wait([ended], timeout=_BEAT_EVERY_S)
         await ended
     finally:
         await runner.cleanup()

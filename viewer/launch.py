@@ -1,6 +1,7 @@
-"""Starting the viewer as a process of its own, and pointing a browser at it."""
+"""Starting the viewer as a process of its own, and handing its address over privately."""
 
 import html
+import os
 import subprocess
 import sys
 import threading
@@ -10,6 +11,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from kayser.errors import KayserError
 from kayser.home import private_folder
 from kayser.processes import APART
 
@@ -27,6 +29,23 @@ def viewer_process(daemon: str) -> Iterator[Callable[[], str]]:
             yield lambda: said.readline().strip()
         finally:
             process.kill()
+
+
+@contextmanager
+def address_in(file: Path, url: str) -> Iterator[None]:
+    """Keep the address in a file that only its owner can read, in place of an earlier one."""
+    if file.is_file() and file.stat().st_size < 100 and file.read_bytes().startswith(b"http://"):
+        file.unlink()
+    try:
+        descriptor = os.open(file, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
+    except FileExistsError:
+        raise KayserError(f"{file} exists, and is left as it is. Give another name.") from None
+    try:
+        with os.fdopen(descriptor, "wb") as opened:
+            opened.write(f"{url}\n".encode())
+        yield
+    finally:
+        file.unlink(missing_ok=True)
 
 
 @contextmanager
