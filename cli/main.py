@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 import kayser
-from kayser.cli import figures, instrument, live, offline, training
+from kayser.cli import figures, identify, instrument, live, offline, training
 from kayser.errors import KayserError, explain
 
 
@@ -39,6 +39,7 @@ for command in (
     *offline.COMMANDS,
     *training.COMMANDS,
     *figures.COMMANDS,
+    *identify.COMMANDS,
 ):
     commands.add_command(command)
 

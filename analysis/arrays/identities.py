@@ -85,6 +85,11 @@ def correct(
     """
     located, history = located_in(folder), journal_of(folder).all(CoresLocated)
     last = _ledger(folder).last(Statement)
+    if sheet and located.by_name and sheet.skipped != (last.sheet.skipped if last else ()):
+        raise ConfigError(
+            "The cores were placed by their names, and this sheet counts the rows I and O "
+            "differently. Have it list those rows, if only as empty, or skip them, as before."
+        )
     if last is None:
         if sheet is None:
             raise ConfigError(f"{folder} has no sheet. Give one with --sheet FILE.")

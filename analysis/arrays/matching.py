@@ -1,11 +1,11 @@
 """Which of the sheet's entries each core is, if the pattern of empty positions leaves no doubt.
 
 Sections lose cores often and gain them hardly ever. So a placement of the sheet is judged only by
-its misfits, the cores where it has none, and one misfit alone never rules a placement out.
+its misfits, the cores where it has none. One misfit may be a phantom, so it seldom decides.
 """
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, get_args
 
@@ -19,6 +19,7 @@ Corner = Literal["top-left", "top-right", "bottom-left", "bottom-right"]
 Direction = Literal["across", "down"]
 
 _MARGIN = 2  # misfits more than the chosen placement, to rule another out
+_COINCIDENCE = 0.02  # the chance that lost cores alone made a fit, up to which one misfit will do
 _CORES_TO_A_MISFIT = 200  # one is forgiven, and one more for so many cores
 _LEAST_FOUND = 0.5  # of the sheet's cores
 
@@ -90,7 +91,7 @@ def match(
             f"Only {len(places)} of the sheet's {len(sheet.entries)} cores were found. Check that "
             f"it is this slide's sheet; then {_ANCHOR}",
         )
-    if not orientation.confirmed and (rival := overlay.rival(under, _MARGIN - 1)):
+    if not orientation.confirmed and (rival := overlay.not_ruled_out(under, orientation)):
         return Match(
             {},
             f"The empty positions fit {orientation}, but do not rule out {rival}, and nobody has "
@@ -157,31 +158,42 @@ class _Overlay:
     def objection(self, under: Indices, orientation: Orientation, by_name: bool) -> str:
         if contradiction := self._contradiction(under, orientation):
             return contradiction
-        if open_ := [
-            d for d in self._doubts if by_name or not self._settles(d, under, orientation)
-        ]:
+        open_ = [d for d in self._doubts if by_name or not self._settles(d, under, orientation)]
+        if open_:
             return (
                 f"The cores' rows and columns are in doubt. {' '.join(open_[:3])} Compare the map "
                 f"with the sheet. {_OVERRULE}"
             )
         return ""
 
-    def rival(self, under: Indices, more_misfits: int) -> Orientation | None:
-        """The orientation of another placement that has at most so many misfits more."""
-        most = int((under < UNSURE).sum()) + more_misfits
-        for orientation in sorted(self._all, key=lambda o: self._all[o].fewest):
-            if any(_differing(under, other).size for other in self._all[orientation].within(most)):
+    def not_ruled_out(self, under: Indices, stated: Orientation) -> Orientation | None:
+        """One misfit rules out a rival if it is in a gap, and the stated fit is flawless."""
+        flawless = not self._doubts and bool((under >= 0).all())
+        lost = (len(self._sheet.entries) - len(under) + 1) / (len(self._sheet.entries) + 2)
+        own = _laid_out(self._sheet, stated)
+        for orientation, other in self._rivals(under, _MARGIN - 1):
+            laid = _laid_out(self._sheet, orientation)
+            telling = (own == EMPTY) & (laid >= 0 if laid.shape == own.shape else True)
+            if not (flawless and EMPTY in other and lost ** telling.sum() <= _COINCIDENCE):
                 return orientation
         return None
+
+    def _rivals(self, under: Indices, more_misfits: int) -> Iterator[tuple[Orientation, Indices]]:
+        """Other placements with at most so many misfits more, the better orientations first."""
+        most = int((under < UNSURE).sum()) + more_misfits
+        for orientation in sorted(self._all, key=lambda o: self._all[o].fewest):
+            others = self._all[orientation].within(most)
+            yield from ((orientation, other) for other in others if _differing(under, other).size)
 
     def _contradiction(self, under: Indices, orientation: Orientation) -> str:
         """Tissue in an empty position passes only if the pattern by itself leaves no other way."""
         misfits = [place_name(self._places[i]) for i in np.flatnonzero(under < UNSURE)]
         if not misfits:
             return ""
-        better, margin = self.rival(under, -1), _MARGIN - 1 if EMPTY in under else -1
-        if len(misfits) <= self._forgiven and self._all and not self.rival(under, margin):
+        margin = _MARGIN - 1 if EMPTY in under else -1
+        if len(misfits) <= self._forgiven and self._all and not any(self._rivals(under, margin)):
             return ""
+        better = next((rival for rival, _ in self._rivals(under, -1)), None)
         fitting = better and self._all[better].fewest <= self._forgiven
         return (
             f"The pattern contradicts the sheet: with {orientation}, there is tissue at "

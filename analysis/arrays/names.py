@@ -37,7 +37,7 @@ def parse_name(name: str) -> tuple[int, int] | None:
 
 
 def place_named(name: str) -> tuple[int, int]:
-    """Row and column from 0, with every letter counted. A sheet's `place_of` knows what it skips."""
+    """Row and column from 0, with every letter counted. With a sheet, use its `place_of`."""
     place = parse_name(name)
     if place is None or not all(0 <= index < MAX_LINES for index in place):
         last = name_of(MAX_LINES - 1, MAX_LINES - 1)

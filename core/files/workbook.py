@@ -18,6 +18,7 @@ MAX_UNPACKED_BYTES = 1 << 28
 MAX_ROWS = 1 << 20  # Excel's own limit
 MAX_CELLS = 1 << 24  # empty ones before a filled one count
 
+_ID_PART = r'"[^"]*"|\\.|[-0 ]'
 # openpyxl has no error of its own for a damaged file. XML's ParseError is a SyntaxError.
 _DAMAGE = (
     zipfile.BadZipFile, zlib.error, EOFError, OSError, LookupError, ValueError, TypeError,
@@ -83,6 +84,16 @@ def _text(cell: Any) -> str:
     if isinstance(value, bool):
         return str(value).upper()
     if isinstance(value, int | float) and value % 1 == 0 and abs(value) < 1e16:
-        zeros = re.fullmatch("0+", cell.number_format)  # how a spreadsheet shows 7 as 007
-        return str(int(value)).zfill(len(zeros[0]) if zeros else 0)
+        return _as_shown(int(value), cell.number_format)
     return "" if value is None else str(value).strip()
+
+
+def _as_shown(value: int, number_format: str) -> str:
+    """A format of zeros and text makes an id of a number: 7 may be shown as 007 or as P-07."""
+    if value < 0 or not re.fullmatch(f"({_ID_PART})*0", number_format):
+        return str(value)
+    parts = re.findall(_ID_PART, number_format)
+    digits = str(value).zfill(parts.count("0"))
+    first = 1 + len(digits) - parts.count("0")  # the first zero takes the digits left over
+    shown = iter([digits[:first], *digits[first:]])
+    return "".join(next(shown) if part == "0" else part.strip('"\\') for part in parts)
