@@ -1,0 +1,109 @@
+"""The night in a sentence or two, and what a reader must know first. No patient is named."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from kayser.daemon.report.evidence import Evidence
+from kayser.daemon.report.places import Place, State
+
+_OPENINGS = {
+    "complete": "",
+    "incomplete": "The job ended incomplete: ",
+    "cancelled": "The job was cancelled: ",
+    "failed": "The job failed: ",
+    "unfinished": "The run has not finished: ",
+}
+
+
+def ending(evidence: Evidence) -> str:
+    return evidence.ended.outcome if evidence.ended else "unfinished"
+
+
+def headline(evidence: Evidence, places: Sequence[Place]) -> str:
+    first = _OPENINGS[ending(evidence)] + (_cores(places) if places else _section(evidence))
+    first = f"{first[0].upper()}{first[1:]}."
+    if (identities := evidence.identities) is None:
+        return f"{first} There is no sheet, so cores are known by place." if places else first
+    if identities.withheld:
+        return f"{first} Identities are withheld."
+    if nameless := len(_nameless(evidence, places)):
+        return f"{first} Identities were given to all but {nameless}."
+    return f"{first} Identities were given."
+
+
+def _cores(places: Sequence[Place]) -> str:
+    states = Counter(place.state for place in places)
+    asked = len(places) - states[State.NOT_ASKED] - states[State.NOT_FOUND]
+    measured = states[State.MEASURED] + states[State.NOT_ANALYSED]
+    others = {
+        "to redo": sum(place.redo for place in places),
+        "not analysed": states[State.NOT_ANALYSED],
+        "without tissue": sum(p.state is State.NO_TISSUE and not p.redo for p in places),
+        "on the sheet but not found": states[State.NOT_FOUND],
+    }
+    parts = [f"{measured:,} of {asked:,} {'core' if asked == 1 else 'cores'} measured"]
+    return "; ".join(parts + [f"{count:,} {what}" for what, count in others.items() if count])
+
+
+def _section(evidence: Evidence) -> str:
+    run, regions = evidence.run, evidence.regions.values()
+    kept = sum(region["kept"] for region in regions)
+    parts = [f"{kept:,} pixels of tissue analysed" if regions else "nothing analysed"]
+    if run:
+        done, planned = len(run.usable_tiles()), run.region and run.region.planned_tiles
+        parts.insert(0, f"{done:,} of {planned or done:,} tiles measured")
+    return "; ".join(parts)
+
+
+def _nameless(evidence: Evidence, places: Sequence[Place]) -> list[str]:
+    if not evidence.identities or evidence.identities.withheld:
+        return []
+    unseen = (State.NO_TISSUE, State.NOT_ASKED)
+    return [place.name for place in places if not place.entry and place.state not in unseen]
+
+
+def marks(evidence: Evidence) -> list[str]:
+    """How the data may differ from what the model was trained on."""
+    found = (region.get("classified", {}).get("marks", ()) for region in evidence.regions.values())
+    return list(dict.fromkeys(mark for each in found for mark in each))
+
+
+def warnings(evidence: Evidence, places: Sequence[Place]) -> list[str]:
+    run, ended, identities = evidence.run, evidence.ended, evidence.identities
+    found = []
+    if identities and identities.withheld:
+        found.append(f"No core is filed under a patient. {identities.withheld}")
+    if nameless := _nameless(evidence, places):
+        found.append(f"The sheet has no entry for {', '.join(nameless)}, so no patient is given.")
+    if not identities:
+        found += [f"Places may be numbered wrongly. {doubt}" for doubt in evidence.located.doubts]
+    if ended is None:
+        found.append("The run is still going on, or was interrupted. This is how it stands now.")
+    elif ended.text:
+        found.append(ended.text)
+    if run and run.closed and run.closed.analysis_error:
+        found.append(f"The analysis failed. {run.closed.analysis_error}")
+    elif run and ended and run.usable_tiles() and not evidence.results:
+        found.append("There are no results that are up to date. `kayser analyze` makes them.")
+    if run and run.damaged:
+        found.append(f"Damaged tiles: {len(run.damaged)}. The first: {run.damaged[0]}")
+    return found + marks(evidence)
+
+
+def all_is_well(evidence: Evidence, places: Sequence[Place]) -> bool:
+    """Whether all that was asked for is measured, analysed and filed."""
+    run, sound = evidence.run, (State.MEASURED, State.NOT_ASKED)
+    if (
+        not places
+        and run
+        and run.region
+        and len(run.usable_tiles()) < (run.region.planned_tiles or 0)
+    ):
+        return False
+    return (
+        ending(evidence) == "complete"
+        and bool(evidence.results)
+        and all(place.state in sound for place in places)
+        and not (evidence.identities and evidence.identities.withheld)
+        and not _nameless(evidence, places)
+    )

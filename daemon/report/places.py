@@ -1,0 +1,186 @@
+"""The state of each core, and the reason for it."""
+
+import statistics
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+import numpy as np
+
+from kayser.analysis.arrays.sheet import SheetEntry
+from kayser.analysis.gauges.tiles import blurred
+from kayser.analysis.reasons import Reason
+from kayser.daemon.report.evidence import Evidence, Json
+from kayser.files.journal import PlacedCore, Reading
+from kayser.files.run_folder import RunFolder
+
+CAUSES = {
+    Reason.INVALID.key: "not a number, or a dead pixel",
+    Reason.SATURATED.key: "saturated",
+    Reason.NO_TISSUE.key: "no tissue",
+    Reason.FLAT.key: "flat",
+    Reason.EMSC_SCALE.key: "too thin for EMSC",
+    Reason.EMSC_RESIDUAL.key: "a poor fit in EMSC",
+    Reason.EMPTY.key: "masked or never written",
+    Reason.THIN.key: "too thin",
+    Reason.THICK.key: "too thick",
+    Reason.NOISY.key: "noisy",
+    Reason.VAPOUR.key: "water vapour",
+    Reason.MIE_FIT.key: "a poor fit of scattering",
+    Reason.OTHER_CLUSTER.key: "outside the chosen clusters",
+}
+_BLANK = {reason.key for reason in (Reason.NO_TISSUE, Reason.THIN, Reason.EMSC_SCALE)}
+
+_WHOLE = 0.98  # of a disc, whose rim is not known exactly
+_LEAST_TISSUE = 0.01  # of a core's pixels; less is dust
+_STEPS = np.linspace(-1, 1, 65)[1::2]  # radii, at which a disc is sampled
+_IN_DISC = np.hypot(_STEPS[:, None], _STEPS) <= 1
+
+
+class State(StrEnum):
+    MEASURED = "measured"
+    NOT_MEASURED = "not measured"
+    PARTLY = "partly measured"
+    REJECTED = "mostly rejected"
+    BLURRED = "blurred"
+    SUSPECT = "bad reading"
+    NO_TISSUE = "no tissue"
+    NOT_ANALYSED = "not analysed"
+    NOT_FOUND = "not found"
+    NOT_ASKED = "not asked for"
+
+
+@dataclass(frozen=True, eq=False)
+class Place:
+    """A core on the slide, an entry of the sheet, or both."""
+
+    core: PlacedCore | None
+    entry: SheetEntry | None
+    state: State
+    reason: str = ""
+    redo: bool = False
+    counts: Json = field(default_factory=dict)  # its part of summary.json
+    scanned_share: float = 0.0
+    sharpness: float | None = None
+    full_spectra: bool = False
+
+    @property
+    def name(self) -> str:
+        return self.core.name if self.core else ""
+
+    @property
+    def call(self) -> str | None:
+        return self.counts.get("call")
+
+
+class _Tiles:
+    """Some of a run's tiles, to be looked up by the disc of a core."""
+
+    def __init__(self, run: RunFolder | None, numbers: Iterable[int] | None = None) -> None:
+        self._numbers = list(run.usable_tiles() if numbers is None else numbers) if run else []
+        windows = [run.headers[number].window for number in self._numbers] if run else []
+        self._edges = np.reshape([(w.top, w.bottom, w.left, w.right) for w in windows], (-1, 4)).T
+
+    def shares(self, core: PlacedCore) -> dict[int, float]:
+        """Of its disc, in each tile that holds any."""
+        top, bottom, left, right = self._edges
+        down, across = (c + r * _STEPS for c, r in zip(core.centre, core.radius, strict=True))
+        near = (top <= down[-1]) & (bottom > down[0]) & (left <= across[-1]) & (right > across[0])
+        rows = (top[near, None] <= down) & (down < bottom[near, None])
+        columns = (left[near, None] <= across) & (across < right[near, None])
+        shares = (rows @ _IN_DISC.astype(float) * columns).sum(axis=1) / _IN_DISC.sum()
+        found = zip(np.flatnonzero(near).tolist(), shares.tolist(), strict=True)
+        return {self._numbers[index]: share for index, share in found if share}
+
+
+def places_in(evidence: Evidence) -> list[Place]:
+    """The cores row by row, and then the sheet's entries that were not found."""
+    run, identities, located = evidence.run, evidence.identities, evidence.located
+    cores = sorted(located.cores, key=lambda core: (core.row, core.column))
+    usable, full = _Tiles(run), _Tiles(evidence.full_spectra)
+    lost = _Tiles(run, run.samples.keys() & run.set_aside.keys() if run else ())
+    readings = {reading.tile: reading for reading in evidence.all(Reading)}
+    shares = {core.name: usable.shares(core) for core in cores}
+    sharpness = _sharpness(shares, readings)
+    out_of_focus, usual = blurred(sharpness), statistics.median(sharpness.values() or [1])
+
+    def judge(core: PlacedCore, counts: Json, share: float) -> tuple[State, str]:
+        if core.name in located.left_out:
+            return State.NOT_ASKED, "The plan leaves it out."
+        why = sorted({run.set_aside[tile] for tile in lost.shares(core)}) if run else []
+        if why or (share < _WHOLE and (run or counts)):
+            state = State.PARTLY if share else State.NOT_MEASURED
+            extent = f"{min(round(100 * share), 99)} % was measured. " if share else ""
+            return state, extent + _why_missing(evidence, why, sum(shares[core.name].values()))
+        if bad := sum(not readings[t].good for t in shares[core.name] if t in readings):
+            return State.SUSPECT, f"The instrument was unwell during {bad} of its tiles."
+        if counts and (fault := _fault_in(counts)):
+            return fault
+        if core.name in out_of_focus:
+            relative = 100 * max(sharpness[core.name], 0) / usual
+            return State.BLURRED, f"It is {relative:.0f} % as sharp as the usual core."
+        if not counts:
+            return State.NOT_ANALYSED, "It has no results that are up to date."
+        return State.MEASURED, ""
+
+    places = []
+    for core in cores:
+        counts = evidence.counts_of(core)
+        share = counts.get("scanned_share", min(1.0, sum(shares[core.name].values())))
+        state, reason = judge(core, counts, share)
+        # An empty place of a grid that was given by hand would be as empty another time.
+        spared = (State.MEASURED, State.NOT_ASKED, State.NOT_ANALYSED)
+        redo = state not in spared and not (state is State.NO_TISSUE and located.by_name)
+        places.append(
+            Place(
+                core,
+                identities.entries.get(core.name) if identities else None,
+                state,
+                reason,
+                redo,
+                counts if share and state is not State.NOT_ASKED else {},
+                share,
+                sharpness.get(core.name),
+                sum(full.shares(core).values()) >= _WHOLE,
+            )
+        )
+    reason = "It is on the sheet, but no core was found there."
+    absent = identities.absent if identities else ()
+    return places + [Place(None, entry, State.NOT_FOUND, reason) for entry in absent]
+
+
+def _sharpness(
+    shares: Mapping[str, Mapping[int, float]], readings: Mapping[int | None, Reading]
+) -> dict[str, float]:
+    """Each core's, from its tiles by how much of it they hold."""
+    known = {t: r.sharpness for t, r in readings.items() if r.sharpness is not None}
+    return {
+        name: statistics.fmean([known[t] for t in tiles], [held[t] for t in tiles])
+        for name, held in shares.items()
+        if (tiles := [tile for tile in held if tile in known])
+    }
+
+
+def _why_missing(evidence: Evidence, set_aside: list[str], in_tiles: float) -> str:
+    if set_aside:
+        return " ".join(f"A tile {why}, and was not replaced." for why in set_aside)
+    if in_tiles >= _WHOLE:
+        return "A tile could not be analysed."
+    if evidence.ended is None:
+        return "The run has not finished."
+    if evidence.ended.outcome != "complete":
+        return "The run ended early."
+    return "It lies beyond the image's edge, or its tiles are missing."
+
+
+def _fault_in(counts: Json) -> tuple[State, str] | None:
+    causes = {cause: n for cause, n in counts["rejections"].items() if cause not in _BLANK}
+    kept = counts["kept"] + causes.pop(Reason.OTHER_CLUSTER.key, 0)
+    tissue = kept + sum(causes.values())
+    if tissue <= _LEAST_TISSUE * (counts["kept"] + counts["rejected"]):
+        return State.NO_TISSUE, "It was measured, and shows no tissue."
+    if kept < tissue / 2:
+        chief = max(causes, key=causes.__getitem__)
+        percent = 100 * (1 - kept / tissue)
+        return State.REJECTED, f"{percent:.0f} % was rejected. Chief cause: {CAUSES.get(chief)}."
+    return None
