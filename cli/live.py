@@ -49,6 +49,7 @@ _SECONDS = click.FloatRange(min=0)
 @click.option(
     "--classify", is_flag=True, help="Train on simulated patients, and classify a TMA of others."
 )
+@click.option("--tma", is_flag=True, help="A night's job on a TMA, with faults, and its report.")
 @all_bands_option
 @headless_option
 @json_option
@@ -61,6 +62,7 @@ def demo(
     fast: bool,
     ideal: bool,
     classify: bool,
+    tma: bool,
     all_bands: bool,
     headless: bool,
     as_json: bool,
@@ -73,11 +75,15 @@ def demo(
     """
     from kayser.analysis.model import Classification
     from kayser.analysis.recipe import Recipe
-    from kayser.cli.session import run_scan
+    from kayser.cli.session import run_demo_night, run_scan
     from kayser.daemon.demos import demo_scene, demo_training
     from kayser.daemon.engine import Engine, with_lines_of
     from kayser.drivers.instrument import open_instrument
 
+    if tma:
+        if classify or sample or tiles or instrument != "qcl" or not isinstance(method, Recipe):
+            raise click.UsageError("--tma brings its own instrument and slide, and takes no model.")
+        return run_demo_night(out, method, fast, ideal, headless, as_json)
     if classify and (sample or instrument != "qcl"):
         raise click.UsageError("--classify scans its own slide. Omit --sample and --instrument.")
     if classify and isinstance(method, Recipe):

@@ -12,7 +12,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from kayser.analysis.model import Method, require_suited
+from kayser.analysis.recipe import Recipe, recipe_toml
 from kayser.cli.output import RunBoard, note, print_json, print_summary
+from kayser.daemon.hub import Hub
 from kayser.daemon.pipeline import Pipeline
 from kayser.errors import DeviceError, KayserError, explain
 from kayser.files.durable import safe_name, unused_path
@@ -23,20 +25,27 @@ from kayser.viewer.launch import browser_at, viewer_process
 if TYPE_CHECKING:
     from kayser.daemon.control import Control
     from kayser.daemon.engine import Engine
+    from kayser.files.journal import Event
 
 
 @contextmanager
 def daemon(method: Method, headless: bool) -> Iterator[tuple[Pipeline, RunBoard]]:
     board = RunBoard()
-    with Pipeline(method, board.show) as pipeline, ExitStack() as stack:
-        name = pipeline.hub.address.daemon
+    with Pipeline(method, board.show) as pipeline, _viewer(pipeline.hub, headless):
+        yield pipeline, board
+
+
+@contextmanager
+def _viewer(hub: Hub, headless: bool) -> Iterator[None]:
+    name = hub.address.daemon
+    with ExitStack() as stack:
         if headless:
             note(f"To watch: kayser view --daemon {name}")
         else:
             browser = stack.enter_context(ExitStack())
             waiter = stack.enter_context(ThreadPoolExecutor(1))  # the scan need not wait for it
             waiter.submit(_show, stack.enter_context(viewer_process(name)), browser)
-        yield pipeline, board
+        yield
 
 
 def _show(address: Callable[[], str], browser: ExitStack) -> None:
@@ -57,9 +66,7 @@ def run_scan(
 ) -> None:
     """Scan, close the `devices`, and report."""
     require_suited(method, engine.region)
-    out = out or unused_path(
-        state_folder("runs") / f"{safe_name(engine.plan.name)}-{time.strftime('%Y%m%d-%H%M%S')}"
-    )
+    out = out or _new_run(engine.plan.name)
     resume = f"The finished tiles are kept; the same command with --out {out} resumes."
     with RunWriter(out, engine.source) as run, daemon(method, headless) as (pipeline, board):
         try:
@@ -81,10 +88,46 @@ def run_scan(
         else:
             print_summary(summary, run.results_path)
         if not headless:
-            note("The viewer stays open. Press Ctrl-C to end.")
-            with suppress(KeyboardInterrupt):
-                while True:
-                    time.sleep(60)
+            _stay()
+
+
+def run_demo_night(
+    out: Path | None, recipe: Recipe, fast: bool, ideal: bool, headless: bool, as_json: bool
+) -> None:
+    from kayser.daemon.demos import demo_night
+    from kayser.daemon.night.host import Host
+    from kayser.daemon.night.job import run_night
+    from kayser.daemon.night.parcel import read_plan
+
+    def say(event: "Event") -> None:
+        note(f"{event.time.astimezone():%H:%M} {'ALERT ' * bool(event.alert)}{event.text}")
+
+    out = out or _new_run("demo")
+    with demo_night(fast, ideal) as scene, Hub() as hub, _viewer(hub, headless):
+        note(f"{scene.notes[0]} Recording to {out}")
+        scene.plan.with_name("recipe.toml").write_text(recipe_toml(recipe), "utf-8")
+        host = Host(
+            config=scene.config, hub=hub, clock=scene.clock, notes=scene.notes, on_event=say
+        )
+        ended = run_night(read_plan(scene.plan), out, host, arm=False)
+        page = out / "report" / "report.html"
+        if as_json:
+            print_json({"run": out, "ending": ended.outcome, "report": page})
+        else:
+            print(f"The job is {ended.outcome}. Its report is {page}.")
+        if not headless:
+            _stay()
+
+
+def _new_run(name: str) -> Path:
+    return unused_path(state_folder("runs") / f"{safe_name(name)}-{time.strftime('%Y%m%d-%H%M%S')}")
+
+
+def _stay() -> None:
+    note("The viewer stays open. Press Ctrl-C to end.")
+    with suppress(KeyboardInterrupt):
+        while True:
+            time.sleep(60)
 
 
 def _take_requests(control: "Control") -> None:

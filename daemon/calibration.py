@@ -1,6 +1,5 @@
 """Measuring how the camera lies on the stage, from overlapping images of any structured sample."""
 
-from contextlib import closing
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,6 +8,7 @@ from numpy.typing import NDArray
 from kayser.analysis.export import absorbance
 from kayser.analysis.registration import displacement
 from kayser.daemon.engine import require_permission
+from kayser.daemon.measuring import field_frames
 from kayser.drivers.devices import Position
 from kayser.drivers.geometry import Mounting
 from kayser.drivers.instrument import Instrument
@@ -50,10 +50,12 @@ def calibrate(
         if laser:
             laser.arm()
         stage.move_to(background_um)
-        background = _field(microscope, background=True)
+        background = field_frames(microscope, background=True)
         for target_um in targets_um:
             positions_um.append(stage.move_to(target_um))
-            pictures.append(_picture(microscope, _field(microscope, background=False), background))
+            pictures.append(
+                _picture(microscope, field_frames(microscope, background=False), background)
+            )
     finally:
         if laser:
             laser.disarm()
@@ -89,13 +91,6 @@ def calibrate(
 def _contrast(picture: NDArray[np.float64]) -> float:
     known = picture[np.isfinite(picture)]
     return float(np.ptp(np.percentile(known, [5, 95]))) if known.size else 0.0
-
-
-def _field(microscope: Microscope, background: bool) -> NDArray[np.float32]:
-    dark = microscope.dark_frame()
-    with closing(microscope.sweep(background)) as sweep:
-        frames = np.array(list(sweep), np.float32)
-    return frames if dark is None else frames - dark
 
 
 def _picture(

@@ -48,7 +48,9 @@ class Control:
     def end(self) -> None:
         self._apply("end")
 
-    def checkpoint(self, on_pause: Callable[[], None]) -> bool:
+    def checkpoint(
+        self, on_pause: Callable[[], None], while_paused: Callable[[], None] = lambda: None
+    ) -> bool:
         """For the engine, between tiles: wait out a pause, and say whether to go on."""
         with self._changed:
             while self.phase in (Phase.PAUSING, Phase.PAUSED):
@@ -56,6 +58,7 @@ class Control:
                     self._apply("rest")
                     on_pause()
                 else:
+                    while_paused()
                     self._changed.wait(_WAKE_S)
             return self.phase is Phase.RUNNING
 

@@ -39,3 +39,11 @@ def demo_scene(
 def demo_training(ideal: bool, progress: Callable[[float], None]) -> Any:
     """A small classifier for the scene "colon-tma", with its validation."""
     return entry_points(group="kayser.demo_models")["colon-tma"].load()(ideal, progress)
+
+
+def demo_night(fast: bool, ideal: bool) -> AbstractContextManager[Any]:
+    """A simulated instrument's `config`, a `plan` file for it, its `clock`, and `notes`."""
+    scene: AbstractContextManager[Any] = entry_points(group="kayser.demo_nights")["tma"].load()(
+        fast, ideal
+    )
+    return scene

@@ -3,34 +3,24 @@
 import math
 import shutil
 import time
-from collections.abc import Callable, Iterable
-from concurrent.futures import Future
-from contextlib import closing
+from collections.abc import Callable
+from functools import partial
 
 import msgspec
 import numpy as np
 from msgspec.structs import replace
 
 from kayser.analysis.model import Classification, Method
-from kayser.axis import ascending
 from kayser.daemon.control import Control
+from kayser.daemon.measuring import TileTaker, region_of
 from kayser.daemon.pipeline import Pipeline
-from kayser.daemon.preview import Previewer
 from kayser.daemon.recorder import Recorder
 from kayser.drivers.config import Config, QclSettings
-from kayser.drivers.devices import Position
 from kayser.drivers.instrument import Instrument
-from kayser.drivers.microscopes import Frame, Sweep
 from kayser.drivers.plan import Plan, Step, lay_out
-from kayser.errors import ConfigError, DeviceError, RunFolderError
-from kayser.files.records import Ending, now
+from kayser.errors import ConfigError, RunFolderError
+from kayser.files.records import Ending
 from kayser.files.run_writer import RunWriter
-from kayser.files.tile_file import Frames, Role, TileHeader
-from kayser.image import Region
-from kayser.protocol.messages import MapUpdate
-from kayser.tile import Window
-
-_LEAST_DRIFT_UM = 2.0  # that counts as the stage having moved, however small the pixels
 
 
 class Engine:
@@ -55,20 +45,8 @@ class Engine:
         for step in self.layout.steps:
             for x_um, y_um in step.centres_um[[0, -1]].tolist():
                 instrument.stage.require_reachable((x_um, y_um))
-        sampling = instrument.microscope.sampling
-        self.region = Region(
-            plan.name,
-            self.layout.rows,
-            self.layout.columns,
-            sampling.signal,
-            tuple(ascending(sampling.wavenumber)[0].tolist()),
-            (instrument.settings.pixel_size_um,) * 2,
-            len(self.layout.steps),
-            notes,
-            sampling.transform,
-            instrument=instrument.settings.instrument,
-            mode=instrument.settings.mode or "",
-        )
+        shape = self.layout.rows, self.layout.columns
+        self.region = region_of(instrument, plan.name, shape, len(self.layout.steps), notes)
 
     @property
     def source(self) -> str:
@@ -90,7 +68,7 @@ class Engine:
                 pipeline.announce(run, "Arming the laser")
                 laser.arm()
             with Recorder(run, lambda: pipeline.announce(run)) as recorder:
-                ending = _Acquisition(self, run, pipeline, recorder).follow(steps)
+                ending = self._follow(steps, run, pipeline, recorder)
         finally:
             self.control.end()
             if laser:
@@ -98,6 +76,30 @@ class Engine:
         pipeline.announce(run, "", ending)
         pipeline.wait()
         return ending
+
+    def _follow(
+        self, steps: list[Step], run: RunWriter, pipeline: Pipeline, recorder: Recorder
+    ) -> Ending:
+        """The stage moves on while the last tile is being stored."""
+
+        def rest() -> None:
+            recorder.wait()
+            pipeline.announce(run, "Paused")
+
+        taker = TileTaker(self.instrument, self.region, recorder, partial(pipeline.preview, run))
+        background, due_s, total = None, -math.inf, len(self.layout.steps)
+        for number, step in enumerate(steps, total - len(steps) + 1):
+            if not self.control.checkpoint(on_pause=rest):
+                return "cancelled"
+            if background is None or self.clock() >= due_s:
+                pipeline.announce(run, "Measuring the background")
+                background = taker.background(self.plan.background_um)
+                due_s = self.clock() + self.plan.background_age_s
+                if not self.control.checkpoint(on_pause=rest):
+                    return "cancelled"
+            pipeline.announce(run, f"Measuring tile {number} of {total}")
+            taker.sample(step, background)
+        return "complete"
 
     def _remaining(self, run: RunWriter) -> list[Step]:
         if (
@@ -142,100 +144,3 @@ def with_lines_of(method: Method, config: Config) -> Config:
 def require_permission(instrument: Instrument, arm: bool) -> None:
     if instrument.laser and not arm:
         raise ConfigError("This needs the laser. Check that the beam is enclosed, then give --arm.")
-
-
-class _Acquisition:
-    """One pass through a plan's steps. The stage moves on while the last tile is being stored."""
-
-    def __init__(
-        self, engine: Engine, run: RunWriter, pipeline: Pipeline, recorder: Recorder
-    ) -> None:
-        self._engine, self._run, self._pipeline, self._recorder = engine, run, pipeline, recorder
-        self._stage, self._microscope = engine.instrument.stage, engine.instrument.microscope
-        self._previewer = Previewer(
-            self._microscope.sampling.wavenumber,
-            lambda preview: pipeline.hub.publish(MapUpdate(str(run.path), preview=preview)),
-        )
-
-    def follow(self, steps: list[Step]) -> Ending:
-        engine, total = self._engine, len(self._engine.layout.steps)
-        blank = Step(
-            Window(0, 0, *self._microscope.shape), np.array([engine.plan.background_um]), False
-        )
-        background, due_s = None, -math.inf
-        for number, step in enumerate(steps, total - len(steps) + 1):
-            if not engine.control.checkpoint(on_pause=self._rest):
-                return "cancelled"
-            if engine.clock() >= due_s:
-                self._say("Measuring the background")
-                background = self._measure(blank, None)
-                due_s = engine.clock() + engine.plan.background_age_s
-                if not engine.control.checkpoint(on_pause=self._rest):
-                    return "cancelled"
-            self._say(f"Measuring tile {number} of {total}")
-            self._measure(step, background)
-        return "complete"
-
-    def _measure(self, step: Step, background: Future[int] | None) -> Future[int]:
-        """A sample's tile if it has a `background`, and otherwise a background's."""
-        sampling, region = self._microscope.sampling, self._engine.region
-        centre_um = self._stage.move_to(step.route_um[0])
-        header = TileHeader(
-            role=Role.DARK,
-            signal=sampling.signal,
-            region=region.name,
-            window=step.window,
-            started=now(),
-            stage_um=centre_um
-            if len(step.centres_um) == 1
-            else tuple(step.centres_um.mean(axis=0).tolist()),
-            pixel_size_um=region.pixel_size_um,
-            full_scale=sampling.full_scale,
-            transform=sampling.transform,
-        )
-        dark_tile = None
-        if (dark := self._microscope.dark_frame()) is not None:
-            dark_tile = self._recorder.record(header, Frames([dark], np.float32)).result()
-        header = replace(
-            header,
-            role=Role.BACKGROUND if background is None else Role.SAMPLE,
-            dark=dark_tile,
-            background=background and background.result(),
-        )
-        with closing(self._sweep(step, centre_um, background is None)) as sweep:
-            frames: Iterable[Frame] = sweep
-            if dark is not None and background is None:
-                frames = self._previewer.background(sweep, dark)
-            elif dark is not None:
-                frames = self._previewer.sample(sweep, dark, step.window)
-            axis = None if sampling.transform else sampling.wavenumber
-            return self._recorder.record(
-                header, Frames(frames, sampling.dtype, axis, sampling.frames)
-            )
-
-    def _sweep(self, step: Step, centre_um: Position, background: bool) -> Sweep:
-        if len(step.centres_um) == 1:
-            yield from self._microscope.sweep(background)
-            self._require_still(centre_um)
-            return
-        fields: list[Frame] = []
-        for position_um in step.route_um:
-            centre_um = self._stage.move_to(position_um) if fields else centre_um
-            fields.append(np.array(list(self._microscope.sweep(background))))
-            self._require_still(centre_um)
-        yield from np.concatenate(fields[:: -1 if step.backward else 1], axis=2)
-
-    def _require_still(self, centre_um: Position) -> None:
-        moved_um = math.dist(centre_um, self._stage.position_um())
-        if moved_um > max(self._engine.instrument.settings.pixel_size_um, _LEAST_DRIFT_UM):
-            raise DeviceError(
-                f"The stage moved {moved_um:.0f} µm during a tile, which was not stored. "
-                "Check that nothing touches the stage or its joystick."
-            )
-
-    def _rest(self) -> None:
-        self._recorder.wait()
-        self._say("Paused")
-
-    def _say(self, message: str) -> None:
-        self._pipeline.announce(self._run, message)

@@ -18,7 +18,7 @@ from kayser.daemon.worker_link import WorkerLink, WorkerLostError
 from kayser.errors import DaemonError, explain
 from kayser.files.records import Ending
 from kayser.files.run_writer import RunWriter
-from kayser.protocol.messages import MapUpdate, State, Status
+from kayser.protocol.messages import MapUpdate, Preview, State, Status
 
 _STARTS_BEFORE_GIVING_UP = 5
 _IDLE_CHECK_S = 1.0
@@ -84,6 +84,9 @@ class Pipeline:
             self._publish(MapUpdate(str(run.path), reset=known is None, status=job.status()))
             self._changed.notify_all()
 
+    def preview(self, run: RunWriter, preview: Preview) -> None:
+        self.hub.publish(MapUpdate(str(run.path), preview=preview))
+
     def holds(self, run: RunWriter) -> bool:
         """Whether a run was announced and has not had its final pass."""
         with self._changed:
@@ -94,10 +97,11 @@ class Pipeline:
         with self._changed:
             return sum(job.ending for job in self._jobs.values())
 
-    def wait(self) -> None:
+    def wait(self, beat: Callable[[], None] = lambda: None) -> None:
         """Return once every run that is due its final pass has had it."""
         with self._changed:
             while self.finishing():
+                beat()
                 if self._failed_starts >= _STARTS_BEFORE_GIVING_UP or not self._thread.is_alive():
                     raise DaemonError(
                         "The analysis process cannot run; its errors are above. Every tile is "

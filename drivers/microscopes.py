@@ -1,11 +1,13 @@
 """Microscopes: devices put together so as to measure one field, wherever the stage stands."""
 
-from collections.abc import Generator
+from collections.abc import Generator, Sequence
+from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Protocol
+from typing import Any, Protocol, Self
 
 import numpy as np
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from kayser.axis import Axis, same_axis, span_text, within
@@ -49,22 +51,36 @@ class Microscope(Protocol):
     def sweep(self, background: bool) -> Sweep:
         """Yield a field's frames. A caller that stops early must close the generator."""
 
+    def on_lines(self, lines_cm1: Sequence[float]) -> "Microscope":
+        """A laser's takes only those of the lines that it reaches. Any other is unchanged."""
+
+    def quick(self) -> "Microscope":
+        """With no more averaging than finding tissue needs."""
+
 
 class QclMicroscope:
     """A tunable laser and a microbolometer: one frame for each band."""
 
     def __init__(self, settings: QclSettings, laser: Laser, camera: Camera) -> None:
-        self.shape = camera.shape
-        self.sampling = Sampling(
-            Signal.COUNTS, np.uint16, settings.wavenumber, full_scale=camera.full_scale
-        )
-        # Chosen once, so that a band has the same chip in the sample and in the background.
-        self._tunings = [
-            (band, chip_for(band, laser.chips_cm1)) for band in settings.wavenumber.tolist()
-        ]
-        self._settings, self._laser, self._camera = settings, laser, camera
+        self.shape, self._laser, self._camera = camera.shape, laser, camera
         self._frames = FreshFrames(camera, settings.settle_frames)
+        self._set(settings)
         camera.start(triggered=False)
+
+    def on_lines(self, lines_cm1: Sequence[float]) -> Self:
+        chips = self._laser.chips_cm1.values()
+        reached = tuple(line for line in lines_cm1 if any(a <= line <= b for a, b in chips))
+        return copy(self)._set(replace(self._settings, bands_cm1=reached))
+
+    def quick(self) -> Self:
+        return copy(self)._set(replace(self._settings, dark_frames=2))
+
+    def _set(self, settings: QclSettings) -> Self:
+        self._settings, axis = settings, settings.wavenumber
+        self.sampling = Sampling(Signal.COUNTS, np.uint16, axis, full_scale=self._camera.full_scale)
+        # Chosen once, so that a band has the same chip in the sample and in the background.
+        self._tunings = [(band, chip_for(band, self._laser.chips_cm1)) for band in axis.tolist()]
+        return self
 
     def dark_frame(self) -> NDArray[np.float32]:
         # The shutter correction moves every pixel's offset, so it comes here and nowhere else.
@@ -118,6 +134,14 @@ class ArrayMicroscope:
         self._settings, self._camera = settings, camera
         camera.start(triggered=True)
 
+    def on_lines(self, lines_cm1: Sequence[float]) -> Self:
+        return self
+
+    def quick(self) -> Self:
+        quick = copy(self)
+        quick._settings = replace(self._settings, coadds=1)
+        return quick
+
     def dark_frame(self) -> None:
         return None  # an interferogram's constant part is discarded
 
@@ -141,6 +165,12 @@ class PointMicroscope:
     def sampling(self) -> Sampling:
         """Only a measurement tells the spectrometer's axis, so the first call takes one."""
         return Sampling(Signal.COUNTS, np.float32, self._measure(background=False)[0])
+
+    def on_lines(self, lines_cm1: Sequence[float]) -> Self:
+        return self
+
+    def quick(self) -> Self:
+        return self  # the spectrometer's experiment file sets its scans
 
     def dark_frame(self) -> None:
         return None

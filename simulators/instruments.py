@@ -3,9 +3,10 @@
 Only the devices are simulated. The configuration opens the drivers that a lab would use.
 """
 
+from bisect import insort
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, TypeVar
@@ -22,7 +23,7 @@ from kayser.simulators.optics import (
 )
 from kayser.simulators.slides import Slide
 
-_BOLOMETER_HZ, _FPA_HZ = 60.0, 1250.0
+_BOLOMETER_HZ = 60.0
 _PURGED_S = 1200.0  # before the scan begins
 _STAGE_TABLE = {
     "x_limits_um": [-50_000, 50_000],
@@ -39,9 +40,18 @@ class Exposures:
     """The bench's clock. It runs with what is measured, so a scan comes out the same every time."""
 
     elapsed_s: float = 0.0
+    _due: list[tuple[float, Callable[[], None]]] = field(default_factory=list)
+
+    def at(self, time_s: float, happen: Callable[[], None]) -> None:
+        """Have something happen when the clock gets there, or at once if it has."""
+        insort(self._due, (time_s, happen), key=lambda each: each[0])
 
     def take(self, duration_s: float, look: Callable[[], _Seen]) -> _Seen:
-        self.elapsed_s += duration_s
+        until_s = self.elapsed_s + duration_s
+        while self._due and self._due[0][0] <= until_s:
+            self.elapsed_s, happen = self._due.pop(0)
+            happen()
+        self.elapsed_s = until_s
         return look()
 
 
@@ -64,6 +74,7 @@ def virtual_instrument(
     stage_driver: str = "prior",
     true_mounting: Mounting | None = None,
     laser_stand_in: Any = None,
+    fpa_hz: float = 1250.0,
 ) -> Iterator[VirtualInstrument]:
     """`shape` is the detector's pixels. A `time_scale` of 1 is real time; 0 never waits.
 
@@ -115,11 +126,11 @@ def virtual_instrument(
             others["camera"] = stack.enter_context(
                 camera.stand_in(
                     lambda: exposures.take(
-                        points / _FPA_HZ, lambda: bench.interferogram_sweep(*sweep)
+                        points / fpa_hz, lambda: bench.interferogram_sweep(*sweep)
                     ),
                     shape=shape,
                     full_scale=FPA_FULL_SCALE,
-                    frame_rate_hz=_FPA_HZ,
+                    frame_rate_hz=fpa_hz,
                     time_scale=time_scale,
                     noise_counts=artefacts.fpa_noise_counts,
                 )

@@ -47,6 +47,7 @@ class CoresLocated(Stamped, frozen=True, tag="cores"):
     # Rows and columns are the sheet's own, from a plan's grid or list or from files' names.
     by_name: bool = False
     left_out: tuple[str, ...] = ()  # the names of cores that the plan does not ask for
+    strays: tuple[Pair, ...] = ()  # centres of tissue that is scanned too, but has no place
 
 
 class Event(Stamped, frozen=True, tag="event"):
@@ -72,6 +73,7 @@ class Beam(Stamped, frozen=True, tag="beam"):
     """The clean spot's mean single beam at a good check, which vouches for tiles up to a number."""
 
     values: list[float]
+    spot_um: Pair
     last_tile: int
 
 

@@ -35,6 +35,7 @@ class Role(StrEnum):
     SAMPLE = "sample"
     BACKGROUND = "background"
     DARK = "dark"
+    CHECK = "check"  # a sample's place measured again, to see that the slide has not moved
 
 
 class VendorRows(msgspec.Struct, frozen=True):

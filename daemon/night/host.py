@@ -42,6 +42,7 @@ class Host:
     hub: Hub
     control: Control = field(default_factory=Control)  # a job pauses itself to wait for a person
     clock: Clock = field(default_factory=Clock)
+    notes: tuple[str, ...] = ()  # for every reader of the results, such as "simulated"
     on_event: Callable[[Event], None] = lambda event: None  # it must not block
     on_progress: Callable[[Progress], None] = lambda progress: None
     # Called for each frame, field and step of analysis, and at least every few seconds of a wait.

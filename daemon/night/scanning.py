@@ -1,0 +1,202 @@
+"""Measuring the tiles that a run lacks, under supervision. A tile counts once a check follows it."""
+
+import shutil
+from collections import Counter
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
+from dataclasses import replace
+from datetime import timedelta
+
+import numpy as np
+from msgspec import structs
+
+from kayser.analysis.gauges.place import same_place
+from kayser.analysis.gauges.tiles import gauge_tile
+from kayser.daemon.measuring import TileTaker
+from kayser.daemon.night.duty import Duty, GivenUpError, Released
+from kayser.daemon.night.supervisor import Supervisor
+from kayser.drivers.plan import Step
+from kayser.errors import FormatError
+from kayser.files.journal import Beam, Reading, journal_of
+from kayser.files.records import TileSetAside
+from kayser.files.run_writer import RunWriter
+from kayser.files.tile_file import Role
+from kayser.image import Image
+from kayser.tile import Window
+
+_DISK_LOOK_S = 60.0
+_SPOTS_COMPARED = 3
+
+
+def set_aside_unchecked(duty: Duty, run: RunWriter, why: str) -> None:
+    """The tiles since the last good check."""
+    if tiles := _unchecked(run):
+        for tile in tiles:
+            run.record(TileSetAside(tile, why, time=duty.host.clock.now()))
+        duty.tell(f"{len(tiles)} tile(s) since the last good check were set aside.")
+
+
+def remaining(run: RunWriter, steps: Sequence[Step]) -> list[Step]:
+    measured = {run.headers[tile].window for tile in run.usable_tiles()}
+    return [step for step in steps if step.window not in measured]
+
+
+def _unchecked(run: RunWriter) -> list[int]:
+    beam = journal_of(run.path).last(Beam)
+    return [tile for tile in run.usable_tiles() if tile > (beam.last_tile if beam else 0)]
+
+
+class Scan:
+    """One run, while the devices are open. `focus` is called before each step."""
+
+    def __init__(
+        self,
+        duty: Duty,
+        supervisor: Supervisor,
+        run: RunWriter,
+        taker: TileTaker,
+        focus: Callable[[Step], None],
+    ) -> None:
+        self._duty, self._supervisor, self._run, self._taker = duty, supervisor, run, taker
+        self._focus = focus
+        self._clock, self._limits = duty.host.clock, duty.plan.supervision
+        self._journal = journal_of(run.path)
+        self._background: Future[int] | None = None
+        self._background_s = self._checked_s = -np.inf
+        self._doubted: set[Window] = set()
+
+    def take_over(self) -> None:
+        """Settle the tiles that an interruption left unchecked."""
+        beam, limit_s = self._journal.last(Beam), 3 * self._limits.check_every_s
+        if not beam or (self._clock.now() - beam.time).total_seconds() > limit_s:
+            # A fault may have come and gone meanwhile.
+            set_aside_unchecked(self._duty, self._run, "could not be checked in time")
+        gauged = {reading.tile for reading in self._journal.all(Reading) if reading.good}
+        for tile in set(_unchecked(self._run)) - gauged:
+            self._gauge(tile)
+        self.check()
+
+    def check(self) -> None:
+        """Return with the instrument well, and every tile either vouched for or set aside."""
+        if fault := self._supervisor.check():
+            set_aside_unchecked(self._duty, self._run, f"was measured before a {fault.alert} fault")
+            self._supervisor.recover(fault)
+            self._background = None
+        self._journal.add(self._supervisor.as_entry(self._run.last_tile))
+        self._checked_s = self._clock.elapsed_s()
+
+    def difference(self, steps: Sequence[Step]) -> str:
+        """Empty if a fresh look at a measured spot shows the same slide in the same place."""
+        run, step_of, found = self._run, {step.window: step for step in steps}, []
+        tiles = [tile for tile in run.usable_tiles() if run.headers[tile].window in step_of]
+        recent = tiles[-8 * _SPOTS_COMPARED :]
+        for tile in sorted(recent, key=self._tissue_pixels, reverse=True)[:_SPOTS_COMPARED]:
+            self._duty.say("Checking that the slide has not moved")
+            again = self._measure(step_of[run.headers[tile].window], Role.CHECK)
+            found.append(same_place(self._alone(tile), self._alone(again)))
+            if not found[-1]:
+                return ""
+        return found[0] if found else ""
+
+    def follow(self, steps: Sequence[Step]) -> None:
+        """Until every step has a good tile, or has had all its attempts."""
+        while todo := self._to_try(steps):
+            spoiled, started_s, done = len(self._run.set_aside), self._clock.elapsed_s(), 0
+            fields = sum(len(step.centres_um) for step in todo)
+            for number, step in enumerate(todo, len(steps) - len(todo)):
+                pace_s = (self._clock.elapsed_s() - started_s) / done if done else None
+                self._report(number, len(steps), pace_s and pace_s * (fields - done))
+                self._next(step)
+                done += len(step.centres_um)
+                if len(self._run.set_aside) > spoiled:  # go back, to keep a core's tiles together
+                    break
+            else:
+                self.check()
+        self._report(len(steps) - len(remaining(self._run, steps)), len(steps), 0)
+
+    def _to_try(self, steps: Sequence[Step]) -> list[Step]:
+        tries = Counter(self._run.headers[tile].window for tile in self._run.set_aside)
+        return [s for s in remaining(self._run, steps) if tries[s.window] < self._limits.attempts]
+
+    def _next(self, step: Step) -> None:
+        if not self._duty.running:
+            self._duty.beat()
+            self.check()
+            raise Released
+        self._await_disk(step)
+        if not self._gauge(self._measure(step, Role.SAMPLE)):
+            self.check()
+
+    def _measure(self, step: Step, role: Role) -> int:
+        now_s = self._clock.elapsed_s()
+        aged = now_s - self._background_s >= self._limits.background_age_s
+        if now_s - self._checked_s >= (1 if aged else self._limits.check_every_s):
+            self.check()
+        if self._background is None or aged or self._supervisor.drifted:
+            self._background = self._taker.background(self._supervisor.spot_um)
+            self._background_s = self._clock.elapsed_s()
+            self._supervisor.background_taken()
+        self._focus(step)
+        return self._taker.sample(step, self._background, role).result()
+
+    def _gauge(self, tile: int) -> bool:
+        """Whether the tile shows no vapour. What shows twice, between good checks, is tissue."""
+        header, region = self._run.headers[tile], self._taker.region
+        try:
+            seen = gauge_tile(self._run.store.piece(tile, header, region), region)
+        except FormatError:  # a background without light; the next check sees that
+            return False
+        damp = abs(seen.vapour or 0) > self._limits.vapour_change
+        good = not damp or header.window in self._doubted
+        self._journal.add(
+            Reading(
+                tile,
+                good,
+                seen.vapour,
+                noise=seen.noise,
+                sharpness=seen.sharpness,
+                time=header.started,
+            )
+        )
+        if not good:
+            self._doubted.add(header.window)
+            self._run.record(TileSetAside(tile, "shows water vapour", time=self._clock.now()))
+            self._background = None
+        return not damp
+
+    def _await_disk(self, step: Step) -> None:
+        microscope = self._taker.instrument.microscope
+        pixels = step.window.pixels + np.prod(microscope.shape)  # with a background
+        needed_bytes = 4 * microscope.sampling.frames * pixels + 1e9 * self._limits.reserve_gb
+        if (free_bytes := shutil.disk_usage(self._run.path).free) >= needed_bytes:
+            return
+        self.check()
+        text = f"The disk has only {free_bytes / 1e9:.1f} GB free"
+        self._duty.tell(f"{text}, so the job is suspended. Make room on it.", "disk")
+        self._duty.say(text, suspended=True)
+        deadline_s = self._clock.elapsed_s() + self._limits.patience_s
+        while shutil.disk_usage(self._run.path).free < needed_bytes:
+            if self._clock.elapsed_s() > deadline_s:
+                raise GivenUpError(f"{text}, and no room was made.")
+            self._duty.wait(_DISK_LOOK_S)
+        self._duty.tell("The disk has room again, and the job goes on.")
+
+    def _report(self, done: int, total: int, left_s: float | None) -> None:
+        finish = None if left_s is None else self._clock.now() + timedelta(seconds=left_s)
+        duty = self._duty
+        duty.progress = replace(duty.progress, tiles_done=done, tiles_planned=total, finish=finish)
+        duty.say(f"Measuring tile {min(done + 1, total)} of {total}")
+
+    def _alone(self, tile: int) -> Image:
+        header = self._run.headers[tile]
+        window = Window(0, 0, *header.window.shape)
+        region = structs.replace(self._taker.region, rows=window.rows, columns=window.columns)
+        return Image(
+            region, [self._run.store.piece(tile, structs.replace(header, window=window), region)]
+        )
+
+    def _tissue_pixels(self, tile: int) -> float:
+        image = self._alone(tile)
+        return (gauge_tile(image.pieces[0], image.region).tissue_share or 0) * image.pieces[
+            0
+        ].window.pixels

@@ -1,0 +1,209 @@
+"""A job's work while its devices are open. It takes up from what the run folder holds."""
+
+import math
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+from msgspec import structs
+
+from kayser.analysis.arrays.identities import identities_of
+from kayser.daemon.measuring import TileTaker, region_of
+from kayser.daemon.night.duty import Duty, Released
+from kayser.daemon.night.focusing import find_plane
+from kayser.daemon.night.itinerary import places_named, steps_over
+from kayser.daemon.night.scanning import Scan, remaining
+from kayser.daemon.night.supervisor import Supervisor
+from kayser.daemon.night.survey import QuickLook, survey
+from kayser.daemon.pipeline import Pipeline
+from kayser.daemon.recorder import Recorder
+from kayser.drivers.covering import Canvas
+from kayser.drivers.facts import facts_of
+from kayser.drivers.geometry import Area, Points, Polygon, Rectangle
+from kayser.drivers.instrument import Instrument
+from kayser.drivers.plan import Step, lay_out
+from kayser.errors import RunFolderError
+from kayser.files.journal import CoresLocated, FocusFitted
+from kayser.files.run_writer import RunWriter
+
+_PARAFFIN_SIDE_UM = 100.0  # or one field
+_SQUARE = np.array([(-1, -1), (1, -1), (1, 1), (-1, 1)]) / 2
+_FOCUS_STEP_UM = 0.5  # a smaller correction is not worth a move
+_SAME_CORE = 0.25  # of its radius, between two surveys
+
+
+class Shift:
+    """`lines_cm1` are all that a laser is to measure of the slide; none means a full sweep."""
+
+    def __init__(self, duty: Duty, instrument: Instrument, lines_cm1: Sequence[float]) -> None:
+        self._duty, self._in_full = duty, instrument
+        self._instrument = instrument
+        if lines_cm1:
+            self._instrument = replace(
+                instrument, microscope=instrument.microscope.on_lines(lines_cm1)
+            )
+        corners_um, self._field = duty.plan.slide.area_um, instrument.microscope.shape
+        self._area = Rectangle(corners_um[:2], corners_um[2:])
+        self._canvas = Canvas.around(self._area, instrument.settings.mounting, self._field)
+        self._height_um: float | None = None
+        limits_um = facts_of(instrument, duty.host.config).focus_limits_um
+        self._focus_limits_um = limits_um or (-math.inf, math.inf)
+        self._fitted = duty.journal.last(FocusFitted)
+        self._supervisor = Supervisor(duty, instrument)
+        if duty.plan.focus.height_um is not None:
+            instrument.stage.focus_to(duty.plan.focus.height_um)
+        self._supervisor.begin()
+
+    def paraffin(self, run: RunWriter) -> None:
+        mounting, centre_um = self._canvas.mounting, self._duty.plan.slide.paraffin_um
+        sides = np.maximum(_PARAFFIN_SIDE_UM / mounting.pixel_size_um, self._field[::-1])
+        corners_um = (_SQUARE * sides) @ mounting.matrix.T + centre_um
+        shape, steps = self._raster(Polygon(tuple(map(tuple, corners_um.tolist()))))
+        if remaining(run, steps):
+            with self._scan(self._instrument, run, shape, steps, None) as scan:
+                scan.take_over()
+                scan.follow(steps)
+
+    def slide(self, run: RunWriter, pipeline: Pipeline | None, trusted: bool) -> list[Step]:
+        """Returns the steps that still lack a tile. Unless `trusted`, the slide may have moved."""
+        plan = self._duty.plan
+        if plan.array is None:
+            shape, steps = self._raster(self._area)
+            spots_um = np.array([step.centres_um.mean(axis=0) for step in steps])
+        else:
+            located = self._locate(run)
+            shape, wanted = (self._canvas.rows, self._canvas.columns), self._wanted(located)
+            first = places_named(plan.array.first, located, identities_of(run.path)) or ()
+            steps = steps_over(plan, self._canvas, located, wanted, first, not located.left_out)
+            spots_um = self._canvas.to_stage([c.centre for c in located.cores] or located.strays)
+        self._find_focus(spots_um)
+        with self._scan(self._instrument, run, shape, steps, pipeline) as scan:
+            scan.take_over()
+            if not trusted and (difference := scan.difference(steps)):
+                self._doubt_slide(difference)
+            scan.follow(steps)
+        return remaining(run, steps)
+
+    def in_full(self, run: RunWriter, pipeline: Pipeline, places: Collection[str]) -> list[Step]:
+        located = self._duty.journal.last(CoresLocated)
+        assert located is not None
+        steps = steps_over(self._duty.plan, self._canvas, located, places)
+        with self._scan(
+            self._in_full, run, (self._canvas.rows, self._canvas.columns), steps, pipeline
+        ) as scan:
+            scan.take_over()
+            scan.follow(steps)
+        return remaining(run, steps)
+
+    @contextmanager
+    def _scan(
+        self,
+        instrument: Instrument,
+        run: RunWriter,
+        shape: tuple[int, int],
+        steps: Sequence[Step],
+        pipeline: Pipeline | None,
+    ) -> Iterator[Scan]:
+        duty = self._duty
+        region = region_of(instrument, duty.plan.slide.name, shape, len(steps), duty.host.notes)
+        if (
+            run.samples
+            and run.region
+            and run.region != structs.replace(region, notes=run.region.notes)
+        ):
+            raise RunFolderError(
+                "The instrument's settings have changed since this job began. Submit the plan again."
+            )
+        run.declare(region)
+
+        def changed() -> None:
+            if pipeline:
+                pipeline.announce(run, duty.progress.doing)
+
+        show: Callable[..., None] = partial(pipeline.preview, run) if pipeline else lambda _: None
+        duty.on_saying = changed
+        try:
+            with Recorder(run, changed) as recorder:
+                taker = TileTaker(
+                    instrument, region, recorder, show, duty.beat, duty.host.clock.now
+                )
+                yield Scan(duty, self._supervisor, run, taker, self._focus)
+        finally:
+            duty.on_saying = lambda: None
+
+    def _raster(self, area: Area) -> tuple[tuple[int, int], list[Step]]:
+        layout = lay_out(area, self._canvas.mounting, *self._field)
+        return (layout.rows, layout.columns), layout.steps
+
+    def _locate(self, run: RunWriter) -> CoresLocated:
+        """Until a tile has been measured, only another survey can show that the slide is the same."""
+        duty, earlier = self._duty, self._duty.journal.last(CoresLocated)
+        if earlier and run.usable_tiles():
+            return earlier
+        while True:
+            located = survey(duty, self._instrument, self._canvas, self._quick_look())
+            if (fault := self._supervisor.check()) is None:
+                break
+            self._supervisor.recover(fault)  # a dim detector may have missed cores
+        if earlier:
+            if not _same_cores(earlier, located):
+                self._doubt_slide("Its cores do not lie where the first survey found them.")
+            return earlier
+        duty.journal.add(located)
+        duty.tell(f"The survey found {len(located.cores)} cores.")
+        identities = identities_of(run.path)
+        if identities and identities.withheld:
+            duty.tell(f"The cores are measured by position. {identities.withheld}", "identity")
+        assert duty.plan.array is not None
+        if only := duty.plan.array.only:
+            if (places := places_named(only, located, identities)) is None:
+                duty.tell(
+                    "Without identities `only` cannot be followed, so every core is measured."
+                )
+            else:
+                left_out = tuple(core.name for core in located.cores if core.name not in places)
+                duty.journal.add(located := structs.replace(located, left_out=left_out))
+        return located
+
+    @staticmethod
+    def _wanted(located: CoresLocated) -> set[str]:
+        return {core.name for core in located.cores} - set(located.left_out)
+
+    def _doubt_slide(self, difference: str) -> None:
+        self._duty.ask_for_a_person(
+            f"The slide is not as it was, so the job is paused. {difference} Put it back and run "
+            "`kayser resume`, or cancel the job.",
+            "slide",
+        )
+        raise Released
+
+    def _quick_look(self) -> QuickLook:
+        return QuickLook(self._instrument, self._supervisor.spot_um)
+
+    def _find_focus(self, spots_um: Points) -> None:
+        duty = self._duty
+        if self._fitted is None and (
+            plane := find_plane(duty, self._instrument.stage, self._quick_look, spots_um)
+        ):
+            self._fitted = FocusFitted(plane, time=duty.host.clock.now())
+            duty.journal.add(self._fitted)
+
+    def _focus(self, step: Step) -> None:
+        if self._fitted:
+            height_um = float(np.dot(self._fitted.plane, [1, *step.centres_um.mean(axis=0)]))
+            height_um = float(np.clip(height_um, *self._focus_limits_um))
+            if self._height_um is None or abs(height_um - self._height_um) > _FOCUS_STEP_UM:
+                self._height_um = self._instrument.stage.focus_to(height_um)
+
+
+def _same_cores(one: CoresLocated, other: CoresLocated) -> bool:
+    """A remnant may be found by one survey and not by the next."""
+    centres = {core.name: core.centre for core in other.cores}
+    alike = sum(
+        math.dist(core.centre, centres.get(core.name, (math.inf,) * 2))
+        < _SAME_CORE * core.radius[0]
+        for core in one.cores
+    )
+    return alike >= 0.9 * max(len(one.cores), len(other.cores))

@@ -1,0 +1,160 @@
+"""Checking the purge and the light on the clean spot, and waiting for them to be right."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+import numpy as np
+
+from kayser.analysis.gauges.beams import drift, light_ratio, vapour_height
+from kayser.axis import Axis
+from kayser.daemon.night.clean_spot import clean_spot, gauge_look
+from kayser.daemon.night.duty import Duty, GivenUpError
+from kayser.drivers.instrument import Instrument
+from kayser.errors import FormatError
+from kayser.files.journal import Beam, Reading
+
+_SETTLING_S = 120.0  # between looks while waiting
+_SETTLED = 1 / 3  # of each limit, from one such look to the next
+_FADING_PER_HOUR = 0.03  # what a healthy source may lose
+_LEAST_LIGHT = 0.5  # of that at the start
+
+
+@dataclass(frozen=True)
+class Fault:
+    alert: str
+    text: str  # without its full stop
+    remedy: str
+
+
+@dataclass(frozen=True, eq=False)
+class Sight:
+    """What the clean spot showed at one time."""
+
+    beam: Axis
+    time: datetime
+    vapour: float | None
+
+
+class Supervisor:
+    """For as long as the devices are open. What was good before that, it takes from the journal."""
+
+    def __init__(self, duty: Duty, instrument: Instrument) -> None:
+        self._duty, self._instrument, self._limits = duty, instrument, duty.plan.supervision
+        self._earlier = duty.journal.all(Beam)
+        self.spot_um = self._earlier[-1].spot_um if self._earlier else duty.plan.slide.background_um
+        self._axis: Axis = np.empty(0)
+        self._first: Sight | None = None
+        self.good: Sight | None = None
+        self._at_background: Sight | None = None
+        self.drifted = False
+
+    def begin(self) -> None:
+        """Return once the instrument is fit to measure, on a spot that is clean."""
+        if not self._earlier:
+            self._settle(None)
+            if (spot_um := clean_spot(self._duty, self._instrument)) != self.spot_um:
+                self.spot_um, self.good, self._first = spot_um, None, None
+                self._settle(None)
+
+    def check(self) -> Fault | None:
+        return self._judge(self._look())
+
+    def recover(self, fault: Fault) -> None:
+        self._duty.tell(f"{fault.text}, so the job is suspended. {fault.remedy}", fault.alert)
+        self._settle(fault)
+        self._duty.tell("The instrument is well again, and the job goes on.")
+
+    def background_taken(self) -> None:
+        self._at_background, self.drifted = self.good, False
+
+    def as_entry(self, last_tile: int) -> Beam:
+        assert self.good is not None
+        return Beam(self.good.beam.tolist(), self.spot_um, last_tile, time=self.good.time)
+
+    def _settle(self, fault: Fault | None) -> None:
+        """Until two looks in a row are alike, and the second is within every limit."""
+        duty, clock = self._duty, self._duty.host.clock
+        deadline_s, before = clock.elapsed_s() + self._limits.patience_s, None
+        while True:
+            seen = self._look()
+            if self._is_steady(before, seen) and self._judge(seen) is None:
+                return
+            if clock.elapsed_s() > deadline_s:
+                cause = fault or self._fault(seen)
+                raise GivenUpError(
+                    f"{cause.text if cause else 'The purge or the light did not settle'}, and that "
+                    f"did not pass in {self._limits.patience_s / 3600:.3g} hours."
+                )
+            if not fault and self._is_steady(before, seen) and (fault := self._fault(seen)):
+                duty.tell(f"{fault.text}, so the job cannot start. {fault.remedy}", fault.alert)
+            duty.say(fault.text if fault else "Waiting for the purge", suspended=bool(fault))
+            duty.wait(_SETTLING_S)
+            before = seen
+
+    def _look(self) -> Sight | None:
+        """None if there is no light to speak of."""
+        try:
+            look = gauge_look(self._instrument, self.spot_um)
+            beam, self._axis = look.beam, look.axis
+        except FormatError:  # interferograms without a centre burst
+            return None
+        if not np.nanmean(beam) > 0:
+            return None
+        if self.good is None and self._earlier:
+            self._first, self.good = (
+                self._sight(np.array(each.values), each.time)
+                for each in (self._earlier[0], self._earlier[-1])
+            )
+        seen = self._sight(beam, self._duty.host.clock.now())
+        self._duty.journal.add(
+            Reading(
+                time=seen.time,
+                good=self._fault(seen) is None,
+                vapour=seen.vapour,
+                light=self._first and light_ratio(beam, self._first.beam),
+                drift=self._at_background and drift(beam, self._at_background.beam, self._axis),
+            )
+        )
+        return seen
+
+    def _sight(self, beam: Axis, time: datetime) -> Sight:
+        return Sight(beam, time, vapour_height(beam, self._axis))
+
+    def _judge(self, seen: Sight | None) -> Fault | None:
+        if (fault := self._fault(seen)) is None:
+            assert seen is not None
+            self._first, self.good = self._first or seen, seen
+            if held := self._at_background:
+                moved = abs(drift(seen.beam, held.beam, self._axis)) > self._limits.drift
+                self.drifted = moved or _apart(seen, held) > self._limits.vapour_change / 2
+        return fault
+
+    def _fault(self, seen: Sight | None) -> Fault | None:
+        limits, good = self._limits, self.good
+        remedy = "Check the laser." if self._instrument.laser else "Refill the detector's dewar."
+        if seen is None:
+            return Fault("detector", "The detector sees no light", remedy)
+        if good and self._first:
+            hours = max(0.0, (seen.time - good.time).total_seconds() / 3600)
+            light = light_ratio(seen.beam, self._first.beam)
+            least = 1 - limits.light_loss - _FADING_PER_HOUR * hours
+            if light_ratio(seen.beam, good.beam) < least or light < _LEAST_LIGHT:
+                text = f"The signal has fallen to {100 * light:.0f} % of that at the start"
+                return Fault("detector", text, remedy)
+        if seen.vapour is not None:
+            rise = seen.vapour - good.vapour if good and good.vapour is not None else 0
+            if seen.vapour > limits.most_vapour or rise > limits.vapour_change:
+                text = f"Water vapour absorbs {seen.vapour:.3f}"
+                return Fault("purge", text, "Check the purge gas, and that the enclosure is shut.")
+        return None
+
+    def _is_steady(self, before: Sight | None, seen: Sight | None) -> bool:
+        if before is None or seen is None:
+            return before is seen
+        light_change = abs(light_ratio(seen.beam, before.beam) - 1)
+        dry = _apart(seen, before) <= _SETTLED * self._limits.vapour_change
+        return dry and light_change <= _SETTLED * self._limits.light_loss
+
+
+def _apart(one: Sight, other: Sight) -> float:
+    return 0.0 if one.vapour is None or other.vapour is None else abs(one.vapour - other.vapour)

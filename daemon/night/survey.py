@@ -1,0 +1,129 @@
+"""A quick look over the whole area, and the cores that it shows."""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kayser.analysis.cores import find_cores
+from kayser.analysis.gauges.beams import SURVEY_LINES_CM1
+from kayser.analysis.gauges.tiles import amide_heights
+from kayser.analysis.quality_steps import TissueMask
+from kayser.daemon.night.clean_spot import look
+from kayser.daemon.night.duty import Duty, GivenUpError
+from kayser.daemon.night.parcel import hand_placed
+from kayser.drivers.covering import SCANNED_RADIUS, Canvas
+from kayser.drivers.devices import Position
+from kayser.drivers.instrument import Instrument
+from kayser.files.journal import CoresLocated, PlacedCore
+from kayser.tile import Window
+
+Mask = NDArray[np.bool_]
+
+_CELLS_PER_CORE = 8
+_LEAST_TISSUE = 0.15  # of a place given by hand, for it to hold a core
+
+
+class QuickLook:
+    """Pictures of amide I that are not stored."""
+
+    def __init__(self, instrument: Instrument, spot_um: Position) -> None:
+        self._stage = instrument.stage
+        self._microscope = instrument.microscope.on_lines(SURVEY_LINES_CM1).quick()
+        self._stage.move_to(spot_um)
+        self._background = look(self._microscope, background=True)
+
+    def at(self, position_um: Position) -> NDArray[np.float32]:
+        self._stage.move_to(position_um)
+        return amide_heights(look(self._microscope).against(self._background))
+
+
+def survey(duty: Duty, instrument: Instrument, canvas: Canvas, quick: QuickLook) -> CoresLocated:
+    array, pixel_um = duty.plan.array, instrument.settings.pixel_size_um
+    assert array is not None
+    cell = max(1, round(array.core_um / _CELLS_PER_CORE / pixel_um))  # in pixels
+    tissue = _tissue(duty, canvas, instrument.microscope.shape, cell, quick)
+    if not tissue.any():
+        raise GivenUpError("The survey found no tissue. Check `area_um`, and the focus.")
+    radius = array.core_um / 2 / pixel_um
+    if placed := hand_placed(array):
+        centres = dict(zip(placed, canvas.to_pixels(np.array(list(placed.values()))), strict=True))
+        held = {
+            p: c
+            for p, c in centres.items()
+            if _share(tissue, c / cell, radius / cell) > _LEAST_TISSUE
+        }
+        return CoresLocated(_placed(held, radius, canvas), by_name=True, time=duty.host.clock.now())
+    found = find_cores(tissue, (cell * pixel_um,) * 2)
+    strays = np.reshape(found.strays, (-1, 2))
+    if not found.cores:
+        duty.tell(
+            "The survey shows no array of cores, so all of the tissue is scanned.", "identity"
+        )
+        lattice = _CELLS_PER_CORE // 2
+        strays = (np.unique(np.argwhere(tissue) // lattice, axis=0) + 0.5) * lattice
+    elif found.diameter * cell / 2 > 1.1 * radius:
+        radius = found.diameter * cell / 2
+        duty.tell(f"The cores are {2 * radius * pixel_um:.0f} µm across, and are scanned as such.")
+    centres = {(core.row, core.column): cell * np.array(core.centre) for core in found.cores}
+    return CoresLocated(
+        _placed(centres, radius, canvas),
+        found.doubts,
+        strays=tuple(map(tuple, (cell * strays).tolist())),
+        time=duty.host.clock.now(),
+    )
+
+
+def _tissue(
+    duty: Duty, canvas: Canvas, field: tuple[int, int], cell: int, quick: QuickLook
+) -> Mask:
+    """For each cell, whether most of what was seen of it is tissue."""
+    sides = canvas.rows, canvas.columns
+    votes = np.zeros([math.ceil(side / cell) for side in sides])
+    tops, lefts = (_starts(side, length, cell) for side, length in zip(sides, field, strict=True))
+    for number, top in enumerate(tops):
+        duty.say(f"Surveying, line {number + 1} of {len(tops)}")
+        for left in lefts[:: -1 if number % 2 else 1]:
+            duty.checkpoint()
+            ((x_um, y_um),) = canvas.to_stage(np.array([[top + field[0] / 2, left + field[1] / 2]]))
+            heights = quick.at((float(x_um), float(y_um)))
+            cells = np.ix_(
+                *(
+                    (start + np.arange(n)) // cell
+                    for start, n in zip((top, left), field, strict=True)
+                )
+            )
+            np.add.at(votes, cells, np.nan_to_num(np.sign(heights - TissueMask().minimum)))
+    return np.asarray(votes > 0)
+
+
+def _starts(side: int, field: int, cell: int) -> list[int]:
+    """Fields meet edge to edge; one that is smaller than a cell is taken in the middle of each."""
+    starts = np.arange(max(0, cell - field) // 2, side, max(field, cell))
+    return list(dict.fromkeys(starts.clip(0, side - field).tolist()))
+
+
+def _share(tissue: Mask, centre: NDArray[np.float64], radius: float) -> float:
+    inside = np.hypot(*(np.indices(tissue.shape) + 0.5 - centre[:, None, None])) < radius
+    return float(tissue[inside].mean()) if inside.any() else 0.0
+
+
+def _placed(
+    centres: dict[tuple[int, int], NDArray[np.float64]], radius: float, canvas: Canvas
+) -> tuple[PlacedCore, ...]:
+    def core(place: tuple[int, int], centre: NDArray[np.float64]) -> PlacedCore:
+        sides = (canvas.rows, canvas.columns)
+        low, high = (
+            np.rint(centre + s * 2 * SCANNED_RADIUS * radius).clip(0, sides).astype(int)
+            for s in (-1, 1)
+        )
+        return PlacedCore(
+            row=place[0],
+            column=place[1],
+            centre=tuple(centre.tolist()),
+            radius=(radius, radius),
+            window=Window(*low.tolist(), *(high - low).tolist()),
+            stage_um=tuple(canvas.to_stage(centre[None])[0].tolist()),
+        )
+
+    return tuple(core(place, centres[place]) for place in sorted(centres))
