@@ -15,6 +15,7 @@ class Provenance(msgspec.Struct, frozen=True, kw_only=True):
     instruments: tuple[str, ...] = ()
     modes: tuple[str, ...] = ()
     pixel_size_um: Annotated[float, Meta(gt=0)] | None = None  # only where neighbours matter
+    knows_patients: bool = False  # whether the training data named them
     salt: bytes = b""
     patients: frozenset[bytes] = frozenset()
 
@@ -53,4 +54,4 @@ class Provenance(msgspec.Struct, frozen=True, kw_only=True):
 
 def _hashed(name: str, salt: bytes) -> bytes:
     """Slow on purpose, since names such as P017 are few enough to try one by one."""
-    return hashlib.scrypt(name.encode(), salt=salt, n=1 << 11, r=8, p=1, dklen=16)
+    return hashlib.scrypt(name.encode(), salt=salt, n=1 << 9, r=8, p=1, dklen=16)

@@ -4,12 +4,12 @@ from dataclasses import replace
 from functools import cache
 
 import numpy as np
+from cohort_support import colon_tma
 
 from kayser.analysis.network import Network
 from kayser.analysis.training.graph import INPUT, Graph
 from kayser.analysis.training.trainer import train
 from kayser.simulators.cohorts import measured_cores
-from kayser.simulators.slides import ColonTma, TmaLayout
 
 ARRAY_AXIS = np.arange(950.0, 1801.0, 10.0)
 ARRAY_PIXEL_UM = 37.5
@@ -19,7 +19,7 @@ _HALO = 3
 @cache
 def array_cube(rows=3, columns=4, seed=2):
     """Absorbance of an array whose cores are 16 pixels across, at a pitch of 24."""
-    tma = ColonTma(TmaLayout(rows, columns, 900, 600, missing_fraction=0, torn_fraction=0), seed)
+    tma = colon_tma(seed, rows, columns, torn_fraction=0)
     left_um, top_um = np.mean([core.centre_um for core in tma.cores], axis=0)
     x_um = left_um + ARRAY_PIXEL_UM * (np.arange(24 * columns) - 12 * columns)
     y_um = top_um + ARRAY_PIXEL_UM * (np.arange(24 * rows) - 12 * rows)
@@ -31,8 +31,7 @@ def array_cube(rows=3, columns=4, seed=2):
 
 @cache
 def pixel_classifier():
-    tma = ColonTma(TmaLayout(3, 4, 900, 600, missing_fraction=0), 1)
-    cores = measured_cores(tma, ARRAY_AXIS, ARRAY_PIXEL_UM)
+    cores = measured_cores(colon_tma(1, 3, 4), ARRAY_AXIS, ARRAY_PIXEL_UM)
     return train(cores, "lda", settings={"training.folds": 2}).classifier
 
 

@@ -9,15 +9,23 @@ import kayser
 from kayser.analysis import absorbance
 from kayser.analysis.training import SpectraTable, train
 from kayser.simulators.cohorts import measured_cores
-from kayser.simulators.slides import ColonTma, TmaLayout
+from kayser.simulators.slides import BladderTma, ColonTma, TmaLayout
 from kayser.tile import Window
 
 COARSE_AXIS = np.arange(950.0, 1801.0, 5.0)
 QUICK = {"training.samples": 2000, "training.folds": 2}
 
 
-def colon_tma(seed, rows=4, columns=6):
-    return ColonTma(TmaLayout(rows, columns, 900, 600, missing_fraction=0), seed)
+def layout(rows, columns, **rest):
+    return TmaLayout(rows, columns, 900, 600, missing_fraction=0, **rest)
+
+
+def colon_tma(seed, rows=4, columns=6, **rest):
+    return ColonTma(layout(rows, columns, **rest), seed)
+
+
+def bladder_cores(seed, rows=5, columns=8):
+    return measured_cores(BladderTma(layout(rows, columns), seed), COARSE_AXIS, 30)
 
 
 @cache

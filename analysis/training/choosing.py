@@ -10,7 +10,7 @@ from kayser.analysis.training.folds import Splitter
 from kayser.analysis.training.lesson import Numbers
 from kayser.analysis.training.teaching import Course, examine, learner_of, thinned
 from kayser.analysis.training_settings import Training
-from kayser.errors import TrainingError
+from kayser.errors import RecipeError, TrainingError
 
 METHODS = ("lda", "plsda", "svm", "forest")  # from the least flexible on
 
@@ -34,7 +34,10 @@ def choose(
     right = np.zeros((len(METHODS), len(recipes), len(examples.labels)), bool)
     for column, recipe in enumerate(recipes):
         for train, test in folds:
-            course = Course.of(splitter, train, recipe, settings, lines)
+            try:
+                course = Course.of(splitter, train, recipe, settings, lines)
+            except (RecipeError, TrainingError):  # it scores nothing, and its rivals may do
+                continue
             for row, method in enumerate(METHODS):
                 classifier, _ = course.teach(learner_of(method), guarded=False)
                 found = examine(classifier, examples, test)

@@ -25,6 +25,7 @@ class Site:
     image: Image
     window: Window
     digest: str  # of a little of the image's data, to know it again under another name
+    place: str = ""  # in an array, such as r1c3
 
 
 @dataclass(frozen=True)
@@ -90,6 +91,8 @@ def even_quotas(available: Numbers, total: int) -> Numbers:
 def table_examples(table: SpectraTable, reader: Program, samples: int, seed: int) -> Examples:
     """`reader` passes on the bands that are wanted."""
     stratum = numbered(zip((o.patient for o in table.origins), table.labels, strict=True))
+    if stratum.max() >= samples:  # not even one of each patient would fit
+        stratum = numbered(table.labels)
     quotas, taken = even_quotas(np.bincount(stratum), samples), Counter[int]()
     chosen = []
     for row in np.random.default_rng(seed).permutation(len(stratum)).tolist():

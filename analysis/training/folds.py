@@ -42,7 +42,7 @@ class Splitter:
 
     @property
     def patients(self) -> Numbers:
-        """For each core, its patient, or what stands for one."""
+        """For each core, its patient, or what stands for one in training."""
         named = self.examples.named("patient") and self.held_out not in ("image", "core", "random")
         return self.examples.groups("patient" if named else self.held_out)
 

@@ -3,6 +3,7 @@
 A first pass finds the tissue and draws places. A second reads the spectra of those that are taken.
 """
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -28,6 +29,7 @@ Places = NDArray[np.intp]  # the last axis is row and column
 _PATCH_SIDE = 24  # of labelled pixels; the halo comes on top
 _SAMPLES_PER_PATCH = 50
 _FEWEST_PIXELS = 50  # of a class in a core, so that every core can be called
+_MOST_OVERLAP = 4  # how many times over one class's patches may cover a core
 _EXTRAS = 4096
 _AND_NEXT: Places = np.array([[0, 0], [0, 1]])
 
@@ -79,8 +81,10 @@ def image_examples(
     sites: list[Site] = []
     draws: list[_Draw] = []
     blanks, pairs, notes = [], [], []
+    labelled: set[str] = set()
     for number, (image, specimens) in enumerate(images):
         for core in survey(image, specimens, wanted.gate, alone=count == 1):
+            labelled.update(core.names)
             if not (found := list(_draws(core, len(sites), most, wanted.inner_side, generator))):
                 notes += [f"{core.origin.core} has no labelled tissue."] * (count > 1)
                 continue
@@ -96,6 +100,12 @@ def image_examples(
             "No labelled pixel passes the recipe's tissue test. Check that the labels lie on "
             "tissue; for other samples, use --recipe plain."
         )
+    _require_distinct(origins, sites)
+    classes = sorted({draw.name for draw in draws})
+    notes += [
+        f"The class {name} is left out: none of its pixels passes the recipe's tissue test."
+        for name in sorted(labelled.difference(classes))
+    ]
     patient_of = [o.patient or id(s.image) for o, s in zip(origins, sites, strict=True)]
     draws = _evened(draws, patient_of, wanted)
 
@@ -115,7 +125,6 @@ def image_examples(
         ]
         progress(0.5 + (number + 1) / len(images) / 2)
 
-    classes = sorted({draw.name for draw in draws})
     labels = np.vstack([_renamed(draw, classes) for draw in draws])
     labels = np.pad(labels, [(0, 0), *[(wanted.halo, wanted.halo)] * 2], constant_values=-1).ravel()
     rows = np.flatnonzero(labels >= 0)
@@ -137,10 +146,23 @@ def image_examples(
     )
 
 
+def _require_distinct(origins: Sequence[Origin], sites: Sequence[Site]) -> None:
+    first: dict[str, tuple[Image, str]] = {}
+    for origin, site in zip(origins, sites, strict=True):
+        name = " of ".join(filter(None, (site.image.name, origin.patient)))
+        image, other = first.setdefault(site.digest, (site.image, name))
+        if site.digest and image is not site.image:
+            raise TrainingError(
+                f"{other} and {name} hold the same measurement, so they cannot count as two. "
+                "Keep one of them."
+            )
+
+
 def _draws(
     core: Surveyed, number: int, most: int, side: int, generator: np.random.Generator
 ) -> Iterator[_Draw]:
     padded, window = np.pad(core.labels, side, constant_values=-1), core.site.window
+    most = min(most, math.ceil(_MOST_OVERLAP * window.pixels / side**2))
     for label, name in enumerate(core.names):
         corners = _random_places(core, core.labels == label, most, generator) - side // 2
         if len(corners):

@@ -7,7 +7,6 @@ from kayser.analysis.quality_steps import TissueMask
 from kayser.analysis.recipe import Recipe
 from kayser.analysis.training.components import Components
 from kayser.analysis.training.lesson import Lesson, Numbers
-from kayser.analysis.training_settings import Training
 from kayser.axis import Axis, within
 
 _COMPONENTS = 8
@@ -42,11 +41,6 @@ def choose_lines(lesson: Lesson, axis: Axis, recipe: Recipe, count: int) -> Numb
         cross -= explained * cross[best]
         covariance -= explained * covariance[best]
     return np.sort(chosen)
-
-
-def field_time_s(bands: int, swept: bool, settings: Training) -> float:
-    """An estimate. A jump to a line takes longer than a sweep's step to the next band."""
-    return bands * (settings.sweep_band_s if swept else settings.line_s)
 
 
 def _middle(axis: Axis, range_cm1: tuple[float, float]) -> int:

@@ -17,32 +17,37 @@ def provenance(examples: Examples) -> Provenance:
         instruments=_distinct(origin.instrument for origin in examples.origins),
         modes=_distinct(origin.mode for origin in examples.origins),
         pixel_size_um=float(np.median(sizes_um)) if examples.patches and sizes_um else None,
-    ).with_patients(sign for _, signs in _signs(examples) for sign in signs)
+        knows_patients=examples.named("patient"),
+    ).with_patients(sign for _, signs in _signs(examples, kept=True) for sign in signs)
 
 
 def seen_patients(known: Provenance, examples: Examples) -> tuple[str, ...]:
     seen = cache(known.has_seen)
-    return _distinct(name for name, signs in _signs(examples) if any(map(seen, signs)))
+    return _distinct(name for name, signs in _signs(examples, kept=False) if any(map(seen, signs)))
 
 
 def marks(known: Provenance, examples: Examples) -> tuple[str, ...]:
-    sizes_um = [site.image.pixel_size_um for site in examples.sites] or [None] * len(
-        examples.origins
+    made = dict.fromkeys(
+        (origin.instrument, origin.mode, site.image.pixel_size_um if site else None)
+        for origin, site in zip_longest(examples.origins, examples.sites)
     )
-    made = {
-        (o.instrument, o.mode, size): None
-        for o, size in zip(examples.origins, sizes_um, strict=True)
-    }
     return _distinct(mark for each in made for mark in known.marks(*each))
 
 
-def _signs(examples: Examples) -> Iterator[tuple[str, list[str]]]:
-    """For each core, whose it is, and what it is known by: its patient's name, and its own data."""
+def _signs(examples: Examples, kept: bool) -> Iterator[tuple[str, list[str]]]:
+    """For each core, whose it is, and the signs that are `kept` of it, or else looked for.
+
+    They are its patient's name and its data. A whole image and any of its cores know each other.
+    """
     for origin, site in zip_longest(examples.origins, examples.sites):
         signs = [identity(origin.patient)] if origin.patient else []
-        if site:
-            signs.append(f"{site.digest} {site.window.top} {site.window.left}")
-        yield origin.whose, signs or [examples.table_digest]
+        if site and site.digest:
+            if kept:
+                parts = [site.place or "all", "some"]
+            else:
+                parts = [site.place, "all"] if site.place else ["some"]
+            signs += [f"{site.digest} {part}" for part in parts]
+        yield origin.whose, signs or ([] if site else [examples.table_digest])
 
 
 def _distinct(texts: Iterable[str]) -> tuple[str, ...]:

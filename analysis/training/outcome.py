@@ -60,6 +60,7 @@ class Outcome:
 
     rejected: Mapping[str, int] = field(default_factory=dict)  # sampled pixels, by reason
     seen_patients: Sequence[str] = ()  # of this data, that a frozen model was trained on
+    knows_patients: bool = True  # whether it can tell
     marks: Sequence[str] = ()  # another instrument or mode than the model's
     notes: Sequence[str] = ()
     pictures: Sequence[CorePicture] = ()

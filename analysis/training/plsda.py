@@ -34,7 +34,9 @@ def discriminate(lesson: Lesson, components: int = 0) -> tuple[CrossProducts, in
     groups = patient_groups(lesson, _MOST_GROUPS)
     products = CrossProducts(lesson.features, targets, lesson.weights, groups)
     if not components:
-        errors = products.held_out_rmse(max(_MOST_COMPONENTS, 2 * lesson.classes))
+        # Further components would be fitted to rounding errors, until those underflow.
+        most = min(max(_MOST_COMPONENTS, 2 * lesson.classes), lesson.features.shape[1])
+        errors = products.held_out_rmse(most)
         components = int(np.argmax(errors <= _AS_GOOD * errors.min())) + 1
     return products, min(components, lesson.features.shape[1])
 

@@ -76,6 +76,7 @@ def summarise(outcome: Outcome) -> Json:
         "marks": list(outcome.marks),
         "seen_patients": list(outcome.seen_patients),
         "without_seen": without_seen,
+        "knows_patients": outcome.knows_patients,
         "confounding": _confounding(outcome, cores, named),
         "unknown_share": float(outcome.unknown.mean()),
         "rejected_share": rejected / (rejected + len(outcome.truth)),

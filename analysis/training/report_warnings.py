@@ -57,8 +57,14 @@ def _split(summary: Json) -> Iterator[str]:
 
 
 def _seen(summary: Json) -> Iterator[str]:
+    if summary["by_patient"] and not summary["knows_patients"]:
+        yield (
+            "The model does not know the ids of the patients that it was trained on. If any of "
+            "these is among them, the figures may be far too high: check that none is."
+        )
     if not (seen := summary["seen_patients"]):
         return
+    named = summary["resampled"] == "patients"
     if rest := summary["without_seen"]:
         ending = f"Without them, the balanced accuracy is {percent(rest['balanced_accuracy'])}"
         if rest["interval"]:
@@ -66,10 +72,11 @@ def _seen(summary: Json) -> Iterator[str]:
         if sum(map(bool, rest["class_counts"])) < len(_present(summary)):
             ending += ", over fewer classes"
     else:
-        ending = "No other patient is left: evaluate it on new ones"
+        ending = f"No other {'patient' if named else 'data'} is left: evaluate it on new patients"
+    whom = f"{len(seen)} of these patients" if named else "some of this data"
     yield (
-        f"The model was trained on {len(seen)} of these patients ({_listed(seen)}), so the "
-        f"figures may be far too high. {ending}."
+        f"The model was trained on {whom} ({listed(seen)}), so the figures may be far too high. "
+        f"{ending}."
     )
 
 
@@ -135,7 +142,7 @@ def _few(summary: Json) -> Iterator[str]:
         f"{name} ({count})" for name, count in counts.items() if 0 < count < FEWEST_PATIENTS
     ]:
         yield (
-            f"Very few {units} stand for {_listed(few)}. Figures for a class with fewer than "
+            f"Very few {units} stand for {listed(few)}. Figures for a class with fewer than "
             f"{FEWEST_PATIENTS} say little about new ones."
         )
     if not summary["interval"]:
@@ -144,7 +151,7 @@ def _few(summary: Json) -> Iterator[str]:
             f"takes {FEWEST_PATIENTS}, and {FEWEST_OF_A_CLASS} of each class."
         )
     if absent := [name for name, count in counts.items() if not count]:
-        yield f"This data has no {_listed(absent)}: the figures cover the other classes only."
+        yield f"This data has no {listed(absent)}: the figures cover the other classes only."
 
 
 def _left_out(summary: Json) -> Iterator[str]:
@@ -171,6 +178,6 @@ def _range(interval: Sequence[float]) -> str:
     return f"{100 * interval[0]:.1f}–{percent(interval[1])}"
 
 
-def _listed(names: Sequence[str]) -> str:
+def listed(names: Sequence[str]) -> str:
     more = len(names) - _NAMES_SHOWN
     return ", ".join(names[:_NAMES_SHOWN]) + (f" and {more} more" if more > 0 else "")

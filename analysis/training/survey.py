@@ -17,13 +17,14 @@ from kayser.analysis.tile_reader import TileReader
 from kayser.analysis.training.data import Origin, Specimen
 from kayser.analysis.training.examples import Site
 from kayser.errors import TrainingError
-from kayser.image import Image
+from kayser.image import Image, Piece
 from kayser.tile import Window
 
 Mask = NDArray[np.bool_]
 
 _PLACE = re.compile(r"r\d+c\d+")
 _PARTS_PER_SIDE = 4
+_FEWEST_TELLING_VALUES = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +47,7 @@ def survey(
     digest = ""
     for piece, tile in TileReader([image], [gate.bands], 1, lambda done: None).tiles(0):
         piece.window.place(reasons, gate.test(tile))
-        digest = digest or xxh3_64_hexdigest(piece.load(slice(0, 1)).values[0].tobytes())
+        digest = digest or _digest(piece, image.wavenumber.size // 2)
     tissue = reasons == Reason.NONE
     divided = alone or any(specimen.core for specimen in specimens)
     array = find_cores(tissue, image.pixel_size_um) if divided else None
@@ -58,21 +59,28 @@ def survey(
             instrument=specimen.instrument or image.region.instrument,
             mode=specimen.mode or image.region.mode,
         )
-        for name, window, own in _parts(image, specimen.core, array, len(specimens), alone):
+        for name, place, window, own in _parts(image, specimen.core, array, len(specimens), alone):
             given = annotation.labels[window.slices] if annotation else np.int16(0)
             yield Surveyed(
                 replace(origin, core=name),
-                Site(image, window, digest),
+                Site(image, window, digest, place),
                 np.where(tissue[window.slices] & own, given, np.int16(-1)),
                 annotation.names if annotation else (specimen.label,),
                 np.isin(reasons[window.slices], (Reason.NO_TISSUE, Reason.THIN)),
             )
 
 
+def _digest(piece: Piece, band: int) -> str:
+    """Empty for values that any image might have, such as the zeros of a masked tile."""
+    values = piece.load(slice(band, band + 1)).values[0]
+    telling = np.unique(values).size >= _FEWEST_TELLING_VALUES
+    return xxh3_64_hexdigest(values.tobytes()) if telling else ""
+
+
 def _parts(
     image: Image, core: str, array: CoreArray | None, sharing: int, alone: bool
-) -> Iterator[tuple[str, Window, Mask | bool]]:
-    """The name and window of each part that a specimen means, and which pixels there are its."""
+) -> Iterator[tuple[str, str, Window, Mask | bool]]:
+    """The name, place and window of each part that a specimen means, and its pixels there."""
     cores = array.cores if array else ()
     if core and (sharing > 1 or cores):
         assert array is not None
@@ -81,14 +89,15 @@ def _parts(
         for index, found in enumerate(cores):
             if core.lower() in ("", found.name):
                 own = array.owners(found.window) == index
-                yield f"{image.name} {found.name}", found.window, own
+                yield f"{image.name} {found.name}", found.name, found.window, own
     elif alone:
         edges = (np.linspace(0, n, _PARTS_PER_SIDE + 1).astype(int) for n in image.shape[:2])
         spans = product(*(pairwise(each.tolist()) for each in edges))
         for number, ((top, bottom), (left, right)) in enumerate(spans, 1):
-            yield f"{image.name} part {number}", Window(top, left, bottom - top, right - left), True
+            window = Window(top, left, bottom - top, right - left)
+            yield f"{image.name} part {number}", "", window, True
     else:
-        yield core or image.name, Window(0, 0, *image.shape[:2]), True
+        yield core or image.name, "", Window(0, 0, *image.shape[:2]), True
 
 
 def _require_place(image: Image, core: str, array: CoreArray) -> None:

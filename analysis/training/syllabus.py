@@ -48,8 +48,10 @@ class Syllabus:
         changes: Mapping[str, object],
         lines: int,
     ) -> "Syllabus":
-        usual = _STUDIES.get(method or "", "spectra" if is_table else "tissue")
         changes = {**changes, **({"training.method": method} if method else {})}
+        usual = _STUDIES.get(
+            str(changes.get("training.method")), "spectra" if is_table else "tissue"
+        )
         first = _changed(recipe or ("few-bands" if lines else usual), changes)
         assert first.training is not None
         recipes = [load_recipe(usual)] if lines and not recipe else [first]

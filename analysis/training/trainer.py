@@ -19,7 +19,6 @@ from kayser.analysis.training.data import LabelledData
 from kayser.analysis.training.examples import Examples
 from kayser.analysis.training.folds import Splitter
 from kayser.analysis.training.lesson import Numbers, Trained
-from kayser.analysis.training.lines import field_time_s
 from kayser.analysis.training.origins import marks, provenance, seen_patients
 from kayser.analysis.training.outcome import BandPoint, Outcome
 from kayser.analysis.training.parallel import one_thread_each, side_by_side
@@ -35,6 +34,7 @@ from kayser.palette import MAX_CLUSTERS
 
 Progress = Callable[[float], None]
 _READING_SHARE = 0.2  # of the progress bar
+_PATCH_THINNING = 5  # patches hold over ten labelled pixels for each sample that is asked for
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -100,14 +100,7 @@ def train(
             "balanced_accuracy": trials[bands].balanced_accuracy,
         }
         final = replace(final, facts={**final.facts, **validated}, provenance=provenance(examples))
-        curve = [
-            BandPoint(
-                size := lines or examples.wavenumber.size,
-                field_time_s(size, not lines, training),
-                trial.balanced_accuracy,
-            )
-            for lines, trial in trials.items()
-        ]
+        curve = [_band_point(lines, trial, training) for lines, trial in trials.items()]
         choices = [f"{m.facts['method']} on {m.recipe.name}" for m, _ in trials[bands].parts]
         outcome = trials[bands].outcome(
             final,
@@ -132,7 +125,7 @@ def evaluate(
     model = model if isinstance(model, Classifier) else Classifier.load(model)
     program, screen = model.program, model.program.stages[0]
     assert isinstance(screen, Screen)
-    settings = Training(samples=samples, seed=seed)
+    settings = Training(samples=samples // (_PATCH_THINNING if model.halo else 1), seed=seed)
     with one_thread_each():
         examples = Cohort.of(data).examples(
             [program], program.wavenumber, screen.bands, settings, model.halo, progress
@@ -144,6 +137,7 @@ def evaluate(
             frozen=True,
             seed=seed,
             seen_patients=seen_patients(model.provenance, examples),
+            knows_patients=model.provenance.knows_patients,
             marks=marks(model.provenance, examples),
         )
     return Validated(model, outcome)
@@ -204,6 +198,13 @@ def with_classes(examples: Examples, classes: tuple[str, ...]) -> Examples:
         )
     table = np.array([places[wording(name)] for name in examples.classes])
     return replace(examples, classes=classes, labels=table[examples.labels])
+
+
+def _band_point(lines: int, trial: Trial, settings: Training) -> BandPoint:
+    """No `lines` stands for a sweep of all bands."""
+    bands = lines or trial.splitter.examples.wavenumber.size
+    field_s = bands * (settings.line_s if lines else settings.sweep_band_s)
+    return BandPoint(bands, field_s, trial.balanced_accuracy)
 
 
 def _part(progress: Progress, start: float, end: float) -> Progress:

@@ -1,7 +1,7 @@
 """Testing classifiers on examples that they have not seen, and gathering what they said."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -17,6 +17,7 @@ from kayser.analysis.training.folds import Splitter
 from kayser.analysis.training.gallery import gallery
 from kayser.analysis.training.lesson import Numbers
 from kayser.analysis.training.outcome import Outcome
+from kayser.analysis.training.report_warnings import listed
 from kayser.analysis.training.teaching import examine, unlimited_novelty
 from kayser.analysis.verdicts import Verdicts
 from kayser.errors import TrainingError
@@ -38,10 +39,13 @@ class Trial:
     @cached_property
     def _verdicts(self) -> Verdicts:
         found = [examine(model, self.splitter.examples, test) for model, test in self.parts]
-        columns = zip(
-            *((v.reasons, v.unusual, v.probabilities, v.scores) for v in found), strict=True
+        scores = [each.scores for each in found if each.scores is not None]
+        return Verdicts(
+            np.concatenate([each.reasons for each in found]),
+            np.concatenate([each.unusual for each in found]),
+            np.concatenate([each.probabilities for each in found]),
+            np.concatenate(scores) if scores else None,
         )
-        return Verdicts(*(None if c[0] is None else np.concatenate(c) for c in columns))  # type: ignore[arg-type]
 
     @cached_property
     def _kept(self) -> Numbers:
@@ -61,7 +65,7 @@ class Trial:
 
     def outcome(self, final: Classifier, **rest: Any) -> Outcome:
         examples, found, kept = self.splitter.examples, self._verdicts, self._kept
-        tested = self._tested[kept]
+        tested, held_out = self._tested[kept], self.splitter.held_out
         core, count = examples.core[tested], len(examples.origins)
         by_core = {
             c: model for model, test in self.parts for c in np.unique(examples.core[test]).tolist()
@@ -73,7 +77,7 @@ class Trial:
             recipe=final.recipe.name,
             classes=final.classes,
             colours=final.colours,
-            held_out=self.splitter.held_out,
+            held_out=held_out,
             folds=len(self.parts),
             truth=examples.labels[tested],
             probabilities=found.probabilities[kept],
@@ -82,16 +86,23 @@ class Trial:
             components=_first_components(final, examples, tested),
             core=core,
             origins=examples.origins,
-            patient=self.splitter.patients,
+            patient=examples.groups("patient" if examples.named("patient") else held_out),
             call_shares=[by_core.get(each, final).call_share for each in range(count)],
             rejected=dict(rejected),
-            notes=examples.notes,
+            notes=(*examples.notes, *_wholly_rejected(examples, core)),
             pictures=list(gallery(examples.sites, by_core, accuracy)),
             feature_wavenumber=final.program.feature_wavenumber,
             facts=final.facts,
             lines_cm1=final.wavenumber if final.selected_lines else (),
             **rest,
         )
+
+
+def _wholly_rejected(examples: Examples, classified_cores: Numbers) -> Iterator[str]:
+    lost = np.setdiff1d(examples.core, classified_cores).tolist()
+    origins = (examples.origins[core] for core in lost)
+    if names := list(filter(None, (origin.core or origin.patient for origin in origins))):
+        yield f"No figure covers {listed(names)}: the recipe rejects all that was sampled there."
 
 
 def _first_components(final: Classifier, examples: Examples, tested: Numbers) -> Floats:

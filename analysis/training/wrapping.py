@@ -1,6 +1,7 @@
 """Making a classifier of a lab's own ONNX network, from a manifest that says how to feed it."""
 
 import os
+import re
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Literal
@@ -11,7 +12,7 @@ import onnx
 from google.protobuf.message import DecodeError
 from msgspec import Meta
 
-from kayser.analysis.archive import MAX_MODEL_BYTES, Colours
+from kayser.analysis.archive import MAX_MODEL_BYTES
 from kayser.analysis.classifier import Classifier
 from kayser.analysis.compiler import compile_recipe
 from kayser.analysis.learning import Learning
@@ -25,6 +26,7 @@ from kayser.analysis.training.data import LabelledData
 from kayser.analysis.training.folds import Splitter
 from kayser.analysis.training.graph import INPUT
 from kayser.analysis.training.origins import provenance
+from kayser.analysis.training.spellings import wording
 from kayser.analysis.training.teaching import Course
 from kayser.analysis.training.trainer import with_classes
 from kayser.analysis.training_settings import Training
@@ -45,14 +47,17 @@ class _Manifest(Settings, frozen=True, kw_only=True):
     wavenumber: _Grid | list[float]  # in the order that the network takes its features
     output: Literal["probabilities", "logits"]
     steps: Annotated[tuple[Step, ...], Meta(max_length=64)] = ()
-    colours: Colours | None = None
+    colours: tuple[str, ...] = ()
     selected_lines: bool = False
     instrument: str = ""
     mode: str = ""
 
     def __post_init__(self) -> None:
-        if not len(self.classes) == len(set(self.classes)) == len(self.colours or self.classes):
+        names = set(map(wording, self.classes)) - {""}
+        if not len(self.classes) == len(names) == len(self.colours or self.classes):
             raise ValueError("Each class needs a name of its own, and if any has, a colour")
+        if wrong := [each for each in self.colours if not re.fullmatch("#[0-9a-fA-F]{6}", each)]:
+            raise ValueError(f'Write a colour such as "#ff8000"; got "{wrong[0]}"')
 
 
 def wrap(
@@ -79,7 +84,7 @@ def wrap(
         ).probabilities
         if not ((trial >= 0).all() and np.allclose(trial.sum(axis=1), 1, atol=1e-3)):
             raise ValueError('its outputs do not sum to 1, so try output = "logits"')
-    except (ValueError, DecodeError) as error:
+    except (ValueError, DecodeError, onnx.checker.ValidationError) as error:
         raise FormatError(
             f"{network} is not an ONNX network that turns any number of float32 spectra of "
             f"{features} bands into {classes} classes: {str(error).rstrip('.')}."
@@ -91,7 +96,7 @@ def wrap(
         network=checked,
         novelty=None,
         classes=stated.classes,
-        colours=stated.colours or class_colours(classes),
+        colours=tuple(map(str.lower, stated.colours)) or class_colours(classes),
         selected_lines=stated.selected_lines,
         facts={"method": "wrapped"},
     )
@@ -99,7 +104,7 @@ def wrap(
     if data is not None:
         bands, settings = np.arange(axis.size), Training()
         examples = Cohort.of(data).examples([program], axis, bands, settings, 0, lambda done: None)
-        examples = with_classes(examples, stated.classes)
+        with_classes(examples, stated.classes)  # refuses the data of another task
         course = Course.of(Splitter.of(examples), np.arange(len(examples.labels)), recipe, settings)
         classifier = replace(classifier, program=course.program, novelty=course.novelty)
         known = provenance(examples)

@@ -12,7 +12,7 @@ from support import envi_files, write_files
 import kayser
 from kayser.analysis import absorbance, load_recipe
 from kayser.analysis.compiler import compile_recipe
-from kayser.analysis.training import Specimen, train
+from kayser.analysis.training import Specimen, evaluate, train
 from kayser.analysis.training.cohort import Cohort
 from kayser.analysis.training.data import Annotation
 from kayser.analysis.training.examples import even_quotas
@@ -83,7 +83,7 @@ def test_each_example_has_the_spectrum_and_label_of_its_pixel(halo):
 def test_a_cohort_is_never_in_memory(tmp_path):
     cube = np.tile(absorbance(colon_cores(3)[0].image), (3, 3, 1))
     for number in range(24):
-        write_files(tmp_path, envi_files(cube, COARSE_AXIS, f"c{number}"))
+        write_files(tmp_path, envi_files(cube + number / 1000, COARSE_AXIS, f"c{number}"))
     cohort = [
         Specimen(image=tmp_path / f"c{n}.hdr", patient=f"P{n}", label="ab"[n % 2])
         for n in range(24)
@@ -126,6 +126,46 @@ def test_cores_of_one_image_are_found_by_their_places():
     for core, cause in (("A1", "cannot tell which core is A1"), ("r3c1", "has no core r3c1")):
         with pytest.raises(TrainingError, match=f"{cause}.* r1c1, r1c2"):
             gather([replace(named[0], core=core)])
+
+
+def test_an_array_and_its_cores_are_known_again_and_its_other_cores_are_not():
+    cores = colon_cores(3)[:6]
+    image = mosaic_of(cores, 3)
+    named = [
+        Specimen(image=image, label="ab"[n % 2], core=f"r{n // 3 + 1}c{n % 3 + 1}")
+        for n in range(6)
+    ]
+    model = train(named[:4], "lda", settings=QUICK).classifier
+    seen = evaluate(model, named[3:], samples=500).report["seen_patients"]
+    assert seen == ["array r2c1"]
+    whole = [Specimen(image=each, label="a") for each in (image, colon_cores(4)[0].image)]
+    assert evaluate(model, whole, samples=500).report["seen_patients"] == ["array"]
+
+
+def test_a_copy_of_an_image_cannot_pass_for_another_patient():
+    first, second = colon_cores(3)[:2]
+    copy = replace(first, image=replace(first.image, pieces=list(first.image.pieces)), patient="X")
+    with pytest.raises(TrainingError, match="A1 of P3-001 and A1 of X hold the same measurement"):
+        gather([first, second, copy])
+
+
+def test_a_class_that_is_not_tissue_is_not_dropped_in_silence():
+    image = colon_cores(3)[0].image
+    labels = np.zeros(image.shape[:2], np.int16)
+    labels[0, 0] = 1
+    drawn = Annotation(labels, ("tissue", "glass"))
+    found = gather([Specimen(image=image, annotations=lambda _: drawn)])
+    assert found.classes == ("tissue",)
+    assert "The class glass is left out" in found.notes[0]
+
+
+def test_patches_do_not_cover_a_small_core_hundreds_of_times():
+    assert gather(colon_cores(3)[:2], samples=100_000, halo=7).patches <= 14
+
+
+def test_a_table_of_more_patients_than_samples_is_still_sampled():
+    found = gather(patient_table(0, patients=300, each=1), samples=100)
+    assert np.bincount(found.labels).tolist() == [50, 50]
 
 
 def test_one_annotated_image_is_validated_on_parts_of_itself():

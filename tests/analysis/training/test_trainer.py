@@ -6,6 +6,7 @@ import pytest
 from cohort_support import (
     COARSE_AXIS,
     QUICK,
+    bladder_cores,
     colon_cores,
     colon_model,
     patient_table,
@@ -13,10 +14,10 @@ from cohort_support import (
 )
 from sklearn.metrics import balanced_accuracy_score
 
-from kayser.analysis.training import evaluate, read_labelled, teaching, train
+import kayser
+from kayser.analysis import absorbance, load_recipe
+from kayser.analysis.training import evaluate, read_labelled, syllabus, teaching, train
 from kayser.errors import RecipeError, TrainingError
-from kayser.simulators.cohorts import measured_cores
-from kayser.simulators.slides import BladderTma, TmaLayout
 
 needs_torch = pytest.mark.skipif(not find_spec("torch"), reason="needs the extra `train`")
 
@@ -138,6 +139,64 @@ def test_evaluation_flags_training_patients_under_another_spelling_or_name():
     assert evaluate(colon_model(), new, samples=2000).report["warnings"] == []
 
 
+def test_holding_out_images_does_not_make_a_patient_of_each():
+    report = train(colon_cores(3), "lda", hold_out="image", settings=QUICK).report
+    assert "on 12 patients, split by image" in report["split"]
+
+
+def test_images_are_not_taken_for_each_other_by_a_band_of_zeros():
+    def zeroed(core):
+        cube = absorbance(core.image)
+        cube[..., [0, COARSE_AXIS.size // 2]] = 0
+        return replace(core, image=kayser.Image.from_array(cube, COARSE_AXIS))
+
+    model = train(list(map(zeroed, colon_cores(3)[:8])), "lda", settings=QUICK).classifier
+    assert not evaluate(model, [zeroed(colon_cores(4)[0])], samples=500).report["seen_patients"]
+
+
+def test_every_part_of_a_training_image_is_known_again():
+    lone = replace(colon_cores(3)[0], patient="")
+    report = evaluate(colon_model(), [lone], samples=500).report
+    assert report["seen_patients"]
+    assert report["without_seen"] is None
+
+
+def test_a_model_that_was_told_no_patients_says_that_it_cannot_flag_them():
+    table = patient_table(0.6)
+    bare = replace(table, origins=[replace(origin, patient="") for origin in table.origins])
+    warnings = evaluate(train(bare, "lda").classifier, table).report["warnings"]
+    assert warnings[0].startswith("The model does not know the ids")
+
+
+def test_a_patient_who_is_wholly_rejected_is_named():
+    table = patient_table(0.6)
+    spectra = table.read(np.arange(240))
+    spectra[:20] = np.nan
+    (note,) = train(replace(table, read=lambda rows: spectra[rows]), "lda").report["notes"]
+    assert note.startswith("No figure covers P0-000")
+
+
+def test_auto_goes_on_without_a_rival_recipe_that_rejects_everything(monkeypatch):
+    strict = load_recipe("tissue", {"tissue.minimum": 50})
+    monkeypatch.setitem(syllabus._RIVALS, "spectra", [("strict", {})])
+    monkeypatch.setattr(
+        syllabus,
+        "load_recipe",
+        lambda name, *changes: strict if name == "strict" else load_recipe(name, *changes),
+    )
+    assert train(patient_table(0.6), settings={"folds": 2}).classifier.recipe.name == "spectra"
+
+
+def test_pls_takes_fewer_lines_than_it_has_components():
+    cores = bladder_cores(1, rows=4)
+    assert train(cores, "pls", bands=6, settings=QUICK).report["band_curve"][0]["bands"] == 3
+
+
+def test_a_method_among_the_settings_takes_its_study_recipe():
+    trained = train(patient_table(0.6), settings={"training.method": "pls", "folds": 2})
+    assert trained.classifier.recipe.name == "bladder-pls"
+
+
 def test_evaluation_marks_another_instrument_and_refuses_a_strange_class():
     cores = [replace(core, instrument="Spero") for core in colon_cores(4)[:4]]
     (mark,) = evaluate(colon_model(), cores, samples=500).report["marks"]
@@ -160,12 +219,8 @@ def test_selected_lines_are_validated_alone_against_their_time():
 
 
 def test_the_bladder_chain_calls_each_patient_of_an_external_set():
-    def cohort(seed):
-        layout = TmaLayout(5, 8, 900, 600, missing_fraction=0)
-        return measured_cores(BladderTma(layout, seed), COARSE_AXIS, 30)
-
-    trained = train(cohort(1), recipe="bladder-pls", settings={**QUICK, "samples": 4000})
-    model, external = trained.classifier, cohort(2)
+    trained = train(bladder_cores(1), recipe="bladder-pls", settings={**QUICK, "samples": 4000})
+    model, external = trained.classifier, bladder_cores(2)
     assert "wax-only pixels" in model.facts["wax_model"] or "built" in model.facts["wax_model"]
     assert model.facts["rmse"] < model.facts["rmse_of_mean"]
     report = evaluate(model, external, samples=8000).report

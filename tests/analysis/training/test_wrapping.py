@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import onnx
 import pytest
@@ -66,6 +68,8 @@ def test_with_its_training_data_it_knows_the_unknown(files):
         ("171", "170", "170 bands into 2 classes"),
         ('"b"', '"b", "c"', "into 3 classes"),
         ('"b"', '"a"', "a name of its own"),
+        ('"b"', '"A"', "a name of its own"),
+        ("instrument", 'colours = ["red", "blue"]\ninstrument', 'such as "#ff8000"; got "red"'),
         ("logits", "probabilities", "do not sum to 1"),
         ("output", "outpt", "unknown field"),
         ("normalise", "emsc", "learns from data"),
@@ -74,6 +78,18 @@ def test_with_its_training_data_it_knows_the_unknown(files):
 def test_a_wrong_manifest_is_refused_with_the_cause(files, old, new, cause):
     files[1].write_text(MANIFEST.replace(old, new))
     with pytest.raises((FormatError, TrainingError), match=cause):
+        wrap(*files)
+
+
+def test_colours_may_be_capitals_and_the_data_may_lack_a_class(files, tmp_path):
+    files[1].write_text('colours = ["#FF0000", "#00ff00"]' + MANIFEST)
+    wrap(*files, replace(patient_table(0), labels=["b"] * 240)).save(tmp_path / "own.kayser")
+    assert Classifier.load(tmp_path / "own.kayser").colours == ("#ff0000", "#00ff00")
+
+
+def test_weights_that_were_left_behind_are_named(files, tmp_path):
+    (tmp_path / "own.data").unlink()
+    with pytest.raises(FormatError, match=r"own\.data"):
         wrap(*files)
 
 
