@@ -32,6 +32,7 @@ def kept_awake(reason: str, limit_s: float = 5.0) -> Iterator[bool]:
     else:
         with inhibitor:
             try:
+                assert inhibitor.stdout is not None
                 answered, _, _ = select.select([inhibitor.stdout], [], [], limit_s)
                 yield any(said.readline() for said in answered)
             finally:
