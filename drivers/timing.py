@@ -12,9 +12,8 @@ from kayser.drivers.microscopes import chip_for
 
 _TUNE_S, _TUNING_CM1_PER_S, _CHIP_CHANGE_S, _LIGHTING_S = 0.25, 1000.0, 1.5, 0.5
 _BOLOMETER_HZ, _ARRAY_HZ = 60.0, 1250.0
-_POINT_SCAN_S, _POINT_COADDS, _POINT_BACKGROUND_COADDS = 0.2, 16, 64
+_POINT_S, _POINT_BACKGROUND_S = 3.2, 12.8  # 16 and 64 scans
 _START_S, _ACCELERATION_UM_S2, _SPEED_UM_S = 0.016, 98_000.0, 32_000.0
-_SURVEY_LINES_CM1 = (1656.0, 1780.0)  # amide I and its baseline
 
 
 @dataclass(frozen=True)
@@ -23,17 +22,22 @@ class Pace:
 
     sample_s: float
     background_s: float
-    survey_s: float  # two laser lines, or one sweep of the mirror
+    quick_s: float  # with the least averaging that Kayser can set
 
 
 def pace_of(facts: Facts, lines_cm1: tuple[float, ...] = ()) -> Pace:
-    """`lines_cm1` are a laser's, in place of those that its settings give."""
+    """A laser takes those of `lines_cm1` that it reaches, in place of its settings' lines."""
     settings = facts.settings
     stated = _typical(settings, facts)
     scale = settings.field_s / stated.sample_s if settings.field_s else 1.0
-    if lines_cm1 and isinstance(settings, QclSettings):
-        stated = _typical(replace(settings, bands_cm1=lines_cm1), facts)
-    return Pace(scale * stated.sample_s, scale * stated.background_s, scale * stated.survey_s)
+    if isinstance(settings, QclSettings) and (lines := reached(lines_cm1, facts)):
+        stated = _typical(replace(settings, bands_cm1=lines), facts)
+    return Pace(scale * stated.sample_s, scale * stated.background_s, scale * stated.quick_s)
+
+
+def reached(lines_cm1: tuple[float, ...], facts: Facts) -> tuple[float, ...]:
+    chips = facts.chips_cm1.values()
+    return tuple(line for line in lines_cm1 if any(low <= line <= high for low, high in chips))
 
 
 def move_s(distance_um: ArrayLike) -> NDArray[np.float64]:
@@ -45,18 +49,19 @@ def move_s(distance_um: ArrayLike) -> NDArray[np.float64]:
 
 def _typical(settings: MicroscopeSettings, facts: Facts) -> Pace:
     if isinstance(settings, QclSettings):
-        lines = settings.wavenumber.tolist()
-        field_s = _sweep_s(settings, lines, len({chip_for(v, facts.chips_cm1) for v in lines}))
-        return Pace(field_s, field_s, _sweep_s(settings, list(_SURVEY_LINES_CM1), 1))
+        lit_s, dark_s = _sweep_s(settings, facts), settings.dark_frames / _BOLOMETER_HZ
+        return Pace(lit_s + dark_s, lit_s + dark_s, lit_s)
     if isinstance(settings, PointSettings):
-        return Pace(*(_POINT_SCAN_S * n for n in (_POINT_COADDS, _POINT_BACKGROUND_COADDS, 1)))
+        return Pace(_POINT_S, _POINT_BACKGROUND_S, _POINT_S)
     sweeps = settings.coadds, settings.background_coadds, 1
     # On average, half of a sweep passes before the first whole one begins.
     return Pace(*((count + 0.5) * settings.points / _ARRAY_HZ for count in sweeps))
 
 
-def _sweep_s(settings: QclSettings, lines_cm1: list[float], chips: int) -> float:
-    """It includes the dark frames, and the way back to the first line."""
-    frames = len(lines_cm1) * (settings.settle_frames + 2) + settings.dark_frames
-    tuning_s = len(lines_cm1) * _TUNE_S + 2 * (max(lines_cm1) - min(lines_cm1)) / _TUNING_CM1_PER_S
-    return frames / _BOLOMETER_HZ + tuning_s + _CHIP_CHANGE_S * chips * (chips > 1) + _LIGHTING_S
+def _sweep_s(settings: QclSettings, facts: Facts) -> float:
+    """It includes the way back to the first line."""
+    lines = settings.wavenumber.tolist()
+    chips = len({chip_for(line, facts.chips_cm1) for line in lines})
+    line_s = _TUNE_S + (settings.settle_frames + 2) / _BOLOMETER_HZ
+    travel_s = 2 * (lines[0] - lines[-1]) / _TUNING_CM1_PER_S + _CHIP_CHANGE_S * chips * (chips > 1)
+    return float(_LIGHTING_S + len(lines) * line_s + travel_s)

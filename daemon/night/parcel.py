@@ -3,11 +3,13 @@
 Copies get fixed names, so that no path in a run folder is made from what a user or a client wrote.
 """
 
+import os
 import re
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from datetime import datetime, time, timedelta
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
 import msgspec
@@ -16,16 +18,17 @@ from msgspec.structs import replace
 from kayser.daemon.night.plan import AnalysisPlan, ArrayPlan, NightPlan, Parcel
 from kayser.drivers.devices import Position
 from kayser.errors import ConfigError, KayserError
+from kayser.files import workbook
 from kayser.files.durable import write_atomically
 from kayser.files.toml import allowed_at, cause_of, read_toml, toml_text
 
 if TYPE_CHECKING:
+    from kayser.analysis.arrays.sheet import CoreSheet
     from kayser.analysis.model import Method
     from kayser.analysis.recipe import Recipe
 
 MAX_PARCEL_BYTES = 1 << 26
 _NAME = re.compile(r"sheet\.(csv|xlsx)|model\.kayser|recipe\.toml|spectra-[0-9]{1,3}\.(csv|fsm|0)")
-_SHEET_SUFFIXES = {".csv": ".csv", ".tsv": ".csv", ".txt": ".csv", ".xlsx": ".xlsx"}
 _RECIPE = "recipe.toml"
 
 
@@ -70,6 +73,25 @@ def unpack(parcel: Parcel, folder: Path) -> None:
             write_atomically(path, content)
 
 
+@contextmanager
+def unpacked(parcel: Parcel) -> Iterator[Path]:
+    """A plan folder that lasts only so long. Errors call its files by their bare names."""
+    with TemporaryDirectory(prefix="kayser-plan-") as scratch:
+        unpack(parcel, Path(scratch))
+        home = Path(scratch, "plan")
+        try:
+            yield home
+        except KayserError as error:
+            raise type(error)(str(error).replace(f"{home}{os.sep}", "")) from None
+
+
+def sheet_of(plan: NightPlan, plan_folder: Path) -> "CoreSheet | None":
+    from kayser.analysis.arrays.sheet import read_core_sheet
+
+    name = plan.array and plan.array.sheet
+    return read_core_sheet(_copy_in(plan_folder, name)) if name else None
+
+
 def method_of(plan: NightPlan, plan_folder: Path, wax: Path | None = None) -> "Method":
     """From an unpacked plan. `wax` is an image of paraffin, for a wax model that names no file."""
     from kayser.analysis.final_pass import choose_method
@@ -98,8 +120,13 @@ def method_of(plan: NightPlan, plan_folder: Path, wax: Path | None = None) -> "M
     return Classification(method.classifier, waxed) if isinstance(method, Classification) else waxed
 
 
-def hand_placed(array: ArrayPlan) -> dict[tuple[int, int], Position]:
-    """By the sheet's row and column, from 0. A grid gives every place, occupied or not."""
+def hand_placed(
+    array: ArrayPlan, sheet: "CoreSheet | None" = None
+) -> dict[tuple[int, int], Position]:
+    """By the sheet's row and column, from 0. A grid gives every place, occupied or not.
+
+    Only the plan's sheet can tell which row a letter is, since many sheets have no I or O.
+    """
     if grid := array.grid:
         a1 = complex(*grid.a1_um)
         along = (complex(*grid.row_end_um) - a1) / max(grid.columns - 1, 1)
@@ -108,9 +135,11 @@ def hand_placed(array: ArrayPlan) -> dict[tuple[int, int], Position]:
         return {(r, c): ((at := a1 + r * onward + c * along).real, at.imag) for r, c in places}
     from kayser.analysis.arrays.sheet import place_named
 
+    if array.cores_um and array.sheet and sheet is None:
+        raise ValueError("A list of cores can only be placed with its sheet; see `sheet_of`.")
     placed: dict[tuple[int, int], Position] = {}
     for name, position_um in array.cores_um.items():
-        if (place := place_named(name)) in placed:
+        if (place := sheet.place_of(name) if sheet else place_named(name)) in placed:
             raise ConfigError(f"`array.cores_um` gives {name} twice, in two spellings. Keep one.")
         placed[place] = position_um
     return placed
@@ -125,9 +154,10 @@ class _Packer:
         if not array.sheet:
             return array
         path = self._found(array.sheet)
-        if (suffix := _SHEET_SUFFIXES.get(path.suffix.lower())) is None:
+        if path.suffix.lower() in workbook.OTHER_SUFFIXES:
             raise ConfigError(f"Kayser cannot read the sheet {path}. Save it as CSV or as xlsx.")
-        return replace(array, sheet=self._take(path, "sheet" + suffix))
+        name = "sheet.xlsx" if path.suffix.lower() in workbook.SUFFIXES else "sheet.csv"
+        return replace(array, sheet=self._take(path, name))
 
     def analysis(self, wanted: AnalysisPlan) -> AnalysisPlan:
         settings: dict[str, Any] = {}
