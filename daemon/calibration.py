@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kayser.analysis.export import absorbance
+from kayser.analysis.gauges.focus import levelled
 from kayser.analysis.registration import displacement
 from kayser.daemon.engine import require_permission
 from kayser.daemon.measuring import field_frames
@@ -108,10 +109,4 @@ def _picture(
     thin = thin - thin.mean(axis=(0, 1))
     structure = (thin[:, 1:] * thin[:, :-1]).mean(axis=(0, 1)).filled(0)
     best = np.argsort(structure)[-max(1, structure.size // 20) :]
-    picture = np.asarray(cube[..., best].mean(axis=2), np.float64)
-    # A beam that has wandered since the background leaves a slope that is not the slide's.
-    plane, known = (
-        np.dstack([np.ones(picture.shape), *np.indices(picture.shape)]),
-        np.isfinite(picture),
-    )
-    return np.asarray(picture - plane @ np.linalg.lstsq(plane[known], picture[known])[0])
+    return levelled(cube[..., best].mean(axis=2))

@@ -21,7 +21,7 @@ from kayser.transform import Transform
 # All lie between water's lines, but for 1772.5 and 1792.5, and keep clear of where chips change.
 GAUGE_LINES_CM1 = (
     1050.0, 1240.0, 1425.0, 1443.0, 1469.0, 1482.0, 1527.0, 1545.0, 1595.0,
-    1658.0, 1690.0, 1712.0, 1765.0, 1772.5, 1777.0, 1786.0, 1792.5,
+    1658.0, 1690.0, 1712.0, 1765.0, 1772.5, 1777.0, 1786.0, 1792.5, 1797.0,
 )  # fmt: skip
 SURVEY_LINES_CM1 = (1658.0, 1786.0)
 
@@ -36,7 +36,7 @@ _MOST_FRAMES = 32  # for a picture of the light
 
 # Ranges within one chip, and the centre and width of each band in them.
 _AMIDE_II_AND_WAX_CM1 = (1420.0, 1605.0), [(1543.0, 52.0), (1466.0, 20.0)]
-_AMIDE_I_CM1 = (1650.0, 1795.0), [(1652.0, 54.0)]
+_AMIDE_I_CM1 = (1650.0, 1790.0), [(1652.0, 54.0)]
 _OWN_BAND = 0.05  # in a single beam, which has a shape of its own
 _BAND = 0.015  # in a ratio
 _DIMMER = 0.03  # absorbance; a laser's chips step by less
@@ -63,13 +63,15 @@ class Look:
         return self._mean_beam(spread(pixels, max(16, _MOST_VALUES // len(self.frames))))
 
     def against(self, background: "Look", pixel_size_um: PixelSize = None) -> Image:
+        """A line's or a point's background serves every column of a strip."""
         if self.transform:
             return Image.from_interferograms(
                 self.frames, self.transform, background=background.frames,
                 pixel_size_um=pixel_size_um,
             )  # fmt: skip
+        blank = np.broadcast_to(background.frames, self.frames.shape)
         return Image.from_counts(
-            self.frames, self.wavenumber, background=background.frames, pixel_size_um=pixel_size_um
+            self.frames, self.wavenumber, background=blank, pixel_size_um=pixel_size_um
         )
 
     def _light(self) -> Array:
@@ -131,7 +133,8 @@ def dirt(spot: Look, beside: Look) -> str:
     if (specks := _specks(spot, beside)).size:
         some = specks[spread(specks.size, 256)]
         shade = _absorbance(spot._mean_beam(some)) - _absorbance(beside._mean_beam(some))
-        return _matter(shade, axis, _BAND) or "dust or an edge"
+        least = max(_BAND, 0.5 * float(np.median(np.nan_to_num(shade))))  # dust has bands too
+        return _matter(shade, axis, least) or "dust or an edge"
     return "dust or an edge" if 0 < light_ratio(spot.beam, beside.beam) < 10**-_DIMMER else ""
 
 
@@ -139,11 +142,11 @@ def _matter(absorbance: Array, axis: Axis, least: float) -> str:
     """Tissue or wax, if its bands pass `least` by more than vapour explains."""
     amide_ii, wax = _bands(absorbance, axis, *_AMIDE_II_AND_WAX_CM1)
     (amide_i,) = _bands(absorbance, axis, *_AMIDE_I_CM1)
-    if vapour := line_height(absorbance, axis):
-        least += 1.5 * abs(vapour.value)
-    if amide_i > least and amide_ii > least / 2:
+    vapour = abs(height.value) if (height := line_height(absorbance, axis)) else 0.0
+    # Even between water's lines, real air adds up to these multiples of the one at 1772 cm⁻¹.
+    if amide_i > least and amide_ii > least / 2 + 3 * vapour:
         return "tissue"
-    return "wax" if wax > least else ""
+    return "wax" if wax > least + vapour else ""
 
 
 def _bands(
@@ -165,12 +168,12 @@ def _specks(spot: Look, beside: Look) -> NDArray[np.intp]:
     """The pixels that something shades, unless they are so few as to be flickering ones."""
     light, reference = spot._light(), beside._light()
     ratio = light / np.where(_sound(reference), reference, np.nan)
-    shade = -np.log10(np.maximum(ratio, _DARKEST))
-    if np.isfinite(shade).sum() < 8:
+    # Where the spot is the brighter, it is the other field that is dirty.
+    shade = -np.log10(np.where(ratio < 10**_DIMMER, np.maximum(ratio, _DARKEST), np.nan))
+    if (known := shade[np.isfinite(shade)]).size < 8:
         return np.empty(0, np.intp)
-    local = levelled(shade)
-    noise = 1.5 * np.nanmedian(np.abs(np.diff(shade.ravel()))) / np.sqrt(2)
-    specks = np.flatnonzero(np.minimum(local, shade) > max(_SPECK, 5 * noise))
+    noise = np.median(np.abs(np.diff(known)))
+    specks = np.flatnonzero(np.minimum(levelled(shade), shade) > max(_SPECK, 5 * noise))
     return specks if specks.size > max(1, _SPECKLED_SHARE * shade.size) else specks[:0]
 
 

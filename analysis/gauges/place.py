@@ -12,6 +12,7 @@ from kayser.analysis.gauges.pixels import TISSUE, absorbance_at, amide_heights, 
 from kayser.analysis.registration import displacement
 from kayser.axis import same_axis
 from kayser.image import Image
+from kayser.tile import Signal
 
 NO_TISSUE = "There is no tissue where there was some before."
 TOO_PLAIN = "The tile has too little structure to tell whether it is the same."
@@ -21,12 +22,13 @@ _TOLERANCE_PIXELS, _TOLERANCE_UM = 2.0, 10.0
 _RANGE_CM1 = (950.0, 1800.0)
 _CHANNELS = 24
 _MOST_PIXELS = 96 * 96
-_FEWEST_PIXELS = 12
+_FEWEST_IN_A_ROW, _FEWEST_IN_AN_AREA = 24, 200  # pixels; fewer may match by chance
 _FINE_PIXELS, _COARSE_PIXELS = 1.5, 8.0  # texture lies between: focus alters less, the beam more
 _COMPONENTS = 4
+_STEPPING_SLOPES = 6  # three changes of chip, each perhaps within a channel
 _LEAST_TEXTURE = 0.001  # absorbance
 _LEAST_LIKENESS = 0.8
-_MOST_SPECTRAL_CHANGE = 0.05
+_MOST_SPECTRAL_CHANGE = 0.04
 
 _Shift = tuple[int, int]  # rows and columns
 
@@ -44,7 +46,7 @@ def same_place(before: Image, after: Image) -> str:
     tissues = [
         amide_heights(image)[::stride, ::stride] > TISSUE.minimum for image in (before, after)
     ]
-    if tissues[0].sum() < _FEWEST_PIXELS:
+    if tissues[0].sum() < _fewest(tissues[0]):
         return TOO_PLAIN
     if tissues[1].sum() < 0.1 * tissues[0].sum():
         return NO_TISSUE
@@ -61,12 +63,19 @@ def same_place(before: Image, after: Image) -> str:
     if textures is None:
         return TOO_PLAIN
     shift, likeness = _best_shift(*textures, reach=math.ceil(tolerance / stride) + 1)
-    if likeness < _LEAST_LIKENESS or _spectral_change(first, second, shift) > _MOST_SPECTRAL_CHANGE:
+    if likeness < _LEAST_LIKENESS:
+        return ANOTHER
+    laser = before.region.signal is Signal.COUNTS and before.shape[0] > 1
+    if _spectral_change(*_overlap(first, second, shift), laser) > _MOST_SPECTRAL_CHANGE:
         return ANOTHER
     if stride * math.hypot(*shift) <= tolerance + 0.5:
         return ""
     moved = stride * math.hypot(*np.multiply(shift, pitch_um or 1))
     return f"The tissue has moved by {moved:.0f} {'µm' if pitch_um else 'pixels'}."
+
+
+def _fewest(picture: NDArray[np.generic]) -> int:
+    return _FEWEST_IN_A_ROW if min(picture.shape[:2]) == 1 else _FEWEST_IN_AN_AREA
 
 
 def _fullest(tissue: NDArray[np.bool_]) -> tuple[slice, ...]:
@@ -96,13 +105,14 @@ def _channels(image: Image, chosen: NDArray[np.bool_]) -> Array:
 
 def _inside(tissue: NDArray[np.bool_], sound: NDArray[np.bool_]) -> NDArray[np.bool_]:
     """Tissue without its rim."""
-    return np.asarray(minimum_filter(tissue | ~sound, 5, mode="nearest") & sound)
+    size = 3 if min(tissue.shape) == 1 else 5
+    return np.asarray(minimum_filter(tissue | ~sound, size, mode="nearest") & sound)
 
 
 def _textures(first: Array, second: Array) -> tuple[Array, Array] | None:
     """Detail along the first's leading components, the weak ones raised. None if it has none."""
     known = np.isfinite(first[..., 0])
-    if known.sum() < _FEWEST_PIXELS:
+    if known.sum() < _fewest(known):
         return None
     details = [
         _smooth(cube, _FINE_PIXELS) - _smooth(cube, _COARSE_PIXELS) for cube in (first, second)
@@ -149,14 +159,13 @@ def _overlap(first: Array, second: Array, shift: tuple[int, ...]) -> tuple[Array
 
 def _likeness(first: Array, second: Array, shift: tuple[int, ...]) -> float:
     a, b = _overlap(first, second, shift)
-    if len(a) < max(_FEWEST_PIXELS, 0.3 * np.isfinite(first[..., 0]).sum()):
+    if len(a) < max(0.8 * _fewest(first), 0.3 * np.isfinite(first[..., 0]).sum()):
         return 0.0
     return float(np.vdot(a, b) / max(np.linalg.norm(a) * np.linalg.norm(b), 1e-12))
 
 
-def _spectral_change(first: Array, second: Array, shift: _Shift) -> float:
-    """Between the mean spectra, as a share of their bands. A baseline is free to change."""
-    means = np.column_stack([part.mean(axis=0) for part in _overlap(first, second, shift)])
-    line = np.vander(np.arange(len(means)), 2 if len(means) > 4 else 1)
-    a, b = (means - line @ np.linalg.lstsq(line, means)[0]).T
-    return float(np.linalg.norm(a - b) / np.linalg.norm(a))
+def _spectral_change(first: Array, second: Array, laser: bool) -> float:
+    """Between the slopes of the mean spectra, as a share. A laser's chips may step."""
+    a, b = np.diff([first.mean(axis=0), second.mean(axis=0)])
+    changes = np.sort(np.abs(a - b))[: -_STEPPING_SLOPES if laser else None]
+    return float(changes.sum() / np.abs(a).sum())

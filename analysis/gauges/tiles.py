@@ -26,12 +26,12 @@ _READ_CM1 = (TISSUE.band_cm1[0], 2000.0)
 _CLEAR_CM1 = (1780.0, 2000.0)
 _MOST_PIXELS = 4096
 _BASELINE_PERCENTILE = 5
-_SURE_VAPOUR = 0.0004  # as a standard error
+_SURE_VAPOUR = 0.0008  # as a standard error
 _STANDARD_ERRORS = 4.0
 _FAR_PIXELS = 8
 _FEWEST_PAIRS = 100
 
-_BLURRED_SHARE = 0.65  # of the usual core's sharpness
+_BLURRED_SHARE = 0.55  # of the usual core's sharpness
 _FEWEST_CORES = 5
 
 _TILES_IN_A_ROW = 2
@@ -79,7 +79,7 @@ def gauge_tile(piece: Piece, region: Region) -> TileGauges:
 
 
 def _vapour(spectra: Array, axis: Axis) -> float | None:
-    height = line_height(spectra.mean(axis=0, dtype=np.float64), axis)
+    height = line_height(spectra, axis)
     if height is None or height.error > max(_SURE_VAPOUR, abs(height.value) / _STANDARD_ERRORS):
         return None
     return height.value
@@ -102,20 +102,23 @@ def _sharpness(lines: Array) -> float | None:
     Noise adds alike to the squared steps at every distance, so it cancels in their differences.
     """
     steps = [(lines[:, apart:] - lines[:, :-apart]) ** 2 for apart in (1, 2, _FAR_PIXELS)]
-    if np.isfinite(steps[-1]).sum() < _FEWEST_PAIRS:
+    if min(np.isfinite(each).sum() for each in steps) < _FEWEST_PAIRS:
         return None
     next_door, near, far = (float(np.nanmean(each, dtype=np.float64)) for each in steps)
-    return (near - next_door) / (far - next_door) if far > 1.5 * next_door else None
+    if near <= next_door or far <= 1.5 * next_door:
+        return None  # noise alone, or detail that the pixels do not resolve
+    return (near - next_door) / (far - next_door)
 
 
 def blurred(sharpness_by_core: Mapping[str, float]) -> set[str]:
     """The cores that are far less sharp than the rest, and by more than those differ."""
-    known = {name: value for name, value in sharpness_by_core.items() if np.isfinite(value)}
+    known = {name: value for name, value in sharpness_by_core.items() if 0 < value < np.inf}
     if len(known) < _FEWEST_CORES:
         return set()
     values = np.array(list(known.values()))
     usual = np.median(values)
-    limit = min(_BLURRED_SHARE * usual, usual - 4.5 * np.median(np.abs(values - usual)))
+    scatter = np.exp(np.median(np.abs(np.log(values / usual))))  # as a factor
+    limit = usual * min(_BLURRED_SHARE, scatter**-4)
     return {name for name, value in known.items() if value < limit}
 
 
@@ -127,6 +130,11 @@ class Trend:
         self._sound: list[tuple[float, float]] = []  # the baseline and noise of earlier tiles
         self._told = {"purge": False, "detector": False}
         self._contrary = dict.fromkeys(self._told, 0)  # tiles in a row that say otherwise
+
+    @property
+    def faulty(self) -> bool:
+        """Whether a fault was told of, and has not passed."""
+        return any(self._told.values())
 
     def add(self, gauges: TileGauges) -> list[tuple[str, str]]:
         """The alerts that the next tile raises: each one's kind, and a sentence."""

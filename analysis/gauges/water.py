@@ -10,14 +10,14 @@ from kayser.analysis.quality import _LINE_WIDTH_CM1, _LINES
 from kayser.analysis.taps import polynomials
 from kayser.axis import Axis, within
 
-WINDOW_CM1 = (1764.0, 1905.0)
-# A coarse resolution spreads these into the window.
-_ALL_LINES = np.vstack([[(1749.5, 0.9), (1918.0, 0.25)], _LINES])
+# Between the ester band and a faint one of paraffin; and as much as a laser reaches.
+_WINDOW_CM1, _SHORT_WINDOW_CM1 = (1785.0, 1882.0), (1766.0, 1860.0)
+_ESTER_CM1, _ESTER_HALF_WIDTH_CM1 = 1742.0, 11.5
 _WIDTHS_CM1 = (4.0, 6.0, 9.0, 13.0, 18.0)
-_WIDTH_IN_BANDS = 2.2  # as spectrometers usually sample
+_WIDTH_IN_BANDS = 2.4  # as spectrometers usually sample
 _FEWEST_BANDS = 5
 _MOST_NOISE_GAIN = 40.0
-_BETTER_FIT = 0.6  # of the residual at the usual width
+_BETTER_FIT = 0.7  # of the residual at the usual width
 
 
 class Height(NamedTuple):
@@ -33,17 +33,25 @@ class _Fit(NamedTuple):
 def line_height(absorbance: Array, axis: Axis) -> Height | None:
     """Of the line at 1772 cm⁻¹, were it 4 cm⁻¹ wide: so it measures the air, not the resolution.
 
-    It is fitted with its neighbours on a smooth baseline. None if the axis does not show them.
+    It is fitted with its neighbours on a smooth baseline, to one spectrum or to the mean of
+    spectra × bands. None if the axis does not show them.
     """
-    bands = within(axis, WINDOW_CM1) & np.isfinite(absorbance)
+    spectra = np.atleast_2d(absorbance)
+    known = np.isfinite(spectra).all(axis=0)
+    bands = within(axis, _WINDOW_CM1) & known
+    if not (bands & ~within(axis, _SHORT_WINDOW_CM1)).any():
+        bands = within(axis, _SHORT_WINDOW_CM1) & known
     if bands.sum() < _FEWEST_BANDS or not (fits := _fits(axis[bands].tobytes())):
         return None
-    values = absorbance[bands].astype(np.float64)
+    values = spectra[:, bands].mean(axis=0, dtype=np.float64)
     misfits = np.array([np.linalg.norm(fit.residual @ values) for fit in fits])
     # Faint lines do not tell their width.
     best = int(misfits.argmin()) if misfits.min() < _BETTER_FIT * misfits[0] else 0
     weights = fits[best].height
-    return Height(float(weights @ values), float(np.linalg.norm(weights) * misfits[best]))
+    # Noise that neighbouring bands share hardly shows in the misfit, but does between spectra.
+    scatter = (spectra[:, bands] @ weights).std() / np.sqrt(len(spectra))
+    error = max(np.linalg.norm(weights) * misfits[best], scatter)
+    return Height(float(weights @ values), float(error))
 
 
 @lru_cache(maxsize=8)
@@ -51,16 +59,20 @@ def _fits(axis_bytes: bytes) -> list[_Fit]:
     """For each width that the lines may have, the likeliest first."""
     axis = np.frombuffer(axis_bytes)
     steps_cm1 = np.diff(axis)
-    # Only a laser's bands are uneven, and it does not broaden a line.
+    # A laser does not broaden a line. Its bands end sooner, and may be uneven.
     even = np.ptp(steps_cm1) < 0.1 * steps_cm1.min()
-    usual_cm1 = max(_LINE_WIDTH_CM1, _WIDTH_IN_BANDS * steps_cm1[0] * even)
-    span_cm1 = float(np.ptp(axis))
-    others_cm1 = [w for w in _WIDTHS_CM1 if even and w < span_cm1 / 6]
-    baseline = polynomials(axis, min(axis.size - 3, 2 if span_cm1 < 30 else 3))
+    broadened = even and axis[-1] > _SHORT_WINDOW_CM1[1]
+    usual_cm1 = max(_LINE_WIDTH_CM1, _WIDTH_IN_BANDS * steps_cm1[0] if broadened else 0)
+    others_cm1 = [width for width in _WIDTHS_CM1 if even and width < np.ptp(axis) / 5]
+    # The foot of fat's ester band is too steep for a polynomial.
+    distance = ((axis - _ESTER_CM1) / _ESTER_HALF_WIDTH_CM1) ** 2
+    feet = [1 / (1 + distance), 2.0**-distance][: 1 + int(axis[0] < _WINDOW_CM1[0])]
+    baseline = np.column_stack([polynomials(axis, 2), *(foot / foot[0] for foot in feet)])
+    baseline = baseline[:, : axis.size - 2]
     fits = []
-    for width_cm1 in (usual_cm1 if usual_cm1 < span_cm1 / 4 else _LINE_WIDTH_CM1, *others_cm1):
-        half_widths = 2 * (axis[:, None] - _ALL_LINES[:, 0]) / width_cm1
-        lines = 2.0 ** -np.minimum(half_widths**2, 100) @ _ALL_LINES[:, 1]
+    for width_cm1 in (usual_cm1, *others_cm1):
+        half_widths = 2 * (axis[:, None] - _LINES[:, 0]) / width_cm1
+        lines = 2.0 ** -np.minimum(half_widths**2, 100) @ _LINES[:, 1]
         terms = np.column_stack([baseline, lines * _LINE_WIDTH_CM1 / width_cm1])
         rest = np.linalg.qr(terms, "complete")[0][:, terms.shape[1] :].T
         height = np.linalg.pinv(terms)[-1]
