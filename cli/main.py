@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 import kayser
-from kayser.cli import figures, identify, instrument, live, offline, training
+from kayser.cli import figures, identify, instrument, live, offline, service, training
 from kayser.errors import KayserError, explain
 
 
@@ -36,6 +36,7 @@ def commands() -> None:
 for command in (
     *instrument.COMMANDS,
     *live.COMMANDS,
+    *service.COMMANDS,
     *offline.COMMANDS,
     *training.COMMANDS,
     *figures.COMMANDS,

@@ -120,6 +120,8 @@ class Hub:
             request = msgspec.msgpack.decode(frames[-1], type=SnapshotRequest | StatusRequest)
         except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
             return
+        if isinstance(request, StatusRequest) and self.address.service and self.status is None:
+            return  # it is still starting, and the client asks again
         reply = self._status() if isinstance(request, StatusRequest) else self._whole()
         self._queries.send_multipart([*frames[:-1], reply], copy=False)
 

@@ -7,11 +7,11 @@ from typing import Annotated, Literal
 import msgspec
 from msgspec import Meta
 
-MAX_COMMAND_BYTES = 256 << 20  # a plan, with its sheet and its model
+MAX_COMMAND_BYTES = 72 << 20  # a plan, with up to 64 MiB of its files
 ALERTS_KEPT = 50
 
 JobState = Literal[
-    "scheduled", "due", "running", "suspended", "paused", "cancelling",
+    "scheduled", "due", "running", "suspended", "pausing", "paused", "cancelling",
     "complete", "incomplete", "cancelled", "failed", "missed",
 ]  # fmt: skip
 
@@ -70,6 +70,8 @@ class _Command(
 
 class Submit(_Command, frozen=True, kw_only=True, tag="submit"):
     parcel: bytes  # the plan and its files, as MessagePack
+    at: str = ""  # this and the next take the place of the plan's start
+    cron: str = ""
     arm: bool = False
     new_slide: bool = False
     dry_run: bool = False

@@ -55,7 +55,7 @@ class ServiceClient:
         alerts = tuple(alert for alert in status.alerts if alert.job == str(job))
         return msgspec.structs.replace(status, jobs=jobs, watches=(), alerts=alerts)
 
-    def submit_parcel(self, parcel: msgspec.Struct, **options: bool) -> Answer:
+    def submit_parcel(self, parcel: msgspec.Struct, **options: Any) -> Answer:
         """A plan with its files. The options are those of `Submit`."""
         command = Submit(id=new_id(), parcel=msgspec.msgpack.encode(parcel), **options)
         return self._ask(command, Answer, self._timeout_s + _CHECKING_S)
@@ -81,7 +81,7 @@ class ServiceClient:
                 f"The plan and its files are over the limit of {MAX_COMMAND_BYTES >> 20} MiB."
             )
         watching, deadline_s = isinstance(request, StatusRequest), time.monotonic() + limit_s
-        address = find_service(self._daemon, 0)
+        address = find_service(self._daemon, self._timeout_s if isinstance(request, Submit) else 0)
         while (frame := self._exchange(address, message, watching, deadline_s)) is None:
             if time.monotonic() >= deadline_s:
                 raise DaemonError(

@@ -1,0 +1,202 @@
+"""The long-running daemon, and its clients."""
+
+import logging
+import signal
+import sys
+from datetime import datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from kayser.cli.options import PATH, json_option
+from kayser.cli.output import print_json
+
+if TYPE_CHECKING:
+    from kayser.protocol.service import Answer, JobStatus, ServiceStatus
+
+_ENDED_SHOWN = 5
+_ALERTS_SHOWN = 10
+
+_daemon_option = click.option(
+    "--daemon", metavar="NAME", help="Which daemon, if several serve an instrument."
+)
+_job_argument = click.argument(
+    "job", type=click.IntRange(1, 10**15), required=False, metavar="[JOB]"
+)
+
+
+@click.command()
+@click.argument("config", type=PATH, default=Path("kayser.toml"), metavar="[CONFIG]")
+def serve(config: Path) -> None:
+    """Own an instrument, work through its queue, and watch folders.
+
+    Ctrl-C or SIGTERM stops it. The running job goes on at the next start.
+    """
+    from kayser.daemon.service.server import Server
+
+    server = Server(config)
+    log = logging.getLogger("kayser")
+    log.setLevel(logging.INFO)
+    log.addHandler(handler := logging.StreamHandler(sys.stderr))
+    handler.setFormatter(logging.Formatter("%(asctime)s %(message)s", "%Y-%m-%d %H:%M:%S"))
+
+    def stop(number: int, frame: object) -> None:
+        signal.signal(number, signal.default_int_handler)  # a second one does not wait
+        server.stop()
+
+    with server:
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, stop)
+        log.info("Serving %s, as daemon %s.", config, server.settings.name)
+        server.run()
+    log.info("Stopped.")
+
+
+@click.command()
+@click.argument("plan", type=PATH)
+@click.option("--at", default="", metavar="TIME", help="Start at 22:30, or '2031-05-17 22:30'.")
+@click.option("--cron", default="", metavar="SCHEDULE", help="Start again and again: '0 22 * * *'.")
+@click.option("--arm", is_flag=True, help="Permit arming the laser, for this job only.")
+@click.option(
+    "--new-slide", is_flag=True, help="A slide has been loaded: cancel the last one's jobs."
+)
+@click.option("--dry-run", is_flag=True, help="Check and forecast, and queue nothing.")
+@click.option("--picture", type=PATH, metavar="FILE", help="With --dry-run, draw the tiles as PNG.")
+@click.option(
+    "--config", type=PATH, metavar="FILE", help="With --dry-run, ask this instrument, not a daemon."
+)
+@_daemon_option
+@json_option
+def submit(
+    plan: Path,
+    picture: Path | None,
+    config: Path | None,
+    daemon: str | None,
+    as_json: bool,
+    **options: Any,
+) -> None:
+    """Check a plan, and queue it.
+
+    Submitting confirms that the plan's slide is on the stage now.
+    """
+    from kayser.daemon.night.parcel import read_plan
+    from kayser.daemon.service.submission import check_picture_path, rehearse_alone
+    from kayser.files.durable import write_atomically
+    from kayser.protocol.service_client import ServiceClient
+
+    if (picture or config) and not options["dry_run"]:
+        raise click.UsageError("--picture and --config go with --dry-run.")
+    if picture:
+        check_picture_path(picture)
+    parcel, options["picture"] = read_plan(plan), bool(picture)
+    if config:
+        answer = rehearse_alone(parcel, config, **options)
+    else:
+        with ServiceClient(daemon) as client:
+            answer = client.submit_parcel(parcel, **options)
+    if picture:
+        write_atomically(picture, answer.picture)
+    _print_answer(answer, as_json, picture)
+
+
+@click.command()
+@_job_argument
+@_daemon_option
+@json_option
+def status(job: int | None, daemon: str | None, as_json: bool) -> None:
+    """Show the queue, the watches and recent alerts."""
+    import msgspec
+
+    from kayser.protocol.service_client import ServiceClient
+
+    with ServiceClient(daemon) as client:
+        found = client.status(job)
+    if as_json:
+        print_json(msgspec.to_builtins(found))
+    else:
+        _echo(_status_lines(found))
+
+
+def _steering(action: str, summary: str) -> click.Command:
+    @click.command(action, help=f"{summary}\n\nJOB is a number, by default the current job's.")
+    @_job_argument
+    @_daemon_option
+    @json_option
+    def steer(job: int | None, daemon: str | None, as_json: bool) -> None:
+        from kayser.protocol.service_client import ServiceClient
+
+        with ServiceClient(daemon) as client:
+            _print_answer(getattr(client, action)(job), as_json)
+
+    return steer
+
+
+def _print_answer(answer: "Answer", as_json: bool, picture: Path | None = None) -> None:
+    import msgspec
+
+    if as_json:
+        print_json(
+            {"job": msgspec.to_builtins(answer.job), "notes": answer.notes, "picture": picture}
+        )
+    else:
+        _echo([*_job_lines(answer.job), *answer.notes, *[f"Wrote {picture}."] * bool(picture)])
+
+
+def _status_lines(found: "ServiceStatus") -> list[str]:
+    ended = [job for job in found.jobs if job.ended][-_ENDED_SHOWN:]
+    unfinished = [job for job in found.jobs if not job.ended]
+    lines = [line for job in (*ended, *unfinished) for line in _job_lines(job)]
+    if found.instrument and not found.jobs:
+        lines.append(f"{found.instrument}: no jobs. `kayser submit PLAN` adds one.")
+    for watch in found.watches:
+        lines.append(f"Watching {watch.folder}. Runs go to {watch.out}.")
+        lines += [f"  In progress: {run}" for run in watch.runs]
+        lines += [f"  {problem}" for problem in watch.problems]
+    lines += ["Alerts:"] * bool(found.alerts)
+    for alert in found.alerts[-_ALERTS_SHOWN:]:
+        about = alert.subject + (f", job {alert.job}" if alert.job else "")
+        lines.append(f"  {_when(alert.time)} ({about}) {alert.text}")
+    return lines
+
+
+def _job_lines(job: "JobStatus") -> list[str]:
+    title = (
+        f"Job {job.number}, {job.slide}: {job.state}." if job.number else f"Dry run, {job.slide}."
+    )
+    tiles = (
+        job.tiles_planned and f"{job.tiles_done:,} of " * bool(job.run) + f"{job.tiles_planned:,}"
+    )
+    details = {
+        "Start": job.start and _when(job.start),
+        "End" if job.ended else "Finish": job.finish
+        and "about " * (not job.ended) + _when(job.finish),
+        "Repeats": not job.ended and job.cron,
+        "Tiles": tiles,
+        "Disk": not job.ended and f"about {job.disk_bytes / 1e9:,.2f} GB",
+        "Laser": job.arm and not job.ended and "may be armed",
+        "Run": job.run,
+        "Report": job.report,
+        "Next": job.state == "paused" and f"kayser resume {job.number}",
+    }
+    shown = (f"  {name:9}{value}" for name, value in details.items() if value)
+    return [f"{title} {job.text}".strip(), *shown]
+
+
+def _when(moment: datetime) -> str:
+    return f"{moment.astimezone():%a %Y-%m-%d %H:%M %Z}"
+
+
+def _echo(lines: list[str]) -> None:
+    for line in lines:  # a slide's or a file's name must not steer the terminal
+        click.echo("".join(c if c.isprintable() else " " for c in line))
+
+
+COMMANDS = (
+    serve,
+    submit,
+    status,
+    _steering("pause", "Hold a job. One that is running stops between tiles."),
+    _steering("resume", "Let a paused job go on, and arm the laser if it may."),
+    _steering("cancel", "End a job, and its schedule. What it has measured is kept."),
+)

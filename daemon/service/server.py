@@ -1,0 +1,240 @@
+"""`kayser serve`: the daemon that owns an instrument, works through its queue and watches folders."""
+
+import threading
+from collections import deque
+from collections.abc import Callable
+from contextlib import ExitStack, closing, suppress
+from functools import partial
+from pathlib import Path
+from queue import Empty, SimpleQueue
+from typing import Protocol, Self
+
+import filelock
+import msgspec
+
+from kayser.daemon.alerts import Alerts
+from kayser.daemon.awake import kept_awake
+from kayser.daemon.hub import Hub
+from kayser.daemon.night.host import Clock, Host, Progress
+from kayser.daemon.night.plan import Parcel
+from kayser.daemon.notify import Notifier
+from kayser.daemon.service.commands import Commands
+from kayser.daemon.service.desk import Desk, cause_of
+from kayser.daemon.service.jobs import Attempt, Job, statuses
+from kayser.daemon.service.owner import Owner
+from kayser.daemon.service.schedule import Schedule
+from kayser.daemon.service.settings import settings_of
+from kayser.daemon.service.store import Store
+from kayser.daemon.service.submission import submit
+from kayser.daemon.service.watches import LastingWatch
+from kayser.drivers.config import Config
+from kayser.drivers.safe import claim_instrument
+from kayser.errors import DaemonError, KayserError
+from kayser.files.journal import Ended, Event
+from kayser.home import private_folder
+from kayser.protocol.service import ALERTS_KEPT, Alert, Answer, ServiceStatus, Steer, Submit
+
+_TICK_S = 0.5
+_LOOP_LIMIT_S = 120  # this and the next pass without progress before the watchdog goes unfed
+_WORK_LIMIT_S = 15 * 60
+
+
+class RunJob(Protocol):
+    def __call__(self, parcel: Parcel, folder: Path, host: Host, *, arm: bool) -> Ended: ...
+
+
+def _run_night(parcel: Parcel, folder: Path, host: Host, *, arm: bool) -> Ended:
+    from kayser.daemon.night.job import run_night
+
+    return run_night(parcel, folder, host, arm=arm)
+
+
+class Server:
+    """Entering claims the instrument, recovers the queue and binds; `run` does the work."""
+
+    def __init__(
+        self, config: Config | Path, *, clock: Clock | None = None, run_job: RunJob = _run_night
+    ) -> None:
+        self.settings = settings_of(config)
+        self._clock, self._run_job = clock or Clock(), run_job
+        self._owner = Owner(self.settings.instrument) if self.settings.instrument else None
+        self._watches = [LastingWatch(table, self.settings) for table in self.settings.watches]
+        self._unsaved: deque[Alert] = deque(maxlen=ALERTS_KEPT)
+        self._wake: SimpleQueue[None] = SimpleQueue()  # unlike an event, safe in a signal handler
+        self._stopping = False
+        self._threads: list[threading.Thread] = []
+        self._fault: BaseException | None = None
+        self._trouble = self._summary = ""
+
+    def __enter__(self) -> Self:
+        settings, owner = self.settings, self._owner
+        with ExitStack() as stack:
+            self._notifier = stack.enter_context(Notifier())
+            if owner:
+                stack.enter_context(claim_instrument(owner.config.table("stage")))
+            self._alerts = stack.enter_context(Alerts(settings.serve.alert_command))
+            early: list[Event] = []
+            if owner:  # before anything else can fail
+                owner.take_over(early.append)
+                settings.runs.mkdir(parents=True, exist_ok=True)
+            store = self._open_store(stack)
+            self._schedule = Schedule(store, self._clock, settings.zone, settings.runs, self._tell)
+            self._commands = Commands(self._schedule)
+            self._desk = stack.enter_context(Desk(self._handle))
+            self._instrument = owner.config.microscope.instrument if owner else ""
+            self.hub = stack.enter_context(
+                Hub(service=settings.name, instrument=self._instrument, control=self._desk.endpoint)
+            )
+            with store.transaction():
+                for alert in store.alerts():
+                    self.hub.alert(alert)
+            for event in early:
+                self._tell(event)
+            self._schedule.recover()
+            self._publish()
+            self._resources = stack.pop_all()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._resources.close()
+
+    def stop(self) -> None:
+        """From any thread, or a signal handler. The running job goes on at the next start."""
+        self._stopping = True
+        self._wake.put(None)
+
+    def run(self) -> None:
+        """Until `stop`, and until the running job has let go of the devices."""
+        try:
+            self._spawn("the control socket", _LOOP_LIMIT_S, self._take_commands)
+            for watch in self._watches:
+                self._spawn("a watch", _WORK_LIMIT_S, partial(watch.run, self.hub, self._tell))
+            with self._notifier.worker("the scheduler", _LOOP_LIMIT_S) as beat:
+                self._notifier.ready()
+                while not self._stopping:
+                    beat()
+                    self._tick(self._advance)
+                    with suppress(Empty):
+                        self._wake.get(timeout=_TICK_S)
+        finally:
+            self.stop()
+            self._tick(self._schedule.interrupt)
+            for watch in self._watches:
+                watch.stop()
+            for thread in self._threads:
+                thread.join()
+            self._tick(self._schedule.follow)
+        if self._fault:
+            raise DaemonError(f"The daemon has stopped. {cause_of(self._fault)}")
+
+    def _open_store(self, stack: ExitStack) -> Store:
+        path = private_folder("queues") / f"{self.settings.name}.sqlite"
+        lock = filelock.FileLock(path.with_suffix(".lock"), blocking=False, thread_local=False)
+        try:
+            stack.enter_context(lock)
+        except filelock.Timeout:
+            raise DaemonError(
+                "Another daemon serves this configuration. Stop that first."
+            ) from None
+        return stack.enter_context(closing(Store(path)))
+
+    def _spawn(self, name: str, limit_s: float, work: Callable[[Callable[[], None]], None]) -> None:
+        def guarded() -> None:
+            try:
+                with self._notifier.worker(name, limit_s) as beat:
+                    work(beat)
+            except BaseException as error:  # better to end than to seem well with a part missing
+                self._fault = error
+                self.stop()
+
+        thread = threading.Thread(target=guarded, name=f"kayser: {name}", daemon=True)
+        self._threads = [*filter(threading.Thread.is_alive, self._threads), thread]
+        thread.start()
+
+    def _tick(self, step: Callable[[], None]) -> None:
+        """A queue that cannot be written, as on a full disk, must not stop the running job."""
+        try:
+            step()
+            self._publish()
+            if alerts := list(self._unsaved):
+                with self._schedule.changing():
+                    self._schedule.store.add_alerts(alerts)
+                for _ in alerts:
+                    self._unsaved.popleft()
+            self._trouble = ""
+        except (KayserError, OSError) as error:
+            if (cause := cause_of(error)) != self._trouble:
+                self._trouble = cause
+                self._tell(Event(cause, "disk", time=self._clock.now()))
+
+    def _advance(self) -> None:
+        if attempt := self._schedule.advance():
+            self._spawn(f"job {attempt.job.number}", _WORK_LIMIT_S, partial(self._work, attempt))
+
+    def _work(self, attempt: Attempt, beat: Callable[[], None]) -> None:
+        def on_progress(progress: Progress) -> None:
+            attempt.progress = progress
+
+        assert self._owner
+        job = attempt.job
+        host = Host(
+            config=self._owner.config,
+            hub=self.hub,
+            control=attempt.control,
+            clock=self._clock,
+            on_event=lambda event: self._tell(event, job),
+            on_progress=on_progress,
+            beat=beat,
+        )
+        try:
+            with kept_awake(f"Job {job.number} is measuring"), self._owner.lent():
+                parcel = msgspec.msgpack.decode(attempt.parcel, type=Parcel)
+                attempt.ended = self._run_job(parcel, Path(job.run), host, arm=job.arm)
+        except BaseException as error:
+            if not self._stopping:  # otherwise it was interrupted, and keeps its place
+                attempt.ended, attempt.raised = Ended("failed", cause_of(error)), True
+        attempt.over = True
+        self._wake.put(None)
+
+    def _take_commands(self, beat: Callable[[], None]) -> None:
+        self._desk.serve(lambda: self._stopping, beat)
+
+    def _handle(self, command: Submit | Steer) -> Answer:
+        if self._owner is None:
+            raise KayserError(
+                "This daemon only watches folders, and has no jobs. To scan, serve a configuration "
+                "with an instrument."
+            )
+        if isinstance(command, Steer):
+            answer = self._commands.steer(command)
+        else:
+            with self._notifier.worker("the check of a plan", _WORK_LIMIT_S):
+                facts, now = self._owner.facts, self._schedule.now
+                answer = submit(command, self._commands, facts, self.settings, now)
+        self._publish()  # so that its sender's next look at the status shows it
+        self._wake.put(None)
+        return answer
+
+    def _tell(self, event: Event, job: Job | None = None) -> None:
+        """From any thread. It never waits."""
+        number, run = (str(job.number), job.run) if job else ("", getattr(event, "run", ""))
+        self._alerts.send(event, number and f"job {number}", run)
+        if event.alert:
+            alert = Alert(
+                time=event.time, subject=event.alert, text=event.text, job=number, run=run
+            )
+            self.hub.alert(alert)
+            self._unsaved.append(alert)
+
+    def _publish(self) -> None:
+        schedule = self._schedule
+        with schedule.changing():
+            jobs = statuses(schedule.store.jobs(), schedule.attempt, schedule.now()).values()
+            watches = tuple(watch.status() for watch in self._watches)
+            self.hub.status = ServiceStatus(
+                instrument=self._instrument, jobs=tuple(jobs), watches=watches
+            )
+            states = [f"job {job.number} {job.state}" for job in jobs if not job.ended]
+            if (summary := ", ".join(states) or "no job") != self._summary:
+                self._summary = summary
+                self._notifier.status(summary)

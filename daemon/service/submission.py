@@ -1,0 +1,131 @@
+"""From a plan as it arrives to a job: its start, its check and its forecast."""
+
+import io
+import shutil
+from collections.abc import Callable
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import xxhash
+from msgspec.structs import replace
+from PIL import Image, PngImagePlugin
+
+from kayser.daemon.night.checking import check
+from kayser.daemon.night.forecast import Forecast
+from kayser.daemon.night.plan import Parcel
+from kayser.daemon.service.commands import Commands
+from kayser.daemon.service.jobs import Job, statuses
+from kayser.daemon.service.settings import Settings, settings_of
+from kayser.daemon.service.timing import first_start, typed_start
+from kayser.drivers.config import load_config
+from kayser.drivers.facts import Facts, facts_of
+from kayser.drivers.instrument import open_instrument
+from kayser.errors import ConfigError, KayserError
+from kayser.files.records import now
+from kayser.files.toml import cause_of
+from kayser.protocol.service import Answer, Submit, new_id
+
+_MARK = "Kayser: a dry run"
+
+
+def submit(
+    command: Submit,
+    commands: Commands,
+    facts: Callable[[], Facts],
+    settings: Settings,
+    clock: Callable[[], datetime],
+) -> Answer:
+    if not command.dry_run and (answer := commands.repeated(command, _digest(command))):
+        return answer
+    promised_bytes = 0 if command.new_slide else commands.promised_bytes()
+    job, parcel, notes = _checked(command, known := facts(), settings, clock(), promised_bytes)
+    if command.dry_run:
+        return _drawn(command, commands.rehearse(command, job, *notes), parcel, known)
+    return commands.submit(command, job, msgspec.msgpack.encode(parcel), *notes)
+
+
+def rehearse_alone(parcel: Parcel, config: Path, **options: Any) -> Answer:
+    """A dry run without a daemon. The devices are opened for a moment, and nothing moves."""
+    command = Submit(id=new_id(), parcel=msgspec.msgpack.encode(parcel), **options)
+    loaded, settings = load_config(config), settings_of(config)
+    with open_instrument(loaded) as instrument:
+        facts = facts_of(instrument, loaded)
+    job, parcel, notes = _checked(command, facts, settings, now(), 0)
+    answer = Answer(job=statuses([job], None, now())[job.number], notes=notes)
+    return _drawn(command, answer, parcel, facts)
+
+
+def check_picture_path(path: Path) -> None:
+    if path.suffix.lower() != ".png":
+        raise KayserError(f"The picture is a PNG, so the name {path} must end in .png.")
+    if path.exists():
+        with path.open("rb") as file:
+            if _MARK.encode() not in file.read(4096):
+                raise KayserError(
+                    f"{path} is not an earlier dry run's picture, and is left as it is. "
+                    "Choose another name."
+                )
+
+
+def _digest(command: Submit) -> str:
+    """Of the start as it was typed, since a time of day means another moment tomorrow."""
+    return xxhash.xxh3_128_hexdigest(command.parcel + f"{command.at}\0{command.cron}".encode())
+
+
+def _checked(
+    command: Submit, facts: Facts, settings: Settings, now: datetime, promised_bytes: int
+) -> tuple[Job, Parcel, tuple[str, ...]]:
+    try:
+        parcel = msgspec.msgpack.decode(command.parcel, type=Parcel)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise ConfigError(f"That is not a plan: {cause_of(error)}.") from None
+    plan, has_laser = parcel.plan, bool(facts.chips_cm1)
+    if command.at or command.cron:
+        at = typed_start(command.at, now, settings.zone) if command.at else None
+        plan = replace(plan, schedule=replace(plan.schedule, at=at, cron=command.cron))
+        parcel = replace(parcel, plan=plan)
+    due = first_start(plan.schedule, now, settings.zone)
+    disk = next(path for path in (settings.runs, *settings.runs.parents) if path.exists())
+    free_bytes = max(0, shutil.disk_usage(disk).free - promised_bytes)
+    forecast = check(parcel, facts, arm=command.arm or command.dry_run, free_bytes=free_bytes)
+    timed = bool(plan.schedule.at or plan.schedule.cron)
+    job = Job(
+        slide=plan.slide.name,
+        digest=_digest(command),
+        priority=plan.priority,
+        arm=command.arm and has_laser,
+        cron=plan.schedule.cron,
+        latest_s=plan.schedule.latest_s,
+        duration_s=forecast.total_s,
+        disk_bytes=forecast.bytes,
+        tiles_planned=forecast.tiles,
+        due=due,
+        state="scheduled" if timed and due > now else "due",
+    )
+    notes = [_in_words(forecast)]
+    if has_laser and not command.arm:
+        notes.append("It needs the laser, so submit it with --arm.")
+    elif has_laser and job.cron:
+        notes.append("--arm holds for the first start. Each later one waits for `kayser resume`.")
+    return job, parcel, tuple(notes)
+
+
+def _in_words(forecast: Forecast) -> str:
+    hours, minutes = divmod(max(1, round(forecast.total_s / 60)), 60)
+    span = f"{hours} h " * bool(hours) + f"{minutes} min"
+    what = f"{forecast.cores:,} core(s)" if forecast.cores else "The whole area"
+    assumed = " The cores' places are assumed until the survey." * forecast.assumed
+    return f"{what} should take {span}, besides the wait for the purge and the analysis.{assumed}"
+
+
+def _drawn(command: Submit, answer: Answer, parcel: Parcel, facts: Facts) -> Answer:
+    if not command.picture:
+        return answer
+    from kayser.daemon.night.drawing import draw  # matplotlib is slow to import
+
+    text, marked = PngImagePlugin.PngInfo(), io.BytesIO()
+    text.add_text("Description", _MARK)
+    Image.open(io.BytesIO(draw(parcel, facts))).save(marked, "png", pnginfo=text)
+    return replace(answer, picture=marked.getvalue())
