@@ -105,12 +105,20 @@ def service(command, folder):
             try:
                 manager.until("READY=1")
                 yield manager
-                manager.received()
+                assert "STOPPING=1" not in manager.received()
                 process.send_signal(signal.SIGTERM)
                 manager.until("STOPPING=1")
                 assert process.wait(60) == 0
             finally:
                 process.kill()
+
+
+def test_the_daemon_says_ready_feeds_the_watchdog_and_says_stopping(tmp_path):
+    (tmp_path / "scans").mkdir()
+    (tmp_path / "kayser.toml").write_text('[[watch]]\nfolder = "scans"\n')
+    with service(command_of("kayser@.service", "ExecStart", tmp_path), tmp_path) as manager:
+        manager.until("WATCHDOG=1")
+        manager.until("WATCHDOG=1")
 
 
 def test_the_viewer_notifies_and_keeps_its_address_out_of_the_journal(tmp_path):
@@ -126,6 +134,15 @@ def test_the_viewer_notifies_and_keeps_its_address_out_of_the_journal(tmp_path):
             assert response.status == 200
     assert (tmp_path / "journal").read_text() == f"The address is in {file}.\n"
     assert not file.exists()
+
+
+def test_the_timer_takes_a_plan_once(tmp_path):
+    (tmp_path / "tonight.toml").write_text("a plan")
+    unit = "kayser-submit@.service"
+    subprocess.run(command_of(unit, "ExecStartPre", tmp_path), cwd=tmp_path, check=True)
+    (left,) = tmp_path.iterdir()
+    assert command_of(unit, "ExecStart", tmp_path) == [KAYSER, "submit", left.name]
+    assert left.name != "tonight.toml"
 
 
 def test_an_address_replaces_an_earlier_one_and_nothing_else(tmp_path):
