@@ -27,10 +27,16 @@ _CHART_STYLE = {"savefig.bbox": "standard", "axes.formatter.limits": (-2, 4)}  #
 _RASTER_DPI = 200
 
 
-def render(template: str, filters: Mapping[str, Callable[..., Any]], **values: Any) -> str:
-    """`template` is a path within the analysis package."""
+def render(
+    template: str,
+    filters: Mapping[str, Callable[..., Any]],
+    package: str = "kayser.analysis",
+    **values: Any,
+) -> str:
+    """`template` is a path within `package`."""
+    loaders = [jinja2.PackageLoader(each, ".") for each in (package, "kayser.analysis")]
     environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("kayser.analysis", "."),
+        loader=jinja2.ChoiceLoader(loaders),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,

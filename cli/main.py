@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 import kayser
-from kayser.cli import figures, identify, instrument, live, offline, service, training
+from kayser.cli import figures, identify, instrument, live, offline, report, service, training
 from kayser.errors import KayserError, explain
 
 
@@ -41,6 +41,7 @@ for command in (
     *training.COMMANDS,
     *figures.COMMANDS,
     *identify.COMMANDS,
+    *report.COMMANDS,
 ):
     commands.add_command(command)
 

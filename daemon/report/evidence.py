@@ -29,15 +29,11 @@ class Evidence:
 
     @classmethod
     def of(cls, folder: Path) -> Self:
+        folder = folder.absolute()
         run, journal = _run_in(folder), journal_of(folder)
         # A tile that was set aside since the last final pass would still be in its results.
         current = run is None or (run.closed is not None and not run.closed.analysis_error)
         results = _summary_in(run.results_path if run else folder) if current else {}
-        if not (run or results or journal.path.exists()):
-            raise RunFolderError(
-                f"{folder} holds no run and no results. Name a run folder, or one that "
-                "`kayser analyze` wrote."
-            )
         full_spectra = _run_in(folder / "full-spectra")
         return cls(folder, run, full_spectra, journal.entries(), identities_of(folder), results)
 
@@ -52,7 +48,8 @@ class Evidence:
     def ended(self) -> Ended | None:
         """The job's own word, or else the run folder's. None while neither has one."""
         if told := self.all(Ended):
-            return told[-1]
+            # One of the same time is the job's verdict on an earlier report, and may be outdated.
+            return next(ended for ended in told if ended.time == told[-1].time)
         if self.run is None:
             return Ended("complete") if self.results else None
         if (closed := self.run.closed) is None:
@@ -83,6 +80,16 @@ class Evidence:
             for image, region in self.regions.items()
             for place, counts in region.get("cores", {}).items()
         }
+
+
+def require_reportable(folder: Path) -> None:
+    if not any((folder / name).is_file() for name in ("run.json", "journal.jsonl", "maps.h5")):
+        raise RunFolderError(
+            f"{folder} holds no run and no results. Name a run folder, or one that "
+            "`kayser analyze` wrote."
+        )
+    if folder.name == "results" and (folder.parent / "run.json").exists():
+        raise RunFolderError(f"{folder} is a part of a run. Name {folder.parent} itself.")
 
 
 def _run_in(folder: Path) -> RunFolder | None:

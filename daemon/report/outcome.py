@@ -46,13 +46,17 @@ def _cores(places: Sequence[Place]) -> str:
 
 
 def _section(evidence: Evidence) -> str:
-    run, regions = evidence.run, evidence.regions.values()
-    kept = sum(region["kept"] for region in regions)
-    parts = [f"{kept:,} pixels of tissue analysed" if regions else "nothing analysed"]
-    if run:
-        done, planned = len(run.usable_tiles()), run.region and run.region.planned_tiles
-        parts.insert(0, f"{done:,} of {planned or done:,} tiles measured")
-    return "; ".join(parts)
+    kept = sum(region["kept"] for region in evidence.regions.values())
+    analysed = f"{kept:,} pixels of tissue analysed" if evidence.results else "nothing analysed"
+    done, planned = _tiles(evidence)
+    return f"{done:,} of {planned:,} tiles measured; {analysed}" if planned else analysed
+
+
+def _tiles(evidence: Evidence) -> tuple[int, int]:
+    """Those in use, and those that were planned or else tried."""
+    if (run := evidence.run) is None or run.region is None:
+        return 0, 0
+    return len(run.usable_tiles()), run.region.planned_tiles or len(run.samples)
 
 
 def _nameless(evidence: Evidence, places: Sequence[Place]) -> list[str]:
@@ -72,9 +76,13 @@ def warnings(evidence: Evidence, places: Sequence[Place]) -> list[str]:
     run, ended, identities = evidence.run, evidence.ended, evidence.identities
     found = []
     if identities and identities.withheld:
-        found.append(f"No core is filed under a patient. {identities.withheld}")
+        told = "kayser identify" in identities.withheld or not places
+        remedy = "" if told else " `kayser identify FOLDER` shows and corrects them."
+        found.append(f"No core is filed under a patient. {identities.withheld}{remedy}")
     if nameless := _nameless(evidence, places):
         found.append(f"The sheet has no entry for {', '.join(nameless)}, so no patient is given.")
+    if strays := len(evidence.located.strays):
+        found.append(f"Pieces of tissue that fit no place in a grid, and are nobody's: {strays}.")
     if not identities:
         found += [f"Places may be numbered wrongly. {doubt}" for doubt in evidence.located.doubts]
     if ended is None:
@@ -92,18 +100,10 @@ def warnings(evidence: Evidence, places: Sequence[Place]) -> list[str]:
 
 def all_is_well(evidence: Evidence, places: Sequence[Place]) -> bool:
     """Whether all that was asked for is measured, analysed and filed."""
-    run, sound = evidence.run, (State.MEASURED, State.NOT_ASKED)
-    if (
-        not places
-        and run
-        and run.region
-        and len(run.usable_tiles()) < (run.region.planned_tiles or 0)
-    ):
+    if ending(evidence) != "complete" or not evidence.results:
         return False
-    return (
-        ending(evidence) == "complete"
-        and bool(evidence.results)
-        and all(place.state in sound for place in places)
-        and not (evidence.identities and evidence.identities.withheld)
-        and not _nameless(evidence, places)
-    )
+    if not places:
+        done, planned = _tiles(evidence)
+        return done >= planned and not (evidence.identities or evidence.located.strays)
+    filed = evidence.identities is None or all(place.entry for place in places if place.counts)
+    return filed and all(place.state in (State.MEASURED, State.NOT_ASKED) for place in places)

@@ -13,6 +13,7 @@ from kayser.analysis.reasons import Reason
 from kayser.daemon.report.evidence import Evidence, Json
 from kayser.files.journal import PlacedCore, Reading
 from kayser.files.run_folder import RunFolder
+from kayser.files.tile_file import Role
 
 CAUSES = {
     Reason.INVALID.key: "not a number, or a dead pixel",
@@ -63,6 +64,7 @@ class Place:
     scanned_share: float = 0.0
     sharpness: float | None = None
     full_spectra: bool = False
+    tiles: tuple[int, ...] = ()  # that were ever measured over it
 
     @property
     def name(self) -> str:
@@ -98,16 +100,19 @@ def places_in(evidence: Evidence) -> list[Place]:
     run, identities, located = evidence.run, evidence.identities, evidence.located
     cores = sorted(located.cores, key=lambda core: (core.row, core.column))
     usable, full = _Tiles(run), _Tiles(evidence.full_spectra)
-    lost = _Tiles(run, run.samples.keys() & run.set_aside.keys() if run else ())
+    ever = _Tiles(run, (n for n, h in run.headers.items() if h.role is Role.SAMPLE) if run else ())
+    lost = {tile: why for tile, why in run.set_aside.items() if tile in run.samples} if run else {}
     readings = {reading.tile: reading for reading in evidence.all(Reading)}
     shares = {core.name: usable.shares(core) for core in cores}
     sharpness = _sharpness(shares, readings)
     out_of_focus, usual = blurred(sharpness), statistics.median(sharpness.values() or [1])
 
-    def judge(core: PlacedCore, counts: Json, share: float) -> tuple[State, str]:
+    def judge(
+        core: PlacedCore, counts: Json, share: float, tiles: Iterable[int]
+    ) -> tuple[State, str]:
         if core.name in located.left_out:
             return State.NOT_ASKED, "The plan leaves it out."
-        why = sorted({run.set_aside[tile] for tile in lost.shares(core)}) if run else []
+        why = sorted({lost[tile] for tile in tiles if tile in lost})
         if why or (share < _WHOLE and (run or counts)):
             state = State.PARTLY if share else State.NOT_MEASURED
             extent = f"{min(round(100 * share), 99)} % was measured. " if share else ""
@@ -127,7 +132,8 @@ def places_in(evidence: Evidence) -> list[Place]:
     for core in cores:
         counts = evidence.counts_of(core)
         share = counts.get("scanned_share", min(1.0, sum(shares[core.name].values())))
-        state, reason = judge(core, counts, share)
+        tiles = tuple(ever.shares(core))
+        state, reason = judge(core, counts, share, tiles)
         # An empty place of a grid that was given by hand would be as empty another time.
         spared = (State.MEASURED, State.NOT_ASKED, State.NOT_ANALYSED)
         redo = state not in spared and not (state is State.NO_TISSUE and located.by_name)
@@ -142,6 +148,7 @@ def places_in(evidence: Evidence) -> list[Place]:
                 share,
                 sharpness.get(core.name),
                 sum(full.shares(core).values()) >= _WHOLE,
+                tiles,
             )
         )
     reason = "It is on the sheet, but no core was found there."
