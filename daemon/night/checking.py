@@ -78,13 +78,16 @@ def _check_slide(plan: NightPlan, facts: Facts) -> None:
     _require_reachable("`slide.area_um`", corners_um, facts)
     if slide.paraffin_um:
         _require_reachable("`slide.paraffin_um`", slide.paraffin_um, facts)
+    half_um = np.abs(facts.settings.mounting.matrix) @ facts.field[::-1] / 2  # of a field
     spares = (("spare_backgrounds_um", spot_um) for spot_um in slide.spare_backgrounds_um)
     for key, spot_um in (("background_um", slide.background_um), *spares):
         _require_reachable(f"`slide.{key}`", spot_um, facts)
-        if _depth_um(plan, spot_um)[0] > 0:
+        if (
+            np.abs(spot_um - corners_um.mean(axis=0)) < np.ptp(corners_um, axis=0) / 2 + half_um
+        ).all():
             raise ConfigError(
-                f"`slide.{key}` has ({spot_um[0]:g}, {spot_um[1]:g}), inside `slide.area_um`, "
-                "where there may be tissue. Choose bare substrate outside the area."
+                f"`slide.{key}` has ({spot_um[0]:g}, {spot_um[1]:g}), where the field sees inside "
+                f"`slide.area_um`. Choose bare substrate over {half_um.max():.0f} µm outside it."
             )
 
 
@@ -203,7 +206,9 @@ def _check_sketch(plan: NightPlan, sketch: Sketch, facts: Facts) -> None:
         [c.name for c in sketch.cores],
         np.array([c.centre_um for c in sketch.cores]),
     )
-    if (outside := np.flatnonzero(_depth_um(plan, centres_um) < array.core_um / 2 - 1)).size:
+    corners_um = area_of(plan).outline_um()
+    depths_um = np.minimum(centres_um - corners_um.min(axis=0), corners_um.max(axis=0) - centres_um)
+    if (outside := np.flatnonzero(depths_um.min(axis=1) < array.core_um / 2 - 1)).size:
         raise ConfigError(
             f"The core {names[outside[0]]} is not wholly inside `slide.area_um`. Correct its "
             "position, or widen the area."
@@ -218,13 +223,6 @@ def _check_sketch(plan: NightPlan, sketch: Sketch, facts: Facts) -> None:
         )
     if plan.slide.paraffin_um and (on := tree.query(plan.slide.paraffin_um))[0] < array.core_um / 2:
         raise ConfigError(f"`slide.paraffin_um` is on {names[on[1]]}. Choose wax without tissue.")
-
-
-def _depth_um(plan: NightPlan, points_um: ArrayLike) -> np.typing.NDArray[np.float64]:
-    """How far inside the area each point is."""
-    corners_um, points = area_of(plan).outline_um(), np.reshape(points_um, (-1, 2))
-    depths_um = np.minimum(points - corners_um.min(axis=0), corners_um.max(axis=0) - points)
-    return np.asarray(depths_um.min(axis=1))
 
 
 def _require_reachable(subject: str, points_um: ArrayLike, facts: Facts) -> None:

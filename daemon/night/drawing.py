@@ -40,7 +40,7 @@ def plan_figure(plan: NightPlan, sketch: Sketch) -> Figure:
     _tiles(axes, sketch)
     _spots(axes, plan, sketch)
     reach_mm = max(axes.dataLim.width, axes.dataLim.height)
-    low, high = axes.dataLim.min - 0.07 * reach_mm, axes.dataLim.max + 0.07 * reach_mm
+    low, high = axes.dataLim.padded(0.07 * reach_mm).get_points()
     axes.set(xlim=(low[0], high[0]), ylim=(high[1], low[1]))
     axes.set(xlabel="across the map (mm)", ylabel="down the map (mm)")
     if plan.array:
@@ -114,7 +114,7 @@ def _stage_axes(axes: Axes, sketch: Sketch) -> None:
     origin, *ends = _mm(sketch, [(0, 0), (1000, 0), (0, 1000)])
     for name, (x, y) in zip("xy", ends - origin, strict=True):
         rose.arrow(0, 0, x, y, head_width=0.15, color=INK)
-        rose.text(1.75 * x, 1.5 * y, f"stage\n+{name}", ha="center", va="center")
+        rose.text(1.9 * x, 1.8 * y, f"stage\n+{name}", ha="center", va="center")
 
 
 def _caption(plan: NightPlan, sketch: Sketch) -> str:

@@ -50,8 +50,9 @@ def forecast(
     bytes_per_pixel += _DARK_BYTES * bool(facts.chips_cm1)
 
     extent = np.ptp(sketch.canvas.to_pixels(area_of(plan).outline_um()), axis=0)
-    raster = int(np.ceil(np.round(extent / facts.field, 6)).prod())
-    full = pace_of(facts)
+    rows, columns = map(int, np.ceil(np.round(extent / facts.field, 6)))
+    full, tiles = pace_of(facts), rows * math.ceil(columns / sketch.canvas.fields_per_tile)
+    raster_s, _ = _supervised(plan, facts, full, rows * columns * (full.sample_s + along_s), tiles)
     survey_s = _survey_s(plan, sketch, facts)
     return Forecast(
         cores=sum(core.wanted for core in sketch.cores),
@@ -62,7 +63,7 @@ def forecast(
         measuring_s=measuring_s,
         total_s=survey_s + measuring_s,
         bytes=round(stored * math.prod(facts.field) * bytes_per_pixel),
-        raster_s=_supervised(plan, facts, full, raster * (full.sample_s + along_s), raster)[0],
+        raster_s=raster_s,
     )
 
 

@@ -120,9 +120,7 @@ def method_of(plan: NightPlan, plan_folder: Path, wax: Path | None = None) -> "M
     return Classification(method.classifier, waxed) if isinstance(method, Classification) else waxed
 
 
-def hand_placed(
-    array: ArrayPlan, sheet: "CoreSheet | None" = None
-) -> dict[tuple[int, int], Position]:
+def hand_placed(array: ArrayPlan, sheet: "CoreSheet | None") -> dict[tuple[int, int], Position]:
     """By the sheet's row and column, from 0. A grid gives every place, occupied or not.
 
     Only the plan's sheet can tell which row a letter is, since many sheets have no I or O.
@@ -135,8 +133,6 @@ def hand_placed(
         return {(r, c): ((at := a1 + r * onward + c * along).real, at.imag) for r, c in places}
     from kayser.analysis.arrays.sheet import place_named
 
-    if array.cores_um and array.sheet and sheet is None:
-        raise ValueError("A list of cores can only be placed with its sheet; see `sheet_of`.")
     placed: dict[tuple[int, int], Position] = {}
     for name, position_um in array.cores_um.items():
         if (place := sheet.place_of(name) if sheet else place_named(name)) in placed:

@@ -160,10 +160,8 @@ def test_a_list_follows_a_sheet_that_has_no_row_i(written):
     with unpacked(parcel) as folder:
         placed = hand_placed(parcel.plan.array, sheet_of(parcel.plan, folder))
     assert placed == {(0, 0): (750, 750), (2, 3): (5250, 3750), (8, 0): (750, 9000)}
-    with pytest.raises(ValueError, match="with its sheet"):
-        hand_placed(parcel.plan.array)
-    assert hand_placed(written().plan.array) == {}
-    assert hand_placed(written(more=GRID).plan.array)[2, 3] == pytest.approx((5250, 3750))
+    assert hand_placed(written().plan.array, None) == {}
+    assert hand_placed(written(more=GRID).plan.array, None)[2, 3] == pytest.approx((5250, 3750))
 
 
 @pytest.mark.parametrize(
@@ -183,7 +181,7 @@ def test_a_list_follows_a_sheet_that_has_no_row_i(written):
         ({"15000, 12000": "51000, 12000"}, "", "area_um` takes the stage to x = 51000"),
         ({"15000, 12000": "15000, 35000"}, "", "overhangs .* y = 35"),
         ({"[-3000, 1000]": "[3000, 1000]"}, "", "`slide.background_um` .* inside"),
-        ({"[-3000, 6000]": "[3000, 6000]"}, "", "spare_backgrounds_um` .* inside"),
+        ({"[-3000, 6000]": "[-900, 6000]"}, "", "spare_backgrounds_um` .* inside"),
         ({"[17000, 1000]": "[17000, -40000]"}, "", "paraffin_um` takes the stage"),
         ({"[17000, 1000]": "[800, 800]"}, GRID, "paraffin_um` is on A1"),
         ({RECIPE: ""}, "", "needs a recipe with a wax model"),
