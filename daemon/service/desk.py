@@ -31,7 +31,7 @@ def cause_of(error: BaseException) -> str:
 
 
 class Desk:
-    """Plans are checked on a thread of their own, one by one, so that a pause is never kept waiting."""
+    """Plans are checked one by one on another thread, so that a pause never waits for them."""
 
     def __init__(self, handle: Handler) -> None:
         self._handle = handle

@@ -1,4 +1,4 @@
-"""`kayser serve`: the daemon that owns an instrument, works through its queue and watches folders."""
+"""`kayser serve`: it owns an instrument, works through its queue, and watches folders."""
 
 import threading
 from collections import deque

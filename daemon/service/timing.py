@@ -7,7 +7,6 @@ from cronsim import CronSim, CronSimError
 from kayser.daemon.night.plan import SchedulePlan
 from kayser.errors import ConfigError
 
-
 _FURTHEST = timedelta(days=366)
 
 

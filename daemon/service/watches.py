@@ -5,7 +5,7 @@ from collections.abc import Callable
 from contextlib import ExitStack, suppress
 
 from kayser.analysis.arrays.matching import Orientation
-from kayser.analysis.arrays.sheet import read_core_sheet
+from kayser.analysis.arrays.sheet import CoreSheet, read_core_sheet
 from kayser.analysis.final_pass import choose_method
 from kayser.analysis.recipe import built_in_recipes
 from kayser.daemon.array_results import Array
@@ -48,6 +48,7 @@ class LastingWatch:
         }
         model = settings.path(table.model) if table.model else None
         self._method = choose_method(recipe, changes, table.clusters, model)
+        self._first_sheet: CoreSheet | None = None
         self._runs: tuple[str, ...] = ()
         self._problems: tuple[str, ...] = ()
         self._stopping = threading.Event()
@@ -89,8 +90,7 @@ class LastingWatch:
 
         check_folders(self._folder, self._out)
         table, stamp = self._table, self._sheet_stamp()
-        orientation = Orientation(table.a1, table.rows_run) if table.a1 else None
-        array = Array(read_core_sheet(self._sheet), orientation) if self._sheet else None
+        array = self._array(tell)
         signal = Signal(table.signal) if table.signal else None
         reading = WatchSettings(
             table.settle_s, table.idle_s, table.axis_cm1, signal, table.instrument, table.mode
@@ -109,6 +109,22 @@ class LastingWatch:
             )
             afterwards.callback(watch.release)
             watch.run()
+
+    def _array(self, tell: Callable[[Event], None]) -> Array | None:
+        if self._sheet is None:
+            return None
+        sheet, table = read_core_sheet(self._sheet), self._table
+        if table.a1:  # a mosaic keeps the sheet that it began with
+            return Array(sheet, Orientation(table.a1, table.rows_run))
+        self._first_sheet = self._first_sheet or sheet
+        if sheet == self._first_sheet:
+            return Array(sheet)
+        text = (
+            f"The sheet for {self._folder} has changed, and the files there may be of the earlier "
+            "slide. No more cores are filed. Leave only this sheet's files, and restart the daemon."
+        )
+        tell(Event(text, "identity"))
+        return None
 
     def _sheet_stamp(self) -> Stamp | None:
         with suppress(OSError):
