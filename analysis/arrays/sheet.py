@@ -71,8 +71,9 @@ def read_core_sheet(path: Path) -> CoreSheet:
     read = {tab: _core_sheet(tab, found) for tab in tabs if (found := records_in(tab)) is not None}
     if not read:
         raise FormatError(
-            f"{path} has no headings that place its cores. Give a list the columns 'position' "
-            "(A1, A2 …) and 'patient'; give a grid letters down one side and numbers along the top."
+            f"{path} has no headings with cores under them. Give a list the columns 'position' "
+            "(A1, A2 …) and 'patient'. Give a grid A, B … down its side and 1, 2 … along its top, "
+            "with nothing else in that line."
         )
     if len({tuple((e.name, e.patient) for e in sheet.entries) for sheet in read.values()}) > 1:
         names = " and ".join(repr(tab.tab) for tab in read)
@@ -92,13 +93,15 @@ def _core_sheet(source: Sheet, records: Iterable[Record]) -> CoreSheet:
     skipped = tuple(i for i in _SKIPPABLE if i not in letters and i + 1 in letters)
     entries, unsure = [], []
     for (letter, column), record in sorted(by_place.items()):
-        row, patient, label = _row_of(letter, skipped), record.patient, record.label
+        row = _row_of(letter, skipped)
+        patient, label = (" ".join(text.split()) for text in (record.patient, record.label))
         _check_patient(source, record)
-        word = folded(label if is_missing(patient) and patient != "?" else patient)
+        unnamed = patient in ("-", "–") or is_missing(patient)
+        word = folded(label or patient if unnamed else patient)
         if _UNSURE.fullmatch(word):
             unsure.append((row, column))
         elif not _is_empty(word):
-            if _MARKER.fullmatch(word) or is_missing(patient):
+            if unnamed or _MARKER.fullmatch(word):
                 patient, label = "", label or patient
             entries.append(
                 SheetEntry(

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import closing
-from itertools import islice
+from itertools import islice, product
 from typing import NamedTuple
 
 from kayser.analysis.arrays.names import MAX_LINES, heading_of, name_of, parse_name
@@ -14,6 +14,7 @@ from kayser.files.sheet import Row, Sheet, folded
 MAX_ROWS = 10_000
 MAX_COLUMNS = 250
 _TITLE_ROWS = 50
+_MOST_WAYS = 4  # columns of one heading that are tried
 
 
 class Record(NamedTuple):
@@ -81,10 +82,12 @@ def _headed(role: str, header: Row) -> list[int]:
 
 def _placing_columns(sheet: Sheet, header: Row, rows: Sequence[Row]) -> tuple[int, ...]:
     """One column of names, or one of rows and one of columns. Several ways must agree."""
-    ways: list[tuple[int, ...]] = [(c,) for c in _headed("place", header) + _headed("core", header)]
-    ways += [(r, c) for r in _headed("row", header) for c in _headed("column", header)]
-    read = {way: [_place_in(row, way) for row in rows] for way in ways}
-    usable = [way for way in ways if 2 * sum(map(bool, read[way])) >= len(rows) > 0]
+    ways: list[tuple[int, ...]] = [(column,) for column in _headed("place", header)[:_MOST_WAYS]]
+    ways += islice(product(_headed("row", header), _headed("column", header)), _MOST_WAYS)
+    cores = [(column,) for column in _headed("core", header)[:_MOST_WAYS]]
+    read = {way: [_place_in(row, way) for row in rows] for way in (*ways, *cores)}
+    usable = [way for way in read if 2 * sum(map(bool, read[way])) >= len(rows) > 0]
+    usable = [way for way in usable if way in ways] or usable  # a core's id may look like a name
     # Where the letters are called columns, numbered rows and columns are the names transposed.
     if len({tuple(p and tuple(sorted(p)) for p in read[way]) for way in usable}) > 1:
         names = " and ".join(repr(header.cells[way[0]]) for way in usable)
@@ -134,9 +137,11 @@ def _grid(sheet: Sheet, header: Row, rows: Sequence[Row]) -> Iterator[Record]:
     first = heading_of(rows[0].cell(side))
     if len(lettered) > 1 or first is None or min(top) < side or (first[0] and True in lettered):
         return
-    # With numbers on both sides, the patients of a grid without headings could pass for them.
-    counted = [index for _, index in top.values()] == list(range(len(top)))
-    if not first[0] and True not in lettered and not (counted and min(top) > side and not first[1]):
+    # A row of patients' numbers must not pass for headings.
+    indices = [index for _, index in top.values()]
+    if min(indices) > 0 or sorted(set(indices)) not in (indices, indices[::-1]):
+        return
+    if not first[0] and True not in lettered and (min(top) == side or first[1] > 0):
         return
     if min(top) == side:  # no corner cell, as R writes it
         top = {column + 1: heading for column, heading in top.items()}
