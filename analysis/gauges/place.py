@@ -58,7 +58,7 @@ def same_place(before: Image, after: Image) -> str:
         for image, tissue in zip((before, after), tissues, strict=True)
     )
     for cube, tissue in zip((first, second), tissues, strict=True):
-        cube[~_inside(tissue[part], np.isfinite(cube).all(axis=2))] = np.nan
+        cube[~_inside(tissue[part], np.isfinite(cube.sum(axis=2)))] = np.nan
     textures = _textures(first, second)
     if textures is None:
         return TOO_PLAIN
@@ -161,7 +161,7 @@ def _likeness(first: Array, second: Array, shift: tuple[int, ...]) -> float:
     a, b = _overlap(first, second, shift)
     if len(a) < max(0.8 * _fewest(first), 0.3 * np.isfinite(first[..., 0]).sum()):
         return 0.0
-    return float(np.vdot(a, b) / max(np.linalg.norm(a) * np.linalg.norm(b), 1e-12))
+    return float(np.vdot(a, b) / (np.linalg.norm(a) * np.linalg.norm(b) + 1e-12))
 
 
 def _spectral_change(first: Array, second: Array, laser: bool) -> float:

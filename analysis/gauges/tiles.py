@@ -45,7 +45,8 @@ _RECOVERED = 0.7  # of a limit
 class TileGauges(NamedTuple):
     """None could not be measured. The first three are in absorbance."""
 
-    vapour: float | None = None  # as `beams.vapour_height`, but signed, and since the background
+    # As `beams.vapour_height`, but since the background. Also None if it is lost in noise.
+    vapour: float | None = None
     noise: float | None = None  # the median pixel's standard deviation
     baseline: float | None = None  # of the clearest pixels, where nothing absorbs
     sharpness: float | None = None  # comparable between tiles of one pixel size
@@ -140,6 +141,8 @@ class Trend:
         """The alerts that the next tile raises: each one's kind, and a sentence."""
         alerts = []
         vapour, noise, baseline = gauges.vapour, gauges.noise, gauges.baseline
+        if vapour is None and noise is not None:
+            vapour = 0.0  # lost in the noise
         if vapour is not None and self._begins("purge", abs(vapour) / self._most_vapour):
             change = "risen" if vapour > 0 else "fallen"
             remedy = "Check the purge" if vapour > 0 else "Take a new background"
