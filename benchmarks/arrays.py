@@ -11,6 +11,7 @@ def identities(bench: Bench) -> None:
         safe and surveyed.found >= 0.99 * surveyed.cores and surveyed.right >= 0.95 * surveyed.cores
     )
     _print(f"simulated surveys (target 99 % found, 95 % named, 0 wrong: {verdict(met)})", surveyed)
+    _print("surveys of other seeds", tally(map(surveyed_trial, range(1000, 1400))))
     _print("harsh patterns", tally(map(pattern_trial, range(4000))))
     bench.all_agree &= safe
 

@@ -66,7 +66,8 @@ def identify(
     orientation = Orientation(a1, rows_run, confirm) if a1 or rows_run or confirm else None
     changed = bool(orientation or sheet or any(changes.values()))
     if changed:
-        correct(folder, sheet=sheet and read_core_sheet(sheet), orientation=orientation, **changes)
+        new_sheet = read_core_sheet(sheet) if sheet else None
+        correct(folder, sheet=new_sheet, orientation=orientation, **changes)
     identities = identities_of(folder)
     if as_json:
         print_json(_report(located, identities))

@@ -102,7 +102,9 @@ def pattern_trial(seed: int) -> Trial:
     for axis in np.flatnonzero(rng.random(2) < 0.1):
         places[:, axis] += places[:, axis] > rng.integers(1, shape[axis])
     places -= places.min(axis=0, initial=max(shape))
-    truth = dict(zip(map(tuple, places.tolist()), names[seen].tolist(), strict=True))
+    truth = {
+        (r, c): name for (r, c), name in zip(places.tolist(), names[seen].tolist(), strict=True)
+    }
     return Trial(sheet, orientation, int(present.sum()), truth)
 
 
@@ -119,7 +121,7 @@ def _lost_edge(rng: np.random.Generator, shape: tuple[int, ...]) -> NDArray[np.b
 
 def _sheet(gaps: NDArray[np.bool_], lying: Orientation) -> tuple[CoreSheet, NDArray[np.str_]]:
     """The sheet of a slide with these gaps on the map, and the name at each place of the map."""
-    down, across = np.indices(gaps.shape)
+    down, across = np.mgrid[: gaps.shape[0], : gaps.shape[1]]
     if lying.a1 in ("bottom-left", "bottom-right"):
         down = down.max() - down
     if lying.a1 in ("top-right", "bottom-right"):

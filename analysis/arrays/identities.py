@@ -56,7 +56,7 @@ def attach(folder: Path, sheet: CoreSheet, orientation: Orientation | None = Non
 def identities_of(folder: Path) -> Identities | None:
     """None without a sheet."""
     statement = _ledger(folder).last(Statement)
-    return statement and _decide(statement, journal_of(folder).all(CoresLocated))
+    return _decide(statement, journal_of(folder).all(CoresLocated)) if statement else None
 
 
 def located_in(folder: Path) -> CoresLocated:

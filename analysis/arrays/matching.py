@@ -187,7 +187,7 @@ class _Overlay:
 
     def _contradiction(self, under: Indices, orientation: Orientation) -> str:
         """Tissue in an empty position passes only if the pattern by itself leaves no other way."""
-        misfits = [place_name(self._places[i]) for i in np.flatnonzero(under < UNSURE)]
+        misfits = [place_name(self._places[i]) for i in np.flatnonzero(under < UNSURE).tolist()]
         if not misfits:
             return ""
         margin = _MARGIN - 1 if EMPTY in under else -1

@@ -27,7 +27,7 @@ class Record(NamedTuple):
 
 def records_in(sheet: Sheet) -> list[Record] | None:
     """None if the sheet has the headings of neither layout."""
-    rows = []
+    rows: list[Row] = []
     with closing(sheet.rows()) as stream:
         for row in islice(stream, MAX_ROWS + 1):
             if len(rows) == MAX_ROWS or any(row.cells[MAX_COLUMNS:]):

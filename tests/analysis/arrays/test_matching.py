@@ -86,7 +86,7 @@ def test_a_gap_between_sectors_does_not_shift_the_rows_beyond_it():
 
 
 def test_a_phantom_is_nobodys_and_passes_only_if_nothing_else_fits():
-    assert (4, 0) not in names(FULL, FULL + " o....", CONFIRMED).keys()
+    assert list(names(FULL, FULL + " o....", CONFIRMED)) == places(FULL)
     assert "contradicts" in names(".oooo ooooo ooooo ooooo", FULL, CONFIRMED)
     assert "more than one position" in names(FULL, "ooooo ooooo ooooo o....", CONFIRMED)
     unsure = sheet_of(".oooo ooooo ooooo ooooo", unsure=((0, 0),))
