@@ -8,20 +8,21 @@ from typing import Any
 from matplotlib import dates
 from matplotlib.axes import Axes
 
-from kayser.analysis.figure_parts import FAINT, PAGE_WIDTH_IN
+from kayser.analysis.figure_parts import FAINT
 from kayser.analysis.pages import chart
 from kayser.files.journal import Event, Reading
 
 # What each shows, and the factor to its unit.
 _GAUGES = {
-    "vapour": ("Vapour (mA)", 1e3),
+    "vapour": ("Vapour (mAU)", 1e3),
     "light": ("Light (%)", 100),
-    "drift": ("Drift (mA)", 1e3),
-    "noise": ("Noise (mA)", 1e3),
+    "drift": ("Drift (mAU)", 1e3),
+    "noise": ("Noise (mAU)", 1e3),
     "sharpness": ("Sharpness", 1),
 }
 COLOURS = {"check": "#0072b2", "tile": FAINT, "bad": "#a63603"}
 
+_WIDTH_IN = 8.5
 _MOST_DRAWN = 500  # points as vectors; more become a picture within the chart
 _MOST_ALERTS = 200
 _LABELS_ACROSS = 40
@@ -32,7 +33,7 @@ def charts(readings: Sequence[Reading], alerts: Sequence[Event]) -> dict[str, st
     measured = {g: [r for r in readings if getattr(r, g) is not None] for g in _GAUGES}
     times = [entry.time for entries in (readings, alerts) for entry in entries]
     return {
-        gauge: chart(partial(_draw, gauge, own, alerts, min(times), max(times)), PAGE_WIDTH_IN, 1.4)
+        gauge: chart(partial(_draw, gauge, own, alerts, min(times), max(times)), _WIDTH_IN, 1.5)
         for gauge, own in measured.items()
         if own
     }

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from kayser.daemon.report.evidence import Evidence
 from kayser.daemon.report.places import Place, State
+from kayser.files.journal import Reading
 
 _OPENINGS = {
     "complete": "",
@@ -20,7 +21,9 @@ def ending(evidence: Evidence) -> str:
 
 
 def headline(evidence: Evidence, places: Sequence[Place]) -> str:
-    first = _OPENINGS[ending(evidence)] + (_cores(places) if places else _section(evidence))
+    first = _OPENINGS[ending(evidence)] + (
+        _cores(evidence, places) if places else _section(evidence)
+    )
     first = f"{first[0].upper()}{first[1:]}."
     if (identities := evidence.identities) is None:
         return f"{first} There is no sheet, so cores are known by place." if places else first
@@ -31,14 +34,13 @@ def headline(evidence: Evidence, places: Sequence[Place]) -> str:
     return f"{first} Identities were given."
 
 
-def _cores(places: Sequence[Place]) -> str:
+def _cores(evidence: Evidence, places: Sequence[Place]) -> str:
     states = Counter(place.state for place in places)
     asked = len(places) - states[State.NOT_ASKED] - states[State.NOT_FOUND]
     measured = states[State.MEASURED] + states[State.NOT_ANALYSED]
     others = {
-        "to redo": sum(place.redo for place in places),
+        "to redo" if evidence.ended else "to go": sum(place.redo for place in places),
         "not analysed": states[State.NOT_ANALYSED],
-        "without tissue": sum(p.state is State.NO_TISSUE and not p.redo for p in places),
         "on the sheet but not found": states[State.NOT_FOUND],
     }
     parts = [f"{measured:,} of {asked:,} {'core' if asked == 1 else 'cores'} measured"]
@@ -46,10 +48,14 @@ def _cores(places: Sequence[Place]) -> str:
 
 
 def _section(evidence: Evidence) -> str:
-    kept = sum(region["kept"] for region in evidence.regions.values())
+    kept, gaps = (
+        sum(each[key] for each in evidence.regions.values()) for key in ("kept", "not_scanned")
+    )
     analysed = f"{kept:,} pixels of tissue analysed" if evidence.results else "nothing analysed"
     done, planned = _tiles(evidence)
-    return f"{done:,} of {planned:,} tiles measured; {analysed}" if planned else analysed
+    if planned:
+        return f"{done:,} of {planned:,} tiles measured; {analysed}"
+    return f"{analysed}; {gaps:,} not scanned" if gaps else analysed
 
 
 def _tiles(evidence: Evidence) -> tuple[int, int]:
@@ -62,8 +68,13 @@ def _tiles(evidence: Evidence) -> tuple[int, int]:
 def _nameless(evidence: Evidence, places: Sequence[Place]) -> list[str]:
     if not evidence.identities or evidence.identities.withheld:
         return []
-    unseen = (State.NO_TISSUE, State.NOT_ASKED)
-    return [place.name for place in places if not place.entry and place.state not in unseen]
+    return [p.name for p in places if not p.entry and p.state is not State.NOT_ASKED]
+
+
+def _spoiled(evidence: Evidence) -> int:
+    """Tiles in use despite a bad reading: one that is only watched cannot be measured again."""
+    bad = {reading.tile for reading in evidence.all(Reading) if not reading.good}
+    return len(bad.intersection(evidence.run.usable_tiles())) if evidence.run else 0
 
 
 def marks(evidence: Evidence) -> list[str]:
@@ -93,6 +104,8 @@ def warnings(evidence: Evidence, places: Sequence[Place]) -> list[str]:
         found.append(f"The analysis failed. {run.closed.analysis_error}")
     elif run and ended and run.usable_tiles() and not evidence.results:
         found.append("There are no results that are up to date. `kayser analyze` makes them.")
+    if not places and (spoiled := _spoiled(evidence)):
+        found.append(f"The instrument was out of order during {spoiled} of the tiles in the map.")
     if run and run.damaged:
         found.append(f"Damaged tiles: {len(run.damaged)}. The first: {run.damaged[0]}")
     return found + marks(evidence)
@@ -104,6 +117,8 @@ def all_is_well(evidence: Evidence, places: Sequence[Place]) -> bool:
         return False
     if not places:
         done, planned = _tiles(evidence)
-        return done >= planned and not (evidence.identities or evidence.located.strays)
+        gaps = any(region["not_scanned"] for region in evidence.regions.values())
+        lacking = done < planned if evidence.run else gaps
+        return not (lacking or _spoiled(evidence) or evidence.identities or evidence.located.strays)
     filed = evidence.identities is None or all(place.entry for place in places if place.counts)
     return filed and all(place.state in (State.MEASURED, State.NOT_ASKED) for place in places)

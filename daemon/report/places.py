@@ -59,7 +59,6 @@ class Place:
     entry: SheetEntry | None
     state: State
     reason: str = ""
-    redo: bool = False
     counts: Json = field(default_factory=dict)  # its part of summary.json
     scanned_share: float = 0.0
     sharpness: float | None = None
@@ -69,6 +68,11 @@ class Place:
     @property
     def name(self) -> str:
         return self.core.name if self.core else ""
+
+    @property
+    def redo(self) -> bool:
+        sound = (State.MEASURED, State.NOT_ANALYSED, State.NOT_ASKED)
+        return self.core is not None and self.state not in sound
 
     @property
     def call(self) -> str | None:
@@ -118,32 +122,31 @@ def places_in(evidence: Evidence) -> list[Place]:
             extent = f"{min(round(100 * share), 99)} % was measured. " if share else ""
             return state, extent + _why_missing(evidence, why, sum(shares[core.name].values()))
         if bad := sum(not readings[t].good for t in shares[core.name] if t in readings):
-            return State.SUSPECT, f"The instrument was unwell during {bad} of its tiles."
+            return State.SUSPECT, f"The instrument was out of order during {bad} of its tiles."
         if counts and (fault := _fault_in(counts)):
             return fault
         if core.name in out_of_focus:
             relative = 100 * max(sharpness[core.name], 0) / usual
             return State.BLURRED, f"It is {relative:.0f} % as sharp as the usual core."
         if not counts:
-            return State.NOT_ANALYSED, "It has no results that are up to date."
+            return State.NOT_ANALYSED, "No results are up to date."
         return State.MEASURED, ""
 
     places = []
     for core in cores:
         counts = evidence.counts_of(core)
         share = counts.get("scanned_share", min(1.0, sum(shares[core.name].values())))
+        if core.image and counts:  # a file of its own may be meant to hold only its middle
+            image = evidence.regions[counts["image"]]
+            share = 1 - image["not_scanned"] / (image["rows"] * image["columns"])
         tiles = tuple(ever.shares(core))
         state, reason = judge(core, counts, share, tiles)
-        # An empty place of a grid that was given by hand would be as empty another time.
-        spared = (State.MEASURED, State.NOT_ASKED, State.NOT_ANALYSED)
-        redo = state not in spared and not (state is State.NO_TISSUE and located.by_name)
         places.append(
             Place(
                 core,
                 identities.entries.get(core.name) if identities else None,
                 state,
                 reason,
-                redo,
                 counts if share and state is not State.NOT_ASKED else {},
                 share,
                 sharpness.get(core.name),
@@ -151,7 +154,7 @@ def places_in(evidence: Evidence) -> list[Place]:
                 tiles,
             )
         )
-    reason = "It is on the sheet, but no core was found there."
+    reason = "On the sheet, but no core was found."
     absent = identities.absent if identities else ()
     return places + [Place(None, entry, State.NOT_FOUND, reason) for entry in absent]
 

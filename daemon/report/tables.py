@@ -42,6 +42,8 @@ def patients_in(evidence: Evidence, places: Sequence[Place]) -> list[Patient]:
         cores[entry.patient].append(place)
     patients = []
     for name, own in cores.items():
+        if evidence.located.left_out and not any(p.counts or p.redo for p in own):
+            continue  # the plan is about others
         used = [p for p in own if p.state is State.MEASURED and percent_of(p, classes)]
         percent, called = [], NO_CALL
         if used:
