@@ -105,7 +105,7 @@ def warnings(evidence: Evidence, places: Sequence[Place]) -> list[str]:
     elif run and ended and run.usable_tiles() and not evidence.results:
         found.append("There are no results that are up to date. `kayser analyze` makes them.")
     if not places and (spoiled := _spoiled(evidence)):
-        found.append(f"The instrument was out of order during {spoiled} of the tiles in the map.")
+        found.append(f"The instrument showed a fault during {spoiled} of the tiles in the map.")
     if run and run.damaged:
         found.append(f"Damaged tiles: {len(run.damaged)}. The first: {run.damaged[0]}")
     return found + marks(evidence)

@@ -84,11 +84,11 @@ def page(
 
 
 def _faults(places: Sequence[Place]) -> list[tuple[State, str, list[Place]]]:
-    """The places that share a state and its reason, the worst states first."""
+    """The places that share a state and its cause, the worst states first."""
     groups: defaultdict[tuple[State, str], list[Place]] = defaultdict(list)
     for place in sorted(places, key=lambda place: list(State).index(place.state)):
         if place.state not in (State.MEASURED, State.NOT_ASKED):
-            groups[place.state, place.reason].append(place)
+            groups[place.state, place.cause].append(place)
     return [(*key, own) for key, own in groups.items()]
 
 

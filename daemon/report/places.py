@@ -51,6 +51,9 @@ class State(StrEnum):
     NOT_ASKED = "not asked for"
 
 
+_Verdict = tuple[State, str, str]  # with its cause and extent
+
+
 @dataclass(frozen=True, eq=False)
 class Place:
     """A core on the slide, an entry of the sheet, or both."""
@@ -58,7 +61,8 @@ class Place:
     core: PlacedCore | None
     entry: SheetEntry | None
     state: State
-    reason: str = ""
+    cause: str = ""  # a sentence that other places may share
+    extent: str = ""  # such as "40 % measured"
     counts: Json = field(default_factory=dict)  # its part of summary.json
     scanned_share: float = 0.0
     sharpness: float | None = None
@@ -68,6 +72,10 @@ class Place:
     @property
     def name(self) -> str:
         return self.core.name if self.core else ""
+
+    @property
+    def reason(self) -> str:
+        return f"{self.cause[:-1]} ({self.extent})." if self.extent else self.cause
 
     @property
     def redo(self) -> bool:
@@ -101,8 +109,8 @@ class _Tiles:
 
 def places_in(evidence: Evidence) -> list[Place]:
     """The cores row by row, and then the sheet's entries that were not found."""
-    run, identities, located = evidence.run, evidence.identities, evidence.located
-    cores = sorted(located.cores, key=lambda core: (core.row, core.column))
+    run, identities = evidence.run, evidence.identities
+    cores = sorted(evidence.located.cores, key=lambda core: (core.row, core.column))
     usable, full = _Tiles(run), _Tiles(evidence.full_spectra)
     ever = _Tiles(run, (n for n, h in run.headers.items() if h.role is Role.SAMPLE) if run else ())
     lost = {tile: why for tile, why in run.set_aside.items() if tile in run.samples} if run else {}
@@ -111,52 +119,49 @@ def places_in(evidence: Evidence) -> list[Place]:
     sharpness = _sharpness(shares, readings)
     out_of_focus, usual = blurred(sharpness), statistics.median(sharpness.values() or [1])
 
-    def judge(
-        core: PlacedCore, counts: Json, share: float, tiles: Iterable[int]
-    ) -> tuple[State, str]:
-        if core.name in located.left_out:
-            return State.NOT_ASKED, "The plan leaves it out."
+    def judge(name: str, counts: Json, share: float, tiles: Iterable[int]) -> _Verdict:
+        if name in evidence.located.left_out:
+            return State.NOT_ASKED, "The plan leaves it out.", ""
         why = sorted({lost[tile] for tile in tiles if tile in lost})
         if why or (share < _WHOLE and (run or counts)):
-            state = State.PARTLY if share else State.NOT_MEASURED
-            extent = f"{min(round(100 * share), 99)} % was measured. " if share else ""
-            return state, extent + _why_missing(evidence, why, sum(shares[core.name].values()))
-        if bad := sum(not readings[t].good for t in shares[core.name] if t in readings):
-            return State.SUSPECT, f"The instrument was out of order during {bad} of its tiles."
+            cause = _why_missing(evidence, why, sum(shares[name].values()))
+            if not share:
+                return State.NOT_MEASURED, cause, ""
+            return State.PARTLY, cause, f"{min(max(round(100 * share), 1), 99)} % measured"
+        if bad := [tile for tile in shares[name] if tile in readings and not readings[tile].good]:
+            extent = f"{len(bad)} of {len(shares[name])} tiles"
+            return State.SUSPECT, "Measured while the instrument showed a fault.", extent
         if counts and (fault := _fault_in(counts)):
             return fault
-        if core.name in out_of_focus:
-            relative = 100 * max(sharpness[core.name], 0) / usual
-            return State.BLURRED, f"It is {relative:.0f} % as sharp as the usual core."
+        if name in out_of_focus:
+            extent = f"{100 * max(sharpness[name], 0) / usual:.0f} % as sharp"
+            return State.BLURRED, "Far less sharp than the usual core.", extent
         if not counts:
-            return State.NOT_ANALYSED, "No results are up to date."
-        return State.MEASURED, ""
+            return State.NOT_ANALYSED, "No results are up to date.", ""
+        return State.MEASURED, "", ""
 
-    places = []
-    for core in cores:
-        counts = evidence.counts_of(core)
+    def place(core: PlacedCore) -> Place:
+        counts, tiles = evidence.counts_of(core), tuple(ever.shares(core))
         share = counts.get("scanned_share", min(1.0, sum(shares[core.name].values())))
         if core.image and counts:  # a file of its own may be meant to hold only its middle
             image = evidence.regions[counts["image"]]
             share = 1 - image["not_scanned"] / (image["rows"] * image["columns"])
-        tiles = tuple(ever.shares(core))
-        state, reason = judge(core, counts, share, tiles)
-        places.append(
-            Place(
-                core,
-                identities.entries.get(core.name) if identities else None,
-                state,
-                reason,
-                counts if share and state is not State.NOT_ASKED else {},
-                share,
-                sharpness.get(core.name),
-                sum(full.shares(core).values()) >= _WHOLE,
-                tiles,
-            )
+        state, cause, extent = judge(core.name, counts, share, tiles)
+        return Place(
+            core,
+            identities.entries.get(core.name) if identities else None,
+            state,
+            cause,
+            extent,
+            counts=counts if share and state is not State.NOT_ASKED else {},
+            scanned_share=share,
+            sharpness=sharpness.get(core.name),
+            full_spectra=sum(full.shares(core).values()) >= _WHOLE,
+            tiles=tiles,
         )
-    reason = "On the sheet, but no core was found."
-    absent = identities.absent if identities else ()
-    return places + [Place(None, entry, State.NOT_FOUND, reason) for entry in absent]
+
+    absent, cause = identities.absent if identities else (), "On the sheet, but no core was found."
+    return [*map(place, cores), *(Place(None, entry, State.NOT_FOUND, cause) for entry in absent)]
 
 
 def _sharpness(
@@ -183,14 +188,14 @@ def _why_missing(evidence: Evidence, set_aside: list[str], in_tiles: float) -> s
     return "It lies beyond the image's edge, or its tiles are missing."
 
 
-def _fault_in(counts: Json) -> tuple[State, str] | None:
+def _fault_in(counts: Json) -> _Verdict | None:
     causes = {cause: n for cause, n in counts["rejections"].items() if cause not in _BLANK}
     kept = counts["kept"] + causes.pop(Reason.OTHER_CLUSTER.key, 0)
     tissue = kept + sum(causes.values())
     if tissue <= _LEAST_TISSUE * (counts["kept"] + counts["rejected"]):
-        return State.NO_TISSUE, "It was measured, and shows no tissue."
+        return State.NO_TISSUE, "It was measured, and shows no tissue.", ""
     if kept < tissue / 2:
         chief = max(causes, key=causes.__getitem__)
-        percent = 100 * (1 - kept / tissue)
-        return State.REJECTED, f"{percent:.0f} % was rejected. Chief cause: {CAUSES.get(chief)}."
+        extent = f"{100 * (1 - kept / tissue):.0f} % rejected"
+        return State.REJECTED, f"Chief cause: {CAUSES.get(chief, chief)}.", extent
     return None

@@ -52,10 +52,10 @@ def test_each_bad_core_has_its_state_and_reason(tmp_path):
 
     expected = {
         "r1c2": ("not measured", "ended early"),
-        "r1c3": ("partly measured", "50 % was measured. A tile shows water vapour"),
+        "r1c3": ("partly measured", "water vapour, and was not replaced (50 % measured)"),
         "r2c1": ("mostly rejected", "not a number"),
         "r2c2": ("blurred", "40 % as sharp"),
-        "r2c3": ("bad reading", "2 of its tiles"),
+        "r2c3": ("bad reading", "2 of 2 tiles"),
         "r2c4": ("no tissue", "no tissue"),
         "r3c4": ("not asked for", "leaves it out"),
         "C3": ("not found", "On the sheet"),
