@@ -72,7 +72,7 @@ def identify(
     if as_json:
         print_json(_report(located, identities))
     else:
-        _print_grid(located, identities)
+        _print_grid(folder, located, identities)
     if changed:
         from kayser.daemon.report.writing import write_report
 
@@ -96,7 +96,7 @@ def _report(located: "CoresLocated", identities: "Identities | None") -> dict[st
     return dict(msgspec.to_builtins(report))
 
 
-def _print_grid(located: "CoresLocated", identities: "Identities | None") -> None:
+def _print_grid(folder: Path, located: "CoresLocated", identities: "Identities | None") -> None:
     entries = identities.entries if identities else {}
     names = {
         (core.row, core.column): entries[core.name].name if core.name in entries else "?"
@@ -112,7 +112,7 @@ def _print_grid(located: "CoresLocated", identities: "Identities | None") -> Non
     if identities is None:
         click.echo("There is no sheet. Give one with --sheet FILE.")
         return
-    click.echo(identities.withheld or identities.basis)
+    click.echo(identities.withheld.replace("FOLDER", str(folder)) or identities.basis)
     if identities.absent:
         click.echo(f"On the sheet, but not found: {', '.join(e.name for e in identities.absent)}.")
 
