@@ -29,7 +29,7 @@ _SUMMARY, _MAPS = "summary.json", "maps.h5"
 
 
 def save_result(result: Result, folder: Path) -> dict[str, object]:
-    regions = dict(zip(_unique_names(result.regions), result.regions, strict=True))
+    regions = dict(zip(region_names(result.regions), result.regions, strict=True))
     folder.mkdir(parents=True, exist_ok=True)
     with (
         filelock.FileLock(folder / ".lock"),
@@ -115,7 +115,8 @@ def read_labels(
         }
 
 
-def _unique_names(regions: Sequence[RegionMaps]) -> list[str]:
+def region_names(regions: Sequence[RegionMaps]) -> list[str]:
+    """What each image's group and files are called."""
     names: dict[str, str] = {}  # by the spelling under which Windows would confuse them
     places = {core.name for maps in regions for core in maps.cores}
     for maps in regions:

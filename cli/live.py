@@ -10,6 +10,8 @@ import click
 from kayser.cli.options import (
     PATH,
     all_bands_option,
+    array_options,
+    command_words,
     headless_option,
     json_option,
     origin_options,
@@ -17,11 +19,13 @@ from kayser.cli.options import (
     signal_option,
     wavenumber_range,
 )
-from kayser.cli.output import note, print_json, print_validation, progress_bar
+from kayser.cli.output import note, noting, print_json, print_validation, progress_bar
 from kayser.home import private_folder, state_folder
 
 if TYPE_CHECKING:
     from kayser.analysis.model import Method
+    from kayser.daemon.array_results import Array
+    from kayser.files.journal import Event
 
 _SECONDS = click.FloatRange(min=0)
 
@@ -83,7 +87,8 @@ def demo(
     if tma:
         if classify or sample or tiles or instrument != "qcl" or not isinstance(method, Recipe):
             raise click.UsageError("--tma brings its own instrument and slide, and takes no model.")
-        return run_demo_night(out, method, fast, ideal, headless, as_json)
+        run_demo_night(out, method, fast, ideal, headless, as_json)
+        return
     if classify and (sample or instrument != "qcl"):
         raise click.UsageError("--classify scans its own slide. Omit --sample and --instrument.")
     if classify and isinstance(method, Recipe):
@@ -134,6 +139,20 @@ def demo(
     metavar="FIRST:LAST",
     help="The bands' range in cm-1, for Agilent tiles whose .dmt is not there yet.",
 )
+@click.option(
+    "--stall",
+    type=click.FloatRange(min=0, min_open=True),
+    default=900,
+    metavar="SECONDS",
+    help="Alert when an unfinished mosaic or set gets no tile for this long.  [default: 900]",
+)
+@click.option(
+    "--alert-command",
+    callback=command_words,
+    metavar="COMMAND",
+    help="Run this for each alert, which it finds in KAYSER_ALERT_TEXT.",
+)
+@array_options
 @signal_option
 @origin_options
 @headless_option
@@ -146,6 +165,9 @@ def watch(
     idle: float,
     settle: float,
     axis: tuple[float, float] | None,
+    stall: float,
+    alert_command: list[str],
+    array: "Array | None",
     signal: str | None,
     instrument: str | None,
     mode: str | None,
@@ -159,6 +181,7 @@ def watch(
     The exit status is 1 if a file could not be read, or a run got no map.
     """
     from kayser.cli.session import daemon
+    from kayser.daemon.alerts import Alerts
     from kayser.daemon.watch import Watch, check_folders
     from kayser.drivers.folder import WatchSettings
     from kayser.tile import Signal
@@ -170,10 +193,23 @@ def watch(
     )
     with ExitStack() as afterwards, daemon(method, headless) as (pipeline, board):
         note(f"Watching {folder}. Runs go to {out}. Press Ctrl-C to stop.")
-        following = Watch(folder, out, pipeline, settings, note)
+        afterwards.enter_context(noting(Alerts.__module__))
+        alerts, told = afterwards.enter_context(Alerts(alert_command)), []
+
+        def tell(event: "Event") -> None:
+            run = Path(getattr(event, "run", ""))
+            told.append({"run": run, "alert": event.alert, "text": event.text})
+            alerts.send(event, run.name, run)
+
+        following = Watch(
+            folder, out, pipeline, settings, note, array=array, on_event=tell, stall_s=stall
+        )
         afterwards.callback(following.release)
         with board.bars, suppress(KeyboardInterrupt):
             following.run(until_idle)
+        if array:
+            with suppress(KeyboardInterrupt):
+                following.conclude()
         for run in following.unfinished:
             note(f"{run} is unfinished. The same command takes it up again.")
     problems = [problem for each in following.problems.values() for problem in each]
@@ -184,7 +220,9 @@ def watch(
             {"run": r, "name": s.name, "state": s.state, "message": s.message}
             for r, s in board.ended.items()
         ]
-        print_json({"runs": runs, "finished_earlier": earlier, "problems": problems})
+        print_json(
+            {"runs": runs, "finished_earlier": earlier, "problems": problems, "events": told}
+        )
     else:
         click.echo(
             f"Runs finished: {len(board.ended) - len(failed)}. Failed: {len(failed)}. "

@@ -9,6 +9,7 @@ import click
 import kayser
 from kayser.cli.options import (
     PATH,
+    array_options,
     json_option,
     origin_options,
     recipe_options,
@@ -19,6 +20,7 @@ from kayser.cli.output import note, print_json, print_summary, progress_bar
 
 if TYPE_CHECKING:
     from kayser.analysis.model import Method
+    from kayser.daemon.array_results import Array
 
 
 def reading_options(command: Callable[..., None]) -> Callable[..., None]:
@@ -50,6 +52,7 @@ def reading_options(command: Callable[..., None]) -> Callable[..., None]:
     metavar="CLUSTER",
     help="Cluster this one of --model's clusters again. Repeatable.",
 )
+@array_options
 @reading_options
 @origin_options
 @json_option
@@ -60,28 +63,36 @@ def analyze(
     per_image: bool,
     within: tuple[int, ...],
     as_json: bool,
+    array: "Array | None",
     method: "Method",
     **reading: Any,
 ) -> None:
     """Cluster finished files or run folders, and with a --model classify them.
 
-    Several inputs share one model, so a colour means the same in all of them.
+    Several inputs share one model, so a colour means the same in all of them. With a --sheet,
+    the input is a tissue microarray: one mosaic, or a file for each core.
     """
     from kayser.analysis.final_pass import analyze_with
-    from kayser.analysis.result_files import earlier_files
+    from kayser.daemon.array_inputs import ArrayInputs
     from kayser.files.durable import safe_name, unused_path
     from kayser.files.opening import open_each
 
     images = open_each(inputs, **reading)
     out = out or unused_path(Path(f"{safe_name(images[0].name)}-results"))
-    earlier_files(out)  # refuses a folder that is not ours before the work is done
+    given = ArrayInputs(images, array, out)  # refuses before the work is done
     with progress_bar("Analysing") as progress:
         result = analyze_with(method, images, within=within, per_image=per_image, progress=progress)
-        summary = result.save(out)
-    if as_json:
-        print_json({"folder": out, **summary})
-    else:
+    with progress_bar("Saving") as progress:
+        summary, events = given.save(result, progress)
+    if not as_json:
         print_summary(summary, out)
+        for event in events:
+            click.echo(event.text)
+    facts = given.report()
+    if as_json:
+        print_json({"folder": out, **summary, **facts, "events": [e.text for e in events]})
+    elif facts:
+        click.echo(f"The report is {facts['report']}.")
 
 
 @click.command()

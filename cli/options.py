@@ -2,6 +2,8 @@
 
 import functools
 import math
+import shlex
+import shutil
 import tomllib
 from collections.abc import Callable
 from contextlib import suppress
@@ -41,6 +43,55 @@ def origin_options(command: Callable[..., None]) -> Callable[..., None]:
         ["transmission", "transflection", "reflection", "atr"], case_sensitive=False
     )
     return instrument(click.option("--mode", type=modes, help="Its optical mode.")(command))
+
+
+def array_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Add a tissue microarray's sheet and orientation, and hand the command its `array`."""
+
+    @click.option("--sheet", type=PATH, metavar="FILE", help="Whose core is where: CSV or xlsx.")
+    @click.option(
+        "--a1",
+        type=click.Choice(
+            ["top-left", "top-right", "bottom-left", "bottom-right"], case_sensitive=False
+        ),
+        help="Where A1 is on a mosaic's map. Omit it if each core has a file, named as in B12.",
+    )
+    @click.option(
+        "--rows-run",
+        type=click.Choice(["across", "down"], case_sensitive=False),
+        help="Which way A1, A2, A3 run on the map.",
+    )
+    @click.option("--a1-confirmed", is_flag=True, help="You have checked both on this slide.")
+    @functools.wraps(command)
+    def with_array(
+        sheet: Path | None, a1: Any, rows_run: Any, a1_confirmed: bool, **rest: Any
+    ) -> None:
+        if (a1 or rows_run or a1_confirmed) and not (sheet and a1 and rows_run):
+            raise click.UsageError("A mosaic's orientation takes --sheet, --a1 and --rows-run.")
+        array = None
+        if sheet:
+            from kayser.analysis.arrays.matching import Orientation
+            from kayser.analysis.arrays.sheet import read_core_sheet
+            from kayser.daemon.array_results import Array
+
+            orientation = Orientation(a1, rows_run, a1_confirmed) if a1 else None
+            array = Array(read_core_sheet(sheet), orientation)
+        command(array=array, **rest)
+
+    return with_array
+
+
+def command_words(context: object, option: object, text: str | None) -> list[str]:
+    """A program and its arguments. No shell reads them, and a backslash is only a backslash."""
+    words = shlex.shlex(text or "", posix=True)
+    words.whitespace_split, words.escape, words.commenters = True, "", ""
+    try:
+        command = list(words)
+    except ValueError:
+        raise click.BadParameter("close its quotation marks") from None
+    if command and not shutil.which(command[0]):
+        raise click.BadParameter(f"there is no program {command[0]!r}")
+    return command
 
 
 class Numbers(click.ParamType[tuple[float, ...]]):

@@ -1,6 +1,7 @@
 """Reports on standard output; progress and notes on standard error."""
 
 import json
+import logging
 import re
 import sys
 import threading
@@ -25,6 +26,23 @@ def print_json(report: object) -> None:
 
 def note(text: str) -> None:
     print(text, file=sys.stderr, flush=True)  # through the progress bars' own redirection
+
+
+@contextmanager
+def noting(logger: str) -> Iterator[None]:
+    """Print what is logged under a name."""
+
+    class Notes(logging.Handler):
+        def emit(self, record: logging.LogRecord) -> None:
+            note(record.getMessage())
+
+    log, notes = logging.getLogger(logger), Notes()
+    log.setLevel(logging.INFO)
+    log.addHandler(notes)
+    try:
+        yield
+    finally:
+        log.removeHandler(notes)
 
 
 def print_summary(summary: dict[str, Any], folder: Path) -> None:

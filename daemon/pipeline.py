@@ -36,7 +36,7 @@ class Pipeline:
         on_status: Callable[[Path, Status], None] = lambda run, status: None,
         hub: Hub | None = None,
     ) -> None:
-        self._method = method
+        self.method = method
         self.hub = hub or Hub()
         self._own_hub = nullcontext() if hub else self.hub
         self._on_status = on_status
@@ -112,7 +112,7 @@ class Pipeline:
     def _supervise(self) -> None:
         while not self._stopping.is_set():
             try:
-                self._worker = WorkerLink(self._method, self._stopping)
+                self._worker = WorkerLink(self.method, self._stopping)
             except (WorkerLostError, OSError):
                 self._failed_starts += 1
                 self._stopping.wait(min(0.1 * 2 ** min(self._failed_starts, 10), 60))

@@ -9,16 +9,21 @@ import math
 import threading
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import xxhash
 
+from kayser.daemon.array_results import Array
+from kayser.daemon.lookout import Errands, Lookout, Teller
 from kayser.daemon.pipeline import Pipeline
 from kayser.daemon.vendor_run import is_another_slide, take_in
+from kayser.daemon.watched_arrays import CoreSet, Mosaics, report_run
 from kayser.drivers.folder import Acquisition, FolderWatcher, Key, WatchSettings
 from kayser.drivers.folder_changes import FolderChanges
 from kayser.errors import KayserError, explain
 from kayser.files.durable import safe_name, unused_path
+from kayser.files.journal import Event
 from kayser.files.run_writer import RunWriter
 from kayser.tile import Signal
 
@@ -37,7 +42,11 @@ def check_folders(folder: Path, out: Path) -> None:
 
 
 class Watch:
-    """`notify` hears of each file that cannot be read; `problems` keeps the unresolved ones."""
+    """`notify` hears of each file that cannot be read; `problems` keeps the unresolved ones.
+
+    `on_event` is given each `RunEvent`, from any thread, and must not block. `beat` is called for
+    each look at the folder and each tile. Tiles that stay away for `stall_s` raise an alert.
+    """
 
     def __init__(
         self,
@@ -46,6 +55,11 @@ class Watch:
         pipeline: Pipeline,
         settings: WatchSettings,
         notify: Callable[[str], None] = lambda text: None,
+        *,
+        array: Array | None = None,
+        on_event: Callable[[Event], None] = lambda event: None,
+        beat: Callable[[], None] = lambda: None,
+        stall_s: float = 900.0,
     ) -> None:
         check_folders(folder, out)
         self.problems: dict[Key, tuple[str, ...]] = {}
@@ -59,6 +73,21 @@ class Watch:
         self._absent_since_s: dict[Key, float] = {}
         self._retry_s: dict[Key, float] = {}
         self._stopping = threading.Event()
+        self._beat, self._tell = beat, Teller(on_event)
+        self._lookout = Lookout(self._tell, notify, stall_s)
+        self._filing = Errands("filing", self._not_filed)
+        self._mosaics: Mosaics | None = None
+        self._set: CoreSet | None = None
+        if array and array.orientation:
+            self._mosaics = Mosaics(array.sheet, array.orientation, self._tell)
+        elif array:
+            self._set = CoreSet(
+                array.sheet, folder.resolve(), self._out, pipeline.method, self._tell
+            )
+        self._names: dict[Key, str] = {}
+        self._finished: dict[Path, int] = {}  # each run's last tile
+        self._unreported: set[Path] = set()
+        self._set_filed: dict[Path, int] = {}
 
     def stop(self) -> None:
         self._stopping.set()
@@ -70,11 +99,15 @@ class Watch:
         limit_s = max(until_idle_s, watcher.settings.settle_s)
         with watcher.changes:
             while not self._stopping.is_set():
+                self._beat()
                 all_seen = self._look()
                 quiet_s = min(watcher.quiet_s, time.monotonic() - started_s)
                 if all_seen and quiet_s >= limit_s:
                     self._end_everything()
                     return
+                if all_seen:
+                    self._lookout.notice_stalls()
+                    self._file(idle=watcher.quiet_s >= watcher.settings.idle_s)
                 waits_s = (watcher.next_look_s, limit_s - quiet_s, math.inf if all_seen else 0)
                 watcher.changes.wait(max(0, min(waits_s)))
 
@@ -82,8 +115,19 @@ class Watch:
     def unfinished(self) -> list[Path]:
         return [run.path for run in self._open.values() if not run.closed]
 
+    def conclude(self) -> None:
+        """Once it no longer runs: file and report what has finished, and wait for that."""
+        self._release_finished()
+        self._lookout.errands.wait()
+        self._file(idle=True)
+        self._filing.wait()
+
     def release(self) -> None:
         """Unlock the runs that are still open, once the pipeline has stopped writing to them."""
+        if self._set:
+            self._set.stopping.set()
+        self._lookout.errands.close()
+        self._filing.close()
         while self._open:
             self._open.popitem()[1].release()
 
@@ -94,6 +138,34 @@ class Watch:
         for run in self._open.values():
             self._end(run)
         self._pipeline.wait()
+        self.conclude()
+
+    def _file(self, idle: bool) -> None:
+        while self._unreported:
+            run = self._unreported.pop()
+            self._filing.start(run, partial(self._report_on, run))
+        if not self._set:
+            return
+        present = sorted(self._runs.keys() & self._watcher.present)
+        runs = {
+            p: self._finished[p]
+            for p in map(self._runs.__getitem__, present)
+            if p in self._finished
+        }
+        whole = len(runs) == len(present) and not self._set.progress(self._present_names())
+        if runs != self._set_filed and (idle or (whole and not self._set.was_filed)):
+            self._set_filed = runs
+            self._filing.start(self._set.folder, partial(self._set.file, runs))
+
+    def _report_on(self, run: Path) -> None:
+        self._lookout.errands.wait()
+        report_run(run, self._tell)
+
+    def _not_filed(self, folder: Path, why: str) -> None:
+        self._tell(folder, Event(text=f"There is no report of the cores. {why}", alert="analysis"))
+
+    def _present_names(self) -> list[str]:
+        return [name for key, name in self._names.items() if key in self._watcher.present]
 
     def _look(self) -> bool:
         """Take in what has changed. False if a backlog made some of it wait."""
@@ -144,6 +216,10 @@ class Watch:
         for key, run in list(self._open.items()):
             if not self._pipeline.holds(run):
                 self._open.pop(key).release()
+                self._lookout.forget(run.path)
+                if run.closed:
+                    self._finished[run.path] = run.last_tile
+                    self._unreported.add(run.path)
 
     def _follow(self, acquisition: Acquisition) -> None:
         key, image, waiting = acquisition.key, acquisition.image, []
@@ -158,13 +234,17 @@ class Watch:
                 self._open[run.path, ""] = self._open.pop(key)  # until its final pass is done
                 run = self._start(key, unused_path(self._first_run(key)))
             self._emptied.discard(key)
-            waiting = take_in(run, image, acquisition.idle, lambda: self._pipeline.announce(run))
+            self._names[key] = image.name
+            waiting = take_in(run, image, acquisition.idle, partial(self._committed, key, run))
         # A run whose analysis failed gets another try after a restart, perhaps with another recipe.
         if run.closed and (run.closed.analysis_error is None or run.path in self._tried):
             if run.path not in self._tried:
                 self.earlier_runs.add(run.path)
+                self._expect(key, None)
             return
         self._tried.add(run.path)
+        self._finished.pop(run.path, None)
+        self._supervise(acquisition, run)
         if acquisition.complete and not waiting:
             self._pipeline.announce(run, "", "complete")
         elif acquisition.idle:
@@ -175,6 +255,32 @@ class Watch:
             )
         else:
             self._pipeline.announce(run, "Waiting for tiles")
+
+    def _committed(self, key: Key, run: RunWriter) -> None:
+        self._pipeline.announce(run)
+        self._lookout.arrived(self._series(key))
+        self._beat()
+
+    def _supervise(self, acquisition: Acquisition, run: RunWriter) -> None:
+        if self._mosaics and acquisition.image:
+            self._unreported.update(self._mosaics.offer(run.path, acquisition.image))
+        progress = None
+        if not acquisition.complete and run.region:
+            planned = f" of {run.region.planned_tiles}" if run.region.planned_tiles else ""
+            progress = f"{len(run.samples)}{planned} in {run.region.name}"
+        self._expect(acquisition.key, progress)
+        self._lookout.gauge(run, self._series(acquisition.key))
+
+    def _expect(self, key: Key, progress: str | None) -> None:
+        if self._set and self._series(key) == self._set.folder:
+            progress = self._set.progress(self._present_names()) or progress
+        self._lookout.expect(self._series(key), progress)
+
+    def _series(self, key: Key) -> Path:
+        """The folder whose journal takes an acquisition's alerts."""
+        if self._set and self._set.takes(self._names.get(key, "")):
+            return self._set.folder
+        return self._runs[key]
 
     def _start(self, key: Key, path: Path) -> RunWriter:
         run = self._open[key] = RunWriter(path, f"folder: {key[0] / key[1]}")

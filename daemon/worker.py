@@ -24,10 +24,10 @@ from kayser.analysis.model import Classification, Method, Model, recipe_of
 from kayser.analysis.model_file import model_from_bytes
 from kayser.analysis.results import RegionMaps, Result
 from kayser.axis import Axis
+from kayser.daemon.array_results import cores_of_run
 from kayser.daemon.live_analysis import Layers, LiveAnalysis, membership_layers
 from kayser.daemon.tasks import Briefing, Done, FinalPass, MapTile, Reply, Task, Working
 from kayser.errors import KayserError, explain
-from kayser.files.journal import CoresLocated, journal_of
 from kayser.files.run_folder import RunFolder
 from kayser.image import Image
 from kayser.palette import NOT_SCANNED
@@ -81,7 +81,7 @@ class Worker:
 
         try:
             (maps,) = analyze_with(self._method, image := run.image(tiles), progress=alive).regions
-            if located := journal_of(run.path).last(CoresLocated):
+            if located := cores_of_run(run, maps):
                 maps = file_cores(maps, image, located.cores, alive)
         except KayserError:
             run.shelve_results()  # they no longer describe the run

@@ -67,6 +67,8 @@ class Reading(Stamped, frozen=True, tag="reading", omit_defaults=True):
     drift: float | None = None  # in absorbance, since the background
     noise: float | None = None  # a pixel's, in absorbance
     sharpness: float | None = None  # higher is sharper; comparable within a run
+    baseline: float | None = None  # of a tile's clearest pixels, in absorbance
+    tissue_share: float | None = None
 
 
 class Beam(Stamped, frozen=True, tag="beam"):

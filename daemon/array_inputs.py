@@ -1,0 +1,97 @@
+"""What `kayser analyze` does about cores: those that a run has located, and those of a sheet."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import msgspec
+import xxhash
+
+from kayser.analysis.arrays.core_files import positions_in
+from kayser.analysis.arrays.filing import file_cores
+from kayser.analysis.arrays.identities import FILE_NAME, identities_of
+from kayser.analysis.arrays.matching import Orientation
+from kayser.analysis.result_files import earlier_files
+from kayser.analysis.results import Result
+from kayser.daemon.array_results import Array, Progress, save_array, verdict, write_report
+from kayser.errors import ConfigError
+from kayser.files import durable
+from kayser.files.fileset import FileImage
+from kayser.files.journal import CoresLocated, Event, journal_of
+from kayser.image import Image
+
+_INPUTS = ".inputs"  # a digest of the images that a folder's journal and identities are about
+
+
+class ArrayInputs:
+    """It is made before the work is done, and refuses what would fail afterwards."""
+
+    def __init__(self, images: Sequence[Image], array: Array | None, out: Path) -> None:
+        earlier_files(out)
+        self._images, self._out = images, out
+        self._located = [run and journal_of(run).last(CoresLocated) for run in map(_run, images)]
+        self._array = array and self._suited(array)
+        if array and (out / "run.json").exists():
+            raise ConfigError(f"{out} is a run, with a journal of its own. Choose another --out.")
+
+    def save(self, result: Result, progress: Progress) -> tuple[dict[str, object], list[Event]]:
+        """The summary, and what there is to say about identities."""
+        digest = xxhash.xxh3_64_hexdigest(msgspec.json.encode(sorted(map(_source, self._images))))
+        marker, notes = self._out / _INPUTS, []
+        if marker.exists() and (self._array is None or marker.read_text() != digest):
+            notes.append(self._shelve())
+        if self._array is None:
+            regions = [
+                file_cores(maps, image, found.cores, progress) if found else maps
+                for maps, image, found in zip(
+                    result.regions, self._images, self._located, strict=True
+                )
+            ]
+            return Result(regions).save(self._out), notes
+        self._out.mkdir(parents=True, exist_ok=True)
+        durable.write_atomically(marker, digest.encode())
+        summary, events = save_array(
+            result, self._images, self._array, self._out, progress, located=self._located[0]
+        )
+        for event in (events := [*events, verdict(self._out)]):
+            journal_of(self._out).add(event)
+        return summary, notes + events
+
+    def report(self) -> dict[str, object]:
+        """Write it, if there is a sheet. Returns where it is, and how the identities stand."""
+        if not (self._array and (found := identities_of(self._out))):
+            return {}
+        names = {place: entry.name for place, entry in found.entries.items()}
+        return {"report": write_report(self._out), "positions": names, "withheld": found.withheld}
+
+    def _suited(self, array: Array) -> Array:
+        alone = len(self._images) == 1
+        if alone and (array.orientation or (self._located[0] and self._located[0].by_name)):
+            return Array(array.sheet, array.orientation or Orientation())
+        if any(positions_in(image.name, array.sheet) for image in self._images):
+            return Array(array.sheet)
+        raise ConfigError(
+            "No input's name holds one of the sheet's positions, such as A1. Give a file for each "
+            "core, so named; or one mosaic, with --a1 CORNER and --rows-run across or down."
+        )
+
+    def _shelve(self) -> Event:
+        """What was stated of other images must not hold for these."""
+        shelf = durable.unused_path(self._out / "array-earlier")
+        shelf.mkdir()
+        for path in (journal_of(self._out).path.name, FILE_NAME, "report", _INPUTS):
+            if (self._out / path).exists():
+                durable.replace(self._out / path, shelf / path)
+        return Event(text=f"The earlier identities and report are now in {shelf}.")
+
+
+def _run(image: Image) -> Path | None:
+    store = getattr(image.pieces[0], "store", None) if image.pieces else None
+    return store.folder.parent if store else None
+
+
+def _source(image: Image) -> str:
+    if isinstance(image, FileImage):
+        cubes = (piece.cube for piece in image.pieces)
+        return repr(sorted((Path(c.path).resolve(), c.stamp.modified_ns) for c in cubes))
+    numbers = [getattr(piece, "number", None) for piece in image.pieces]
+    return repr((image.name, (run := _run(image)) and run.resolve(), numbers))
