@@ -5,7 +5,6 @@ from datetime import datetime, timedelta
 from functools import partial
 from typing import Any
 
-from matplotlib import dates
 from matplotlib.axes import Axes
 
 from kayser.analysis.figure_parts import FAINT
@@ -31,6 +30,7 @@ _LABELS_ACROSS = 40
 def charts(readings: Sequence[Reading], alerts: Sequence[Event]) -> dict[str, str]:
     """The address of a chart for each gauge that was read. Alerts are numbered from 1."""
     measured = {g: [r for r in readings if getattr(r, g) is not None] for g in _GAUGES}
+    measured["drift"] = [r for r in measured["drift"] if r.good]  # a fault's would dwarf the rest
     times = [entry.time for entries in (readings, alerts) for entry in entries]
     return {
         gauge: chart(partial(_draw, gauge, own, alerts, min(times), max(times)), _WIDTH_IN, 1.5)
@@ -76,7 +76,7 @@ def _draw(
     span = last - first
     style_of_time = "%H:%M:%S" if span < timedelta(minutes=10) else "%H:%M"
     style_of_time = "%d %b %H:%M" if span > timedelta(days=1) else style_of_time
-    axes.xaxis.set_major_locator(dates.AutoDateLocator(first.astimezone().tzinfo, 3, 12))
+    axes.xaxis_date(first.astimezone().tzinfo)  # for ticks on the local hours
     axes.xaxis.set_major_formatter(
         lambda days, _: datetime.fromtimestamp(round(86400 * days)).strftime(style_of_time)
     )

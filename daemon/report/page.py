@@ -46,7 +46,7 @@ def page(
     maps, gallery = pictures(evidence, places)
     times = [entry.time for entry in evidence.entries]
     times += [header.started for header in run.headers.values()] if run else []
-    filters = {
+    filters: Json = {
         "local": _local,
         "commands": partial(_with_commands, evidence.folder),
         "quoted": _quoted,

@@ -37,7 +37,11 @@ def redo_plan(evidence: Evidence, parcel: Parcel, places: Sequence[str]) -> Redo
 
     array = replace(plan.array, sheet=copy(plan.array.sheet))
     array = _as_corrected(evidence, array)
-    advice = (_HOW, _CORRECTED) if evidence.identities and not array.sheet else (_HOW,)
+    advice: tuple[str, ...] = (_HOW,)
+    if evidence.identities and not array.sheet:
+        if array.cores_um and evidence.identities.sheet.skipped:
+            return None  # only the sheet tells that J is the ninth row
+        advice += (_CORRECTED,)
     narrowed = replace(
         plan,
         array=replace(array, only=tuple(places), first=(), a1_confirmed=False),

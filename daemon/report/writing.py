@@ -46,8 +46,8 @@ def write_report(folder: Path) -> Report:
                 summary["warnings"].append(f"The plan cannot be read to make another. {error}")
         files = {
             "report.html": page(evidence, places, summary, title, redo).encode(errors="replace"),
-            "cores.csv": places and cores_csv(evidence, places),
-            "redo.toml": redo and redo.toml.encode(),
+            "cores.csv": cores_csv(evidence, places) if places else b"",
+            "redo.toml": redo.toml.encode() if redo else b"",
         }
         for name, content in reversed(files.items()):  # the page last, as it tells of the others
             if content:

@@ -7,11 +7,13 @@ from datetime import timedelta
 import h5py
 import numpy as np
 import pytest
-from class_support import pixel_classifier
+from class_support import ARRAY_AXIS, array_cube, pixel_classifier
 from msgspec.structs import replace
 from PIL import Image, ImageColor
 from report_support import EVENING, PLAN, Night, Page, placed, table_of, write_sheet
 
+import kayser
+from kayser.analysis import analyze
 from kayser.analysis.arrays.identities import correct
 from kayser.analysis.arrays.matching import Orientation
 from kayser.analysis.arrays.sheet import SheetEntry, read_core_sheet
@@ -36,6 +38,22 @@ AWKWARD = {
 
 def small_night(tmp_path, *but, **options):
     return Night(tmp_path / "run", 2, 3, **options).measure_rest(*but)
+
+
+def picture_of(page, description):
+    (address,) = (found["src"] for _, found in page.tags if found.get("alt") == description)
+    return Image.open(io.BytesIO(base64.b64decode(address.partition(",")[2]))).convert("RGB")
+
+
+def test_a_long_section_is_thinned_and_keeps_its_scale(tmp_path):
+    cube = np.tile(array_cube(2, 3)[8:16], (1, 50, 1))  # 3,600 pixels, or 36 mm
+    image = kayser.Image.from_array(cube, ARRAY_AXIS, name="strip", pixel_size_um=10)
+    analyze(image, clusters=3).save(tmp_path)
+    page = Page(write_report(tmp_path).page)
+
+    assert picture_of(page, "Clusters of strip").size == (1200, 3)
+    assert ("b", {"style": f"width: {100 * 10 / 36:.2f}%"}) in page.tags
+    assert "10 mm" in page.text
 
 
 def test_the_sheets_text_stays_text(tmp_path):
@@ -101,8 +119,7 @@ def test_numbers_and_pictures_are_those_of_the_maps(tmp_path):
     evidence.results["classifier"]["call_share"] = 0.001
     assert {patient.call for patient in patients_in(evidence, places_in(evidence))} == {"normal"}
 
-    (address,) = (found["src"] for _, found in page.tags if found.get("alt") == "Classes of Colon")
-    shown = Image.open(io.BytesIO(base64.b64decode(address.partition(",")[2]))).convert("RGB")
+    shown = picture_of(page, "Classes of Colon")
     assert np.array_equal(shown, np.array([*map(ImageColor.getrgb, colours)])[classes["Colon"] + 3])
 
 
