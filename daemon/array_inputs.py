@@ -28,7 +28,7 @@ class ArrayInputs:
     def __init__(self, images: Sequence[Image], array: Array | None, out: Path) -> None:
         earlier_files(out)
         self._images, self._out = images, out
-        self._located = [run and journal_of(run).last(CoresLocated) for run in map(_run, images)]
+        self._located = [journal_of(r).last(CoresLocated) if r else None for r in map(_run, images)]
         self._array = array and self._suited(array)
         if array and (out / "run.json").exists():
             raise ConfigError(f"{out} is a run, with a journal of its own. Choose another --out.")

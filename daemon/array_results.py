@@ -1,7 +1,6 @@
 """From finished images and a sheet to each core's results, its identity and the report."""
 
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,7 +13,6 @@ from kayser.analysis.arrays.locating import cores_in
 from kayser.analysis.arrays.matching import Orientation
 from kayser.analysis.arrays.sheet import CoreSheet
 from kayser.analysis.results import RegionMaps, Result
-from kayser.errors import ConfigError
 from kayser.files.journal import CoresLocated, Event, journal_of
 from kayser.files.run_folder import RunFolder
 from kayser.image import Image
@@ -38,9 +36,8 @@ def cores_of_run(run: RunFolder, maps: RegionMaps) -> CoresLocated | None:
     last = journal_of(run.path).last(CoresLocated)
     if not (any(h.vendor for h in run.samples.values()) and (run.path / FILE_NAME).exists()):
         return last
-    if last and _was_rewritten(run, last):
-        with suppress(ConfigError):  # there were no cores
-            correct(run.path, orientation=Orientation(confirmed=False), reset=True)
+    if last and last.cores and _was_rewritten(run, last):
+        correct(run.path, orientation=Orientation(confirmed=False), reset=True)
         text = "Tiles were written again, perhaps of another slide, so no confirmation stands."
         journal_of(run.path).add(Event(text=text))
     journal_of(run.path).add(located := cores_in(maps))

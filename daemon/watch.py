@@ -88,6 +88,7 @@ class Watch:
         self._finished: dict[Path, int] = {}  # each run's last tile
         self._unreported: set[Path] = set()
         self._set_filed: dict[Path, int] = {}
+        self._all_seen = False  # after half a look, files of a set would seem to have gone
 
     def stop(self) -> None:
         self._stopping.set()
@@ -144,14 +145,10 @@ class Watch:
         while self._unreported:
             run = self._unreported.pop()
             self._filing.start(run, partial(self._report_on, run))
-        if not self._set:
+        if not (self._set and self._all_seen):
             return
-        present = sorted(self._runs.keys() & self._watcher.present)
-        runs = {
-            p: self._finished[p]
-            for p in map(self._runs.__getitem__, present)
-            if p in self._finished
-        }
+        present = [run for key, run in self._runs.items() if key in self._watcher.present]
+        runs = {run: self._finished[run] for run in present if run in self._finished}
         whole = len(runs) == len(present) and not self._set.progress(self._present_names())
         if runs != self._set_filed and (idle or (whole and not self._set.was_filed)):
             self._set_filed = runs
@@ -169,6 +166,7 @@ class Watch:
 
     def _look(self) -> bool:
         """Take in what has changed. False if a backlog made some of it wait."""
+        self._all_seen = False
         for key in [key for key, due_s in self._retry_s.items() if due_s <= time.monotonic()]:
             del self._retry_s[key]
             self._watcher.forget(key)
@@ -188,6 +186,7 @@ class Watch:
         self._report((self._watcher.changes.root, ""), self._watcher.changes.unreadable)
         self._notice_absences()
         self._release_finished()
+        self._all_seen = True
         return True
 
     def _report(self, key: Key, problems: tuple[str, ...]) -> None:

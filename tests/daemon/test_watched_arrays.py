@@ -131,6 +131,25 @@ def test_a_set_has_one_report_which_another_slide_does_not_inherit(lab):
     assert filed_names(lab.out / "array-earlier") == ["A3", "B1", "C3"]
 
 
+def test_a_watch_that_is_interrupted_at_its_start_leaves_a_set_as_it_is(lab, pipeline):
+    write_files(lab.vendor, core_files(["A3", "B1", "B2", "B3"]))
+    lab.catch_up(array=lab.array())
+    watch = Watch(lab.vendor, lab.out, pipeline, WatchSettings(0.02), array=lab.array())
+    follow, calls = watch._follow, iter([False, True])
+
+    def interrupted(acquisition):
+        if next(calls):
+            raise KeyboardInterrupt
+        follow(acquisition)
+
+    watch._follow = interrupted
+    with pytest.raises(KeyboardInterrupt):
+        watch.run()
+    watch.conclude()
+    watch.release()
+    assert filed_names(lab.out / "array") == ["A3", "B1", "B2", "B3"]
+
+
 def test_a_set_stalls_between_files_and_is_filed_as_soon_as_it_is_whole(lab):
     write_files(lab.vendor, core_files(["A3"]))
     array = lab.array(gaps=set(NAMES) - {"A3", "B1"})
