@@ -173,7 +173,7 @@ def _job_lines(job: "JobStatus") -> list[str]:
         and "about " * (not job.ended) + _when(job.finish),
         "Repeats": not job.ended and job.cron,
         "Tiles": tiles,
-        "Disk": not job.ended and f"about {job.disk_bytes / 1e9:,.2f} GB",
+        "Disk": not job.ended and f"about {_size(job.disk_bytes)}",
         "Laser": job.arm and not job.ended and "may be armed",
         "Run": job.run,
         "Report": job.report,
@@ -181,6 +181,10 @@ def _job_lines(job: "JobStatus") -> list[str]:
     }
     shown = (f"  {name:9}{value}" for name, value in details.items() if value)
     return [f"{title} {job.text}".strip(), *shown]
+
+
+def _size(count: int) -> str:
+    return f"{count / 1e9:,.1f} GB" if count >= 1e9 else f"{count / 1e6:.1f} MB"
 
 
 def _when(moment: datetime) -> str:

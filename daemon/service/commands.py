@@ -51,6 +51,8 @@ class Commands:
             clash = _clash(command, job, loaded)
             ahead = [] if clash or command.new_slide else loaded
             shown = statuses([*ahead, job], self._schedule.attempt, self._schedule.now())
+            if command.new_slide and loaded:
+                clash = f"--new-slide would cancel these jobs: {_of(loaded)}."
             return Answer(job=shown[job.number], notes=(*notes, *filter(None, [clash])))
 
     def steer(self, command: Steer) -> Answer:

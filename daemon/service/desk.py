@@ -2,6 +2,7 @@
 
 import logging
 import traceback
+from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
@@ -17,6 +18,7 @@ from kayser.protocol.service import MAX_COMMAND_BYTES, Answer, Refusal, Steer, S
 _log = logging.getLogger(__name__)
 
 _MOST_WAITING = 4  # submissions
+_REFUSALS_KEPT = 100
 
 Handler = Callable[[Submit | Steer], Answer]
 
@@ -36,6 +38,7 @@ class Desk:
     def __init__(self, handle: Handler) -> None:
         self._handle = handle
         self._waiting: dict[str, tuple[list[bytes], Future[bytes]]] = {}
+        self._refused: deque[tuple[str, Refusal]] = deque(maxlen=_REFUSALS_KEPT)
         with ExitStack() as stack:
             gate = stack.enter_context(Gate(stored_keys("daemon"), [stored_keys("control").public]))
             self._socket, self.endpoint = gate.listen(
@@ -84,10 +87,14 @@ class Desk:
                 self._socket.send_multipart([*sender, reply.result()])
 
     def _reply(self, command: Submit | Steer) -> bytes:
+        # A copy that was on its way must not succeed after its sender has been refused.
+        reply: Answer | Refusal | None = dict(self._refused.copy()).get(command.id)
         try:
-            return msgspec.msgpack.encode(self._handle(command))
+            reply = reply or self._handle(command)
         except Exception as error:
-            return msgspec.msgpack.encode(Refusal(cause_of(error)))
+            reply = Refusal(cause_of(error))
+            self._refused.append((command.id, reply))
+        return msgspec.msgpack.encode(reply)
 
     def _refuse(self, sender: list[bytes], cause: str) -> None:
         self._socket.send_multipart([*sender, msgspec.msgpack.encode(Refusal(cause))])

@@ -56,6 +56,9 @@ class Attempt:
     raised: bool = False  # so that `ended` is not its own word
     over: bool = False
 
+    def hear(self, progress: Progress) -> None:
+        self.progress = progress
+
 
 def precedence(job: Job) -> tuple[bool, int, datetime, float]:
     """Of jobs that are due, the least goes first. One that has started keeps the instrument."""

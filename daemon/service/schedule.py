@@ -35,6 +35,7 @@ class Schedule:
     ) -> None:
         self.store, self.zone = store, zone
         self.attempt: Attempt | None = None
+        self.unreported: list[Job] = []  # ended without writing their own report
         self._clock, self._runs, self._tell = clock, runs, tell
         self._mutex = RLock()
         self._news: list[tuple[Event, Job]] = []
@@ -113,9 +114,16 @@ class Schedule:
         if job.run and Path(job.run).is_dir():
             with suppress(OSError):
                 journal_of(Path(job.run)).add(replace(ended, time=self.now()))
+            self.unreported.append(job)
         if ended.outcome == "failed":
             self.say(job, f"It has failed. {ended.text}", "job")
         self._end(job, ended.outcome, ended.text)
+
+    def note_report(self, job: Job, page: Path) -> None:
+        with self.changing():
+            for stored in self.store.jobs():
+                if stored.number == job.number:
+                    self.store.save(replace(stored, report=str(page)))
 
     def _falls_due(self, job: Job) -> bool:
         if job.state != "scheduled":

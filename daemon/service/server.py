@@ -7,21 +7,21 @@ from contextlib import ExitStack, closing, suppress
 from functools import partial
 from pathlib import Path
 from queue import Empty, SimpleQueue
-from typing import Protocol, Self
+from typing import Self
 
 import filelock
-import msgspec
 
 from kayser.daemon.alerts import Alerts
 from kayser.daemon.awake import kept_awake
 from kayser.daemon.hub import Hub
-from kayser.daemon.night.host import Clock, Host, Progress
-from kayser.daemon.night.plan import Parcel
+from kayser.daemon.night.host import Clock, Host
+from kayser.daemon.night.job import run_night
 from kayser.daemon.notify import Notifier
 from kayser.daemon.service.commands import Commands
 from kayser.daemon.service.desk import Desk, cause_of
 from kayser.daemon.service.jobs import Attempt, Job, statuses
 from kayser.daemon.service.owner import Owner
+from kayser.daemon.service.running import RunJob, report_on, work
 from kayser.daemon.service.schedule import Schedule
 from kayser.daemon.service.settings import settings_of
 from kayser.daemon.service.store import Store
@@ -30,7 +30,7 @@ from kayser.daemon.service.watches import LastingWatch
 from kayser.drivers.config import Config
 from kayser.drivers.safe import claim_instrument
 from kayser.errors import DaemonError, KayserError
-from kayser.files.journal import Ended, Event
+from kayser.files.journal import Event
 from kayser.home import private_folder
 from kayser.protocol.service import ALERTS_KEPT, Alert, Answer, ServiceStatus, Steer, Submit
 
@@ -39,21 +39,11 @@ _LOOP_LIMIT_S = 120  # this and the next pass without progress before the watchd
 _WORK_LIMIT_S = 15 * 60
 
 
-class RunJob(Protocol):
-    def __call__(self, parcel: Parcel, folder: Path, host: Host, *, arm: bool) -> Ended: ...
-
-
-def _run_night(parcel: Parcel, folder: Path, host: Host, *, arm: bool) -> Ended:
-    from kayser.daemon.night.job import run_night
-
-    return run_night(parcel, folder, host, arm=arm)
-
-
 class Server:
     """Entering claims the instrument, recovers the queue and binds; `run` does the work."""
 
     def __init__(
-        self, config: Config | Path, *, clock: Clock | None = None, run_job: RunJob = _run_night
+        self, config: Config | Path, *, clock: Clock | None = None, run_job: RunJob = run_night
     ) -> None:
         self.settings = settings_of(config)
         self._clock, self._run_job = clock or Clock(), run_job
@@ -64,6 +54,7 @@ class Server:
         self._stopping = False
         self._threads: list[threading.Thread] = []
         self._fault: BaseException | None = None
+        self._awake: ExitStack | None = None
         self._trouble = self._summary = ""
 
     def __enter__(self) -> Self:
@@ -114,6 +105,7 @@ class Server:
                 while not self._stopping:
                     beat()
                     self._tick(self._advance)
+                    self._stay_awake()
                     with suppress(Empty):
                         self._wake.get(timeout=_TICK_S)
         finally:
@@ -124,6 +116,7 @@ class Server:
             for thread in self._threads:
                 thread.join()
             self._tick(self._schedule.follow)
+            self._let_sleep()
         if self._fault:
             raise DaemonError(f"The daemon has stopped. {cause_of(self._fault)}")
 
@@ -154,8 +147,10 @@ class Server:
     def _tick(self, step: Callable[[], None]) -> None:
         """A queue that cannot be written, as on a full disk, must not stop the running job."""
         try:
-            step()
-            self._publish()
+            try:
+                step()
+            finally:
+                self._publish()
             if alerts := list(self._unsaved):
                 with self._schedule.changing():
                     self._schedule.store.add_alerts(alerts)
@@ -168,33 +163,42 @@ class Server:
                 self._tell(Event(cause, "disk", time=self._clock.now()))
 
     def _advance(self) -> None:
-        if attempt := self._schedule.advance():
+        schedule = self._schedule
+        if attempt := schedule.advance():
             self._spawn(f"job {attempt.job.number}", _WORK_LIMIT_S, partial(self._work, attempt))
+        while schedule.unreported:
+            job = schedule.unreported.pop()
+            self._spawn("a report", _WORK_LIMIT_S, partial(report_on, job, schedule))
 
     def _work(self, attempt: Attempt, beat: Callable[[], None]) -> None:
-        def on_progress(progress: Progress) -> None:
-            attempt.progress = progress
-
         assert self._owner
-        job = attempt.job
         host = Host(
             config=self._owner.config,
             hub=self.hub,
             control=attempt.control,
             clock=self._clock,
-            on_event=lambda event: self._tell(event, job),
-            on_progress=on_progress,
+            on_event=lambda event: self._tell(event, attempt.job),
+            on_progress=attempt.hear,
             beat=beat,
         )
-        try:
-            with kept_awake(f"Job {job.number} is measuring"), self._owner.lent():
-                parcel = msgspec.msgpack.decode(attempt.parcel, type=Parcel)
-                attempt.ended = self._run_job(parcel, Path(job.run), host, arm=job.arm)
-        except BaseException as error:
-            if not self._stopping:  # otherwise it was interrupted, and keeps its place
-                attempt.ended, attempt.raised = Ended("failed", cause_of(error)), True
-        attempt.over = True
+        work(attempt, self._owner, self._run_job, host, lambda: self._stopping)
         self._wake.put(None)
+
+    def _stay_awake(self) -> None:
+        """Not only during a job: a computer that sleeps before a start would miss it."""
+        status = self.hub.status
+        assert status
+        wanted = any(not job.ended for job in status.jobs) or any(w.runs for w in status.watches)
+        if wanted and not self._awake:
+            self._awake = ExitStack()
+            self._awake.enter_context(kept_awake("A measurement is under way, or scheduled"))
+        elif self._awake and not wanted:
+            self._let_sleep()
+
+    def _let_sleep(self) -> None:
+        if self._awake:
+            self._awake.close()
+            self._awake = None
 
     def _take_commands(self, beat: Callable[[], None]) -> None:
         self._desk.serve(lambda: self._stopping, beat)

@@ -72,6 +72,7 @@ class Settings:
 
 
 def settings_of(config: Config | Path) -> Settings:
+    instrument: Config | None
     if isinstance(config, Config):
         path, instrument = Path("kayser.toml"), config
         tables = {"serve": config.serve or {}, "watch": config.watch}

@@ -8,6 +8,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from datetime import timedelta
+from types import SimpleNamespace
 
 import msgspec
 import pytest
@@ -22,7 +23,7 @@ from support import SMALL_QCL, mosaic_files, simulated_section, write_files
 from kayser.cli.main import commands
 from kayser.daemon.hub import Hub
 from kayser.daemon.night.host import Progress
-from kayser.daemon.service import owner, server, store, submission, watches
+from kayser.daemon.service import owner, running, server, store, submission, watches
 from kayser.daemon.service.client import Client
 from kayser.daemon.service.server import Server
 from kayser.drivers.config import FpaSettings
@@ -73,14 +74,14 @@ def job():
 @contextmanager
 def serving(config, job=None, clock=None):
     with Server(config, clock=clock, run_job=job) as daemon, ThreadPoolExecutor(1) as thread:
-        running = thread.submit(daemon.run)
+        ran = thread.submit(daemon.run)
         try:
             with Client(daemon.hub.address.daemon, timeout_s=60) as client:
                 client.address = daemon.hub.address
                 yield client
         finally:
             daemon.stop()
-        running.result()
+        ran.result()
 
 
 def in_state(client, number, state):
@@ -174,6 +175,35 @@ def test_a_fault_in_a_job_fails_it_alone_and_alerts_without_its_words(ftir, plan
     assert json.loads(told.read_text())["text"] == alert.text
     assert "service_support.py" in caplog.text
     assert "Lovelace" not in caplog.text + repr(status)
+
+
+def test_a_job_that_cannot_write_its_own_report_gets_one(ftir, plan, job, monkeypatch):
+    monkeypatch.setattr(running, "write_report", lambda run: SimpleNamespace(page=run / "page"))
+    with serving(ftir, job) as client:
+        client.submit(plan)
+        folder = job.started()[1]
+        client.pause()
+    with serving(ftir, job) as client:
+        client.cancel()
+        assert until(lambda: client.status(1).jobs[0].report) == str(folder / "page")
+        assert job.starts.empty()
+
+
+def test_the_computer_stays_awake_from_submission_to_the_end(ftir, plan, monkeypatch):
+    @contextmanager
+    def kept_awake(reason):
+        holds.append(reason)
+        yield True
+        holds.pop()
+
+    holds = []
+    monkeypatch.setattr(server, "kept_awake", kept_awake)
+    with serving(ftir, clock=SetClock()) as client:
+        assert not holds
+        client.submit(plan, at="22:00")
+        until(lambda: holds)
+        client.cancel()
+        until(lambda: not holds)
 
 
 def test_subscribers_hear_once_of_earlier_and_later_alerts(ftir, plan, job):
@@ -288,7 +318,12 @@ def test_the_control_socket_wants_its_own_key_and_answers_nonsense(ftir, plan):
             for message in (b"", b"\xc1", b"\x91" * 3000, *map(msgspec.msgpack.encode, wrong)):
                 socket.send(message)
                 assert "That is not a" in msgspec.msgpack.decode(socket.recv(), type=Refusal).cause
-        assert client.submit(plan, at="22:00").job.number == 1
+            late = msgspec.msgpack.encode({"request": "steer", "id": "b", "action": "cancel"})
+            socket.send(late)
+            refusal = socket.recv()
+            assert client.submit(plan, cron="0 0 29 2 *").job.number == 1
+            socket.send(late)
+            assert socket.recv() == refusal
 
 
 @linux
@@ -327,6 +362,19 @@ def test_a_watch_waits_for_its_folder_and_needs_no_instrument(plan, monkeypatch)
         run = next(live.run for live in client.subscribe() if live.status.tiles_stored)
         assert run.startswith(str(plan.with_name("runs")))
         assert [alert.subject for alert in client.alerts()].count("watch") == 1
+
+
+def test_a_set_of_core_files_is_not_filed_under_a_sheet_that_came_later(plan):
+    config = plan.with_name("kayser.toml")
+    config.write_text('[[watch]]\nfolder = "share"\nout = "runs"\nsheet = "cores.csv"\n')
+    plan.with_name("share").mkdir()
+    with serving(config) as client:
+        until(plan.with_name("runs").joinpath("array").exists)
+        plan.with_name("next").write_text(SHEET.replace("Curie", "Hodgkin"))
+        plan.with_name("next").replace(plan.with_name("cores.csv"))
+        (alert,) = until(client.alerts)
+        assert (alert.subject, "No more cores are filed" in alert.text) == ("identity", True)
+    assert [path.name for path in plan.with_name("runs").iterdir()] == ["array"]
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,47 @@
+"""What runs on a job's own thread."""
+
+import logging
+from collections.abc import Callable
+from pathlib import Path
+from typing import Protocol
+
+import msgspec
+
+from kayser.daemon.night.host import Host
+from kayser.daemon.night.plan import Parcel
+from kayser.daemon.report.writing import write_report
+from kayser.daemon.service.desk import cause_of
+from kayser.daemon.service.jobs import Attempt, Job
+from kayser.daemon.service.owner import Owner
+from kayser.daemon.service.schedule import Schedule
+from kayser.files.journal import Ended
+from kayser.protocol.messages import MapUpdate
+
+_log = logging.getLogger(__name__)
+
+
+class RunJob(Protocol):
+    def __call__(self, parcel: Parcel, folder: Path, host: Host, *, arm: bool) -> Ended: ...
+
+
+def work(
+    attempt: Attempt, owner: Owner, run_job: RunJob, host: Host, stopping: Callable[[], bool]
+) -> None:
+    job = attempt.job
+    try:
+        with owner.lent():
+            parcel = msgspec.msgpack.decode(attempt.parcel, type=Parcel)
+            attempt.ended = run_job(parcel, Path(job.run), host, arm=job.arm)
+    except Exception as error:
+        if not stopping():  # otherwise it was interrupted, and keeps its place
+            attempt.ended, attempt.raised = Ended("failed", cause_of(error)), True
+            host.hub.publish(MapUpdate(job.run, reset=True))  # or it would seem to scan for ever
+    attempt.over = True
+
+
+def report_on(job: Job, schedule: Schedule, beat: Callable[[], None]) -> None:
+    """For a job that ended without writing its own."""
+    try:
+        schedule.note_report(job, write_report(Path(job.run)).page)
+    except Exception as error:
+        _log.warning("job %d: It has no report. %s", job.number, cause_of(error))
