@@ -38,7 +38,7 @@ def decompose(
     for column in range(count):
         sizes[column] = np.sqrt(total[column, column])
 
-    for index in range(components):
+    for index in range(min(components, count)):
         direction, rotation, loading = _leading(covariance), rotations[index], loadings[index]
         _add(rotation, 1 / (np.sqrt(_dot(direction, direction)) or 1.0), direction)
         for earlier in range(index):

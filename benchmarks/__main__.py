@@ -8,6 +8,7 @@ from threadpoolctl import threadpool_info
 
 from benchmarks import (
     accuracy,
+    arrays,
     classifiers,
     cnn,
     daemon,
@@ -15,6 +16,7 @@ from benchmarks import (
     hierarchy,
     interferograms,
     mie,
+    night,
     pipeline,
     pls,
     steps,
@@ -41,6 +43,9 @@ SUITES = {
     "daemon": daemon.latency,
     "tables": accuracy.tables,
     "colon": accuracy.colon,
+    "identities": arrays.identities,
+    "line-night": night.line_scan,
+    "qcl-night": night.selected_lines,
 }
 
 

@@ -51,7 +51,10 @@ class Engine:
     @property
     def source(self) -> str:
         """Only a scan of the same area with the same settings may resume a run."""
-        settings = self.instrument.settings, self.instrument.detector_settings
+        settings = (
+            replace(self.instrument.settings, field_s=None),
+            self.instrument.detector_settings,
+        )
         return "scan: " + msgspec.json.encode((self.plan.name, self.plan.area, *settings)).decode()
 
     def run(self, run: RunWriter, pipeline: Pipeline) -> Ending:

@@ -106,6 +106,11 @@ class StandInCamera:
         first = after + (self._taken if fault in _IN_THE_SENSOR else self._delivered)
         self._faults.append((range(first, 1 << 62 if frames is None else first + frames), fault))
 
+    @property
+    def exposed_s(self) -> float:
+        """So far, in real time."""
+        return self._clock_s
+
     def unplug(self) -> None:
         self.nodes.unplugged = True
 

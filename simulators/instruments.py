@@ -74,6 +74,7 @@ def virtual_instrument(
     stage_driver: str = "prior",
     true_mounting: Mounting | None = None,
     laser_stand_in: Any = None,
+    stage_port: int = 0,
     fpa_hz: float = 1250.0,
 ) -> Iterator[VirtualInstrument]:
     """`shape` is the detector's pixels. A `time_scale` of 1 is real time; 0 never waits.
@@ -81,7 +82,9 @@ def virtual_instrument(
     `true_mounting` puts the detector otherwise than the settings say.
     """
     with ExitStack() as stack:
-        stage = stack.enter_context(stages.stand_in(stage_driver, time_scale=time_scale))
+        stage = stack.enter_context(
+            stages.stand_in(stage_driver, time_scale=time_scale, tcp_port=stage_port)
+        )
         aperture_um = settings.aperture_um if isinstance(settings, PointSettings) else None
         geometry = Geometry(
             *shape, aperture_um=aperture_um, **asdict(true_mounting or settings.mounting)

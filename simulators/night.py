@@ -96,11 +96,11 @@ class NightScene:
 def tma_demo(fast: bool, ideal: bool) -> Iterator[NightScene]:
     """A dozen cores, with the enclosure opened once, the dewar running dry, and a bad cable."""
     tma = ColonTma(TmaLayout(3, 5, rotation_deg=4, missing_fraction=0.2), seed=6)
-    artefacts = IDEAL if ideal else replace(Artefacts(), dewar_hold_s=7000)
+    artefacts = IDEAL if ideal else replace(Artefacts(), dewar_hold_s=10_000)
     with (
         TemporaryDirectory(prefix="kayser-demo-") as folder,
         virtual_instrument(
-            msgspec.structs.replace(NIGHT_FTIR, pixel_size_um=18),
+            msgspec.structs.replace(NIGHT_FTIR, pixel_size_um=22),
             tma,
             (32, 32),
             artefacts=artefacts,
@@ -110,9 +110,9 @@ def tma_demo(fast: bool, ideal: bool) -> Iterator[NightScene]:
     ):
         exposures = instrument.exposures
         if not ideal:
-            exposures.at(5600, instrument.bench.restart_purge)
-            exposures.at(8000, instrument.bench.refill_dewar)
-            serial_fault(instrument, 8800, 30)
+            exposures.at(8000, instrument.bench.restart_purge)
+            exposures.at(11_500, instrument.bench.refill_dewar)
+            serial_fault(instrument, 13_000, 400)
         start = datetime.now(UTC) - timedelta(seconds=exposures.elapsed_s)
         faults = "" if ideal else ", with a lost purge, a warm detector and a serial fault"
         note = f"A simulated night on an accelerated clock{faults}."

@@ -86,6 +86,9 @@ class Bench:
         """As if the enclosure had been opened and shut."""
         self._scene.purge_started_s = self._scene.clock()
 
+    def empty_dewar(self) -> None:
+        self._scene.dewar_filled_s = self._scene.clock() - self._scene.artefacts.dewar_hold_s
+
     def refill_dewar(self) -> None:
         self._scene.dewar_filled_s = self._scene.clock()
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kayser.analysis.blocks import Array
-from kayser.analysis.quality import _LINE_WIDTH_CM1, _LINES
+from kayser.analysis.quality import WATER_LINE_WIDTH_CM1, WATER_LINES
 from kayser.analysis.taps import polynomials
 from kayser.axis import Axis, within
 
@@ -62,7 +62,7 @@ def _fits(axis_bytes: bytes) -> list[_Fit]:
     # A laser does not broaden a line. Its bands end sooner, and may be uneven.
     even = np.ptp(steps_cm1) < 0.1 * steps_cm1.min()
     broadened = even and axis[-1] > _SHORT_WINDOW_CM1[1]
-    usual_cm1 = max(_LINE_WIDTH_CM1, _WIDTH_IN_BANDS * steps_cm1[0] if broadened else 0)
+    usual_cm1 = max(WATER_LINE_WIDTH_CM1, _WIDTH_IN_BANDS * steps_cm1[0] if broadened else 0)
     others_cm1 = [width for width in _WIDTHS_CM1 if even and width < np.ptp(axis) / 5]
     # The foot of fat's ester band is too steep for a polynomial.
     distance = ((axis - _ESTER_CM1) / _ESTER_HALF_WIDTH_CM1) ** 2
@@ -71,9 +71,9 @@ def _fits(axis_bytes: bytes) -> list[_Fit]:
     baseline = baseline[:, : axis.size - 2]
     fits = []
     for width_cm1 in (usual_cm1, *others_cm1):
-        half_widths = 2 * (axis[:, None] - _LINES[:, 0]) / width_cm1
-        lines = 2.0 ** -np.minimum(half_widths**2, 100) @ _LINES[:, 1]
-        terms = np.column_stack([baseline, lines * _LINE_WIDTH_CM1 / width_cm1])
+        half_widths = 2 * (axis[:, None] - WATER_LINES[:, 0]) / width_cm1
+        lines = 2.0 ** -np.minimum(half_widths**2, 100) @ WATER_LINES[:, 1]
+        terms = np.column_stack([baseline, lines * WATER_LINE_WIDTH_CM1 / width_cm1])
         rest = np.linalg.qr(terms, "complete")[0][:, terms.shape[1] :].T
         height = np.linalg.pinv(terms)[-1]
         if height @ terms[:, -1] > 0.99 and np.linalg.norm(height) < _MOST_NOISE_GAIN:

@@ -15,9 +15,9 @@ from kayser.errors import DeviceError
 _LEAST_STEP_UM = 150.0
 
 
-def look(microscope: Microscope, background: bool = False) -> Look:
+def look(microscope: Microscope) -> Look:
     sampling = microscope.sampling
-    return Look(field_frames(microscope, background), sampling.wavenumber, sampling.transform)
+    return Look(field_frames(microscope, background=False), sampling.wavenumber, sampling.transform)
 
 
 def gauge_look(instrument: Instrument, at_um: Position) -> Look:

@@ -25,7 +25,8 @@ def places_named(
         if _PLACE.fullmatch(name.lower()):
             places.append(name.lower())
         elif located.by_name:
-            places += [c.name for c in located.cores if (c.row, c.column) == place_named(name)]
+            wanted = identities.sheet.place_of(name) if identities else place_named(name)
+            places += [core.name for core in located.cores if (core.row, core.column) == wanted]
         elif identities and not identities.withheld:
             wanted = identities.sheet.place_of(name)
             places += [p for p, e in identities.entries.items() if (e.row, e.column) == wanted]

@@ -14,7 +14,6 @@ import xxhash
 
 from kayser.analysis.arrays.identities import attach, identities_of
 from kayser.analysis.arrays.matching import Orientation
-from kayser.analysis.arrays.sheet import read_core_sheet
 from kayser.analysis.compiler import compile_recipe
 from kayser.analysis.model import Classification, Method, recipe_of
 from kayser.analysis.recipe import load_recipe
@@ -22,7 +21,7 @@ from kayser.daemon.control import Phase
 from kayser.daemon.night.duty import Duty, Released
 from kayser.daemon.night.duty import Interrupted as Interrupted
 from kayser.daemon.night.host import Host
-from kayser.daemon.night.parcel import method_of, unpack
+from kayser.daemon.night.parcel import method_of, sheet_of, unpack
 from kayser.daemon.night.plan import Parcel
 from kayser.daemon.night.scanning import set_aside_unchecked
 from kayser.daemon.night.shift import Shift
@@ -65,7 +64,7 @@ def run_night(parcel: Parcel, folder: Path, host: Host, *, arm: bool) -> Ended:
     if report.redo and ended.outcome == "complete":
         ended = Ended("incomplete", report.headline, time=ended.time)
         duty.journal.add(ended)
-    needs_a_look = ended.outcome in ("incomplete", "failed")
+    needs_a_look = ended.outcome != "cancelled" and not report.summary["well"]
     duty.tell(" ".join(dict.fromkeys([ended.text, report.headline])).strip(), "job" * needs_a_look)
     return ended
 
@@ -113,11 +112,15 @@ class _Night:
 
     def _attach_sheet(self) -> None:
         array, folder = self._duty.plan.array, self._run.path
-        if array and array.sheet and identities_of(folder) is None:
+        if (
+            array
+            and not identities_of(folder)
+            and (sheet := sheet_of(self._duty.plan, folder / "plan"))
+        ):
             stated = Orientation(
                 array.a1 or "top-left", array.rows_run or "across", array.a1_confirmed
             )
-            attach(folder, read_core_sheet(folder / "plan" / array.sheet), stated)
+            attach(folder, sheet, stated)
 
     def _slide(self, shift: Shift) -> None:
         if "" not in self._pipelines:

@@ -76,7 +76,7 @@ class SupervisionPlan(_Table, frozen=True, kw_only=True):
     light_loss: Annotated[float, Meta(gt=0, lt=1)] = 0.04  # from one check to the next
     reserve_gb: Annotated[float, Meta(ge=0)] = 1.0  # of disk, kept free
     patience_s: _Seconds = 6 * 3600  # for a fault to pass
-    attempts: Annotated[int, Meta(ge=1, le=20)] = 4  # at a tile, or at reaching a device
+    attempts: Annotated[int, Meta(ge=1, le=20)] = 6  # at a tile, or at reaching a device
 
 
 class SchedulePlan(_Table, frozen=True, kw_only=True):

@@ -1,4 +1,4 @@
-"""Measuring the tiles that a run lacks, under supervision. A tile counts once a check follows it."""
+"""Measuring the tiles that a run lacks. A tile counts once a good check has followed it."""
 
 import shutil
 from collections import Counter

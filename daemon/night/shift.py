@@ -114,7 +114,7 @@ class Shift:
             and run.region != structs.replace(region, notes=run.region.notes)
         ):
             raise RunFolderError(
-                "The instrument's settings have changed since this job began. Submit the plan again."
+                "The instrument's settings have changed during this job. Submit the plan again."
             )
         run.declare(region)
 
@@ -138,15 +138,11 @@ class Shift:
         return (layout.rows, layout.columns), layout.steps
 
     def _locate(self, run: RunWriter) -> CoresLocated:
-        """Until a tile has been measured, only another survey can show that the slide is the same."""
+        """Before the first tile, only another survey can show that the slide is the same."""
         duty, earlier = self._duty, self._duty.journal.last(CoresLocated)
         if earlier and run.usable_tiles():
             return earlier
-        while True:
-            located = survey(duty, self._instrument, self._canvas, self._quick_look())
-            if (fault := self._supervisor.check()) is None:
-                break
-            self._supervisor.recover(fault)  # a dim detector may have missed cores
+        located = survey(duty, self._instrument, self._supervisor, self._canvas)
         if earlier:
             if not _same_cores(earlier, located):
                 self._doubt_slide("Its cores do not lie where the first survey found them.")

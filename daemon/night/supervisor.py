@@ -6,6 +6,7 @@ from datetime import datetime
 import numpy as np
 
 from kayser.analysis.gauges.beams import drift, light_ratio, vapour_height
+from kayser.analysis.gauges.water import line_height
 from kayser.axis import Axis
 from kayser.daemon.night.clean_spot import clean_spot, gauge_look
 from kayser.daemon.night.duty import Duty, GivenUpError
@@ -16,6 +17,7 @@ from kayser.files.journal import Beam, Reading
 _SETTLING_S = 120.0  # between looks while waiting
 _SETTLED = 1 / 3  # of each limit, from one such look to the next
 _FADING_PER_HOUR = 0.03  # what a healthy source may lose
+_STANDARD_ERRORS = 4.0
 _LEAST_LIGHT = 0.5  # of that at the start
 
 
@@ -45,6 +47,7 @@ class Supervisor:
         self._axis: Axis = np.empty(0)
         self._first: Sight | None = None
         self.good: Sight | None = None
+        self._before_good: Sight | None = None
         self._at_background: Sight | None = None
         self.drifted = False
 
@@ -57,7 +60,8 @@ class Supervisor:
                 self._settle(None)
 
     def check(self) -> Fault | None:
-        return self._judge(self._look())
+        """A fault must show twice, so that noise sets nothing aside."""
+        return self._judge(self._look()) and self._judge(self._look())
 
     def recover(self, fault: Fault) -> None:
         self._duty.tell(f"{fault.text}, so the job is suspended. {fault.remedy}", fault.alert)
@@ -123,10 +127,12 @@ class Supervisor:
     def _judge(self, seen: Sight | None) -> Fault | None:
         if (fault := self._fault(seen)) is None:
             assert seen is not None
-            self._first, self.good = self._first or seen, seen
+            self._first, self._before_good, self.good = self._first or seen, self.good, seen
             if held := self._at_background:
                 moved = abs(drift(seen.beam, held.beam, self._axis)) > self._limits.drift
-                self.drifted = moved or _apart(seen, held) > self._limits.vapour_change / 2
+                self.drifted = (
+                    moved or abs(self._damper(seen, held)) > self._limits.vapour_change / 2
+                )
         return fault
 
     def _fault(self, seen: Sight | None) -> Fault | None:
@@ -142,7 +148,8 @@ class Supervisor:
                 text = f"The signal has fallen to {100 * light:.0f} % of that at the start"
                 return Fault("detector", text, remedy)
         if seen.vapour is not None:
-            rise = seen.vapour - good.vapour if good and good.vapour is not None else 0
+            earlier = filter(None, [good, self._before_good])  # one may have been an outlier
+            rise = min((self._damper(seen, each) for each in earlier), default=0)
             if seen.vapour > limits.most_vapour or rise > limits.vapour_change:
                 text = f"Water vapour absorbs {seen.vapour:.3f}"
                 return Fault("purge", text, "Check the purge gas, and that the enclosure is shut.")
@@ -152,9 +159,11 @@ class Supervisor:
         if before is None or seen is None:
             return before is seen
         light_change = abs(light_ratio(seen.beam, before.beam) - 1)
-        dry = _apart(seen, before) <= _SETTLED * self._limits.vapour_change
+        dry = abs(self._damper(seen, before)) <= _SETTLED * self._limits.vapour_change
         return dry and light_change <= _SETTLED * self._limits.light_loss
 
-
-def _apart(one: Sight, other: Sight) -> float:
-    return 0.0 if one.vapour is None or other.vapour is None else abs(one.vapour - other.vapour)
+    def _damper(self, seen: Sight, earlier: Sight) -> float:
+        """The rise in vapour, or 0 where noise explains it. The source cancels in the ratio."""
+        with np.errstate(divide="ignore", invalid="ignore"):
+            rise = line_height(np.log10(earlier.beam / seen.beam), self._axis)
+        return rise.value if rise and abs(rise.value) > _STANDARD_ERRORS * rise.error else 0.0

@@ -11,7 +11,8 @@ from kayser.analysis.gauges.tiles import amide_heights
 from kayser.analysis.quality_steps import TissueMask
 from kayser.daemon.night.clean_spot import look
 from kayser.daemon.night.duty import Duty, GivenUpError
-from kayser.daemon.night.parcel import hand_placed
+from kayser.daemon.night.parcel import hand_placed, sheet_of
+from kayser.daemon.night.supervisor import Supervisor
 from kayser.drivers.covering import SCANNED_RADIUS, Canvas
 from kayser.drivers.devices import Position
 from kayser.drivers.instrument import Instrument
@@ -31,22 +32,24 @@ class QuickLook:
         self._stage = instrument.stage
         self._microscope = instrument.microscope.on_lines(SURVEY_LINES_CM1).quick()
         self._stage.move_to(spot_um)
-        self._background = look(self._microscope, background=True)
+        self._background = look(self._microscope)
 
     def at(self, position_um: Position) -> NDArray[np.float32]:
         self._stage.move_to(position_um)
         return amide_heights(look(self._microscope).against(self._background))
 
 
-def survey(duty: Duty, instrument: Instrument, canvas: Canvas, quick: QuickLook) -> CoresLocated:
+def survey(
+    duty: Duty, instrument: Instrument, supervisor: Supervisor, canvas: Canvas
+) -> CoresLocated:
     array, pixel_um = duty.plan.array, instrument.settings.pixel_size_um
     assert array is not None
     cell = max(1, round(array.core_um / _CELLS_PER_CORE / pixel_um))  # in pixels
-    tissue = _tissue(duty, canvas, instrument.microscope.shape, cell, quick)
+    tissue = _tissue(duty, instrument, supervisor, canvas, cell)
     if not tissue.any():
         raise GivenUpError("The survey found no tissue. Check `area_um`, and the focus.")
     radius = array.core_um / 2 / pixel_um
-    if placed := hand_placed(array):
+    if placed := hand_placed(array, sheet_of(duty.plan, duty.folder / "plan")):
         centres = dict(zip(placed, canvas.to_pixels(np.array(list(placed.values()))), strict=True))
         held = {
             p: c
@@ -75,25 +78,30 @@ def survey(duty: Duty, instrument: Instrument, canvas: Canvas, quick: QuickLook)
 
 
 def _tissue(
-    duty: Duty, canvas: Canvas, field: tuple[int, int], cell: int, quick: QuickLook
+    duty: Duty, instrument: Instrument, supervisor: Supervisor, canvas: Canvas, cell: int
 ) -> Mask:
-    """For each cell, whether most of what was seen of it is tissue."""
-    sides = canvas.rows, canvas.columns
-    votes = np.zeros([math.ceil(side / cell) for side in sides])
+    """For each cell, whether most of what was seen of it is tissue.
+
+    A dim detector would miss cores, so what was seen before a failed check is seen again.
+    """
+    sides, field, clock = (canvas.rows, canvas.columns), canvas.field, duty.host.clock
     tops, lefts = (_starts(side, length, cell) for side, length in zip(sides, field, strict=True))
-    for number, top in enumerate(tops):
-        duty.say(f"Surveying, line {number + 1} of {len(tops)}")
-        for left in lefts[:: -1 if number % 2 else 1]:
+    corners = [(top, left) for n, top in enumerate(tops) for left in lefts[:: -1 if n % 2 else 1]]
+    votes, done = np.zeros([math.ceil(side / cell) for side in sides]), 0
+    while done < len(corners):
+        quick = QuickLook(instrument, supervisor.spot_um)
+        due_s, new, seen = clock.elapsed_s() + duty.plan.supervision.check_every_s, 0 * votes, 0
+        duty.say(f"Surveying, {100 * done // len(corners)} % done")
+        while done + seen < len(corners) and (not seen or clock.elapsed_s() < due_s):
             duty.checkpoint()
-            ((x_um, y_um),) = canvas.to_stage(np.array([[top + field[0] / 2, left + field[1] / 2]]))
-            heights = quick.at((float(x_um), float(y_um)))
-            cells = np.ix_(
-                *(
-                    (start + np.arange(n)) // cell
-                    for start, n in zip((top, left), field, strict=True)
-                )
-            )
-            np.add.at(votes, cells, np.nan_to_num(np.sign(heights - TissueMask().minimum)))
+            corner, seen = np.array(corners[done + seen]), seen + 1
+            heights = quick.at(tuple(canvas.to_stage([corner + np.divide(field, 2)])[0].tolist()))
+            cells = (np.indices(field) + corner[:, None, None]) // cell
+            np.add.at(new, tuple(cells), np.nan_to_num(np.sign(heights - TissueMask().minimum)))
+        if fault := supervisor.check():
+            supervisor.recover(fault)
+        else:
+            votes, done = votes + new, done + seen
     return np.asarray(votes > 0)
 
 

@@ -71,6 +71,11 @@ class LaserStandIn:
         return self._laser.emitting
 
     @property
+    def tuning_s(self) -> float:
+        """So far, in real time."""
+        return self._laser.tuning_s
+
+    @property
     def armed(self) -> bool:
         return self._laser.armed
 

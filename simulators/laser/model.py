@@ -24,6 +24,7 @@ class SimulatedMircat:
         self.emitting = False
         self._armed_at_s = self._cool_at_s = self._tuned_at_s = math.inf
         self._left_at_s = 0.0
+        self.tuning_s = 0.0  # so far, in real time
         self.chip = 1
         self._from_cm1 = self.target_cm1 = chips_cm1[1][0]
 
@@ -96,6 +97,7 @@ class SimulatedMircat:
         if chip != self.chip:
             duration_s += _CHIP_CHANGE_S
             self._cool_at_s = self._after(duration_s + _UPSET_S)
+        self.tuning_s += duration_s + _UPSET_S * (chip != self.chip)
         self._left_at_s, self._tuned_at_s = time.monotonic(), self._after(duration_s)
         self.target_cm1, self.chip = wavenumber_cm1, chip
         return 0

@@ -26,8 +26,8 @@ class Port(Protocol):
 class SocketPort:
     """Like a serial server: while one client is connected, it hangs up on any other."""
 
-    def __init__(self) -> None:
-        self._listener = socket.create_server(("127.0.0.1", 0))
+    def __init__(self, number: int = 0) -> None:
+        self._listener = socket.create_server(("127.0.0.1", number))
         self._listener.setblocking(False)
         self._client: socket.socket | None = None
         self.name = f"socket://127.0.0.1:{self._listener.getsockname()[1]}"

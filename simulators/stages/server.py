@@ -153,6 +153,7 @@ def stand_in(
     *,
     time_scale: float = 1.0,
     transport: Literal["socket", "pty"] = "socket",
+    tcp_port: int = 0,
     travel_um: Travel = TRAVEL_UM,
     **quirks: Any,
 ) -> Iterator[StandIn]:
@@ -165,6 +166,6 @@ def stand_in(
         known = ", ".join(CONTROLLERS)
         raise ConfigError(f"There is no stand-in stage {driver!r}. The stand-ins are {known}.")
     controller = CONTROLLERS[driver](Mechanics(time_scale, travel_um), **quirks)
-    port: Port = PtyPort() if transport == "pty" else SocketPort()
+    port: Port = PtyPort() if transport == "pty" else SocketPort(tcp_port)
     with closing(StandIn(controller, port)) as running:
         yield running
