@@ -65,7 +65,7 @@ class Commands:
                     raise KayserError(f"Job {job.number} is {job.state}, and cannot {action}.")
                 return self._answer(command, job)
             if action == "cancel":
-                self._cancel(job, "Cancelled by `kayser cancel`.")
+                self._cancel(job, "A person asked for that.")
                 return self._answer(command, job, *["Its schedule has ended."] * bool(job.cron))
             # The running job hears first, so that a failing disk cannot keep it going.
             if control := self._control(job):

@@ -17,7 +17,7 @@ from kayser.files.durable import safe_name, unused_path
 from kayser.files.journal import Ended, Event, journal_of
 from kayser.protocol.service import JobState
 
-BY_HAND = "Paused by `kayser pause`."
+BY_HAND = "A person asked for a pause."
 _AFTER_RESTART = "It would arm the laser, and the daemon has restarted."
 _FRUITLESS_STARTS = 3
 

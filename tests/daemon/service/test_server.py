@@ -23,16 +23,21 @@ from support import SMALL_QCL, mosaic_files, simulated_section, write_files
 from kayser.cli.main import commands
 from kayser.daemon.hub import Hub
 from kayser.daemon.night.host import Progress
+from kayser.daemon.night.parcel import read_plan
 from kayser.daemon.service import owner, running, server, store, submission, watches
 from kayser.daemon.service.client import Client
 from kayser.daemon.service.server import Server
 from kayser.drivers.config import FpaSettings
+from kayser.drivers.facts import facts_of
+from kayser.drivers.instrument import open_claimed
 from kayser.errors import ConfigError, DaemonError, DeviceError, KayserError
 from kayser.files.journal import Ended, Event, journal_of
 from kayser.files.toml import toml_text
 from kayser.protocol import service_client
 from kayser.protocol.keys import connect, stored_keys
 from kayser.protocol.service import Refusal, Submit
+from kayser.protocol.service_client import ServiceClient
+from kayser.simulators import stages
 from kayser.simulators.instruments import virtual_instrument
 from kayser.simulators.slides import BowelWall
 
@@ -53,15 +58,28 @@ SHEET = "position,patient\nA1,Lovelace\nA2,Noether\nA3,Meitner\nB1,Franklin\nB2,
 
 
 @pytest.fixture(scope="module")
-def ftir():
+def connected():
     settings = FpaSettings(pixel_size_um=25, points=512, zero_path=64, range_cm1=(900, 1900))
     with virtual_instrument(settings, BowelWall(1000, 1000), (16, 16)) as virtual:
-        yield replace(virtual.config, serve={"timezone": "Europe/Berlin"})
+        with open_claimed(virtual.config) as instrument:
+            facts = facts_of(instrument, virtual.config)
+        yield replace(virtual.config, serve={"timezone": "Europe/Berlin"}), facts
+
+
+@pytest.fixture
+def ftir(connected, monkeypatch):
+    """Its devices are not opened again, since closing a simulated port takes a while."""
+    monkeypatch.setattr(
+        owner.Owner, "take_over", lambda self, _: setattr(self, "_facts", connected[1])
+    )
+    return connected[0]
 
 
 @pytest.fixture
 def plan(tmp_path, monkeypatch):
     monkeypatch.setattr(server, "_TICK_S", 0.01)
+    monkeypatch.setattr("kayser.daemon.hub._TICK_S", 0.01)
+    monkeypatch.setattr("kayser.drivers.folder_changes._RESCAN_S", 0.01)
     monkeypatch.delenv("NOTIFY_SOCKET", raising=False)
     return write_files(tmp_path, {"cores.csv": SHEET.encode(), "a.toml": PLAN.encode()}) / "a.toml"
 
@@ -239,11 +257,11 @@ def test_a_dry_run_queues_nothing_and_draws_over_no_foreign_file(ftir, plan):
     assert "left as it is" in kayser("submit", plan, "--dry-run", "--picture", picture, code=2)
 
 
-def test_an_instrument_that_is_off_is_tried_again_for_a_plan(ftir, plan, job, monkeypatch):
+def test_an_instrument_that_is_off_is_tried_again_for_a_plan(connected, plan, job, monkeypatch):
     def switched_off(config):
         raise DeviceError("The camera does not answer.")
 
-    real = owner.open_claimed
+    ftir, real = connected[0], owner.open_claimed
     monkeypatch.setattr(owner, "open_claimed", switched_off)
     with serving(ftir, job) as client:
         assert [alert.subject for alert in client.alerts()] == ["device"]
@@ -253,6 +271,21 @@ def test_an_instrument_that_is_off_is_tried_again_for_a_plan(ftir, plan, job, mo
         assert client.submit(plan).job.number == 1
         with pytest.raises(DeviceError, match="owns the instrument"), Server(ftir):
             pass
+
+
+def test_a_stage_that_a_dead_daemon_left_moving_is_stopped(connected):
+    script = (
+        "import json, sys; from kayser.drivers.registry import driver_settings; "
+        "driver_settings('stage', json.loads(sys.argv[1])).open().move_to((20_000, 0))"
+    )
+    with stages.stand_in("prior", time_scale=1000) as stage:
+        table = connected[0].stage | {"port": stage.port}
+        with subprocess.Popen([sys.executable, "-c", script, json.dumps(table)]) as dead:
+            assert stage.wait_until_moving()
+            dead.kill()
+        assert stage.moving
+        with Server(replace(connected[0], stage=table)):
+            assert not stage.moving
 
 
 def test_a_slow_check_keeps_no_pause_waiting_and_is_made_once(ftir, plan, job, monkeypatch):
@@ -275,6 +308,16 @@ def test_a_slow_check_keeps_no_pause_waiting_and_is_made_once(ftir, plan, job, m
         assert second.result().job.number == 2
         assert len(client.status().jobs) == 2
     assert len(checks) == 1
+
+
+def test_a_command_that_a_daemon_never_answered_reaches_the_next(ftir, plan, monkeypatch):
+    monkeypatch.setattr(service_client, "_RESEND_S", 0.01)
+    with ThreadPoolExecutor(1) as pool, ServiceClient(timeout_s=60) as client:
+        with Server(ftir) as hung:
+            sent = pool.submit(client.submit_parcel, read_plan(plan), at="22:00")
+            assert hung._desk._socket.poll(60_000)
+        with serving(ftir, clock=SetClock()):
+            assert sent.result().job.number == 1
 
 
 def test_a_queue_that_cannot_be_written_alerts_once_and_catches_up(ftir, plan, job, monkeypatch):
@@ -337,6 +380,19 @@ def test_systemd_hears_of_readiness_and_the_queue(ftir, plan, job, monkeypatch):
         manager.until("STOPPING=1")
 
 
+@linux
+def test_the_command_serves_until_sigterm(tmp_path):
+    (tmp_path / "kayser.toml").write_text('[[watch]]\nfolder = "share"\n')
+    command = [sys.executable, "-m", "kayser.cli", "serve"]
+    with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE, text=True) as daemon:
+        try:
+            assert "Serving kayser.toml" in daemon.stderr.readline()
+            assert "Watching" in kayser("status")
+        finally:
+            daemon.terminate()
+        assert (daemon.stderr.read().endswith("Stopped.\n"), daemon.wait()) == (True, 0)
+
+
 def test_clients_say_when_no_daemon_or_several_serve():
     assert "kayser serve" in kayser("status", code=2)
     with ExitStack() as stack:
@@ -347,7 +403,7 @@ def test_clients_say_when_no_daemon_or_several_serve():
         assert "--daemon: a (A), b (B)" in kayser("cancel", code=2)
 
 
-def test_a_watch_waits_for_its_folder_and_needs_no_instrument(plan, monkeypatch):
+def test_a_watch_outlasts_its_folder_and_needs_no_instrument(plan, monkeypatch):
     monkeypatch.setattr(watches, "_RETRY_S", 0.01)
     config = plan.with_name("kayser.toml")
     config.write_text('[[watch]]\nfolder = "share"\nout = "runs"\nsettle_s = 0.05\n')
@@ -362,6 +418,10 @@ def test_a_watch_waits_for_its_folder_and_needs_no_instrument(plan, monkeypatch)
         run = next(live.run for live in client.subscribe() if live.status.tiles_stored)
         assert run.startswith(str(plan.with_name("runs")))
         assert [alert.subject for alert in client.alerts()].count("watch") == 1
+        plan.with_name("share").rename(plan.with_name("away"))
+        until(lambda: "cannot be read" in str(client.status().watches[0].problems))
+        write_files(plan.with_name("away") / "later", files).parent.rename(plan.with_name("share"))
+        until(lambda: len(client.maps()) == 2)
 
 
 def test_a_set_of_core_files_is_not_filed_under_a_sheet_that_came_later(plan):
