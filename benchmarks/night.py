@@ -4,6 +4,7 @@ The job runs in full. The raster is timed on a strip of itself, and scaled by it
 """
 
 import csv
+import math
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -130,7 +131,7 @@ def _tma(side: int) -> ColonTma:
 
 
 def _raster_s(settings: MicroscopeSettings, tma: ColonTma, shape: tuple[int, int]) -> float:
-    """Without backgrounds or checks, which the job is charged for."""
+    """With a background every 20 minutes, but none of the checks that the job is charged for."""
     centres_um = np.array([core.centre_um for core in tma.cores])
     box = Rectangle(tuple(centres_um.min(axis=0) - 500), tuple(centres_um.max(axis=0) + 500))
     route_um = [p for step in lay_out(box, settings.mounting, *shape).steps for p in step.route_um]
@@ -144,7 +145,8 @@ def _raster_s(settings: MicroscopeSettings, tma: ColonTma, shape: tuple[int, int
             instrument.stage.move_to(position_um)
             instrument.microscope.dark_frame()
             list(instrument.microscope.sweep(False))
-        return (watch.elapsed_s() - started_s) / (len(strip_um) - 1) * len(route_um)
+        field_s = (watch.elapsed_s() - started_s) / (len(strip_um) - 1)
+    return field_s * (len(route_um) + math.ceil(field_s * len(route_um) / 1200))
 
 
 def _job(
@@ -183,7 +185,7 @@ def _job(
     )
     bench.all_agree &= ended.outcome == "complete" and len(rows) == len(tma.cores)
     print(
-        f"\n{title}: {ended.outcome}, {len(rows)} cores\n"
+        f"\n{title}: {ended.outcome}, {len(rows)} cores. {ended.text}\n"
         f"  {total_s / 60:.1f} min, a raster {raster_s / 60:.1f}: {total_s / raster_s:.3f} "
         f"(target {target:g}, {verdict(total_s / raster_s <= target)})\n"
         f"  survey {(start_s - survey_s) / 60:.1f} min, tiles {(end_s - start_s) / 60:.1f}, "

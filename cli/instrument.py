@@ -99,6 +99,9 @@ def safe(config: Path | None, as_json: bool) -> None:
         tables = read_toml(config) if config else {}
     except (KayserError, OSError) as error:
         note(f"{explain(error)} Taking the devices that Kayser holds, or last held, instead.")
+    if tables.get("watch") and tables.keys() <= {"serve", "watch"}:
+        click.echo('{"safe": true, "devices": []}' if as_json else f"{config} names no device.")
+        return
     report = make_safe(tables.get("laser"), tables.get("stage"))
     if as_json:
         print_json({"safe": report.safe, "devices": [asdict(found) for found in report.findings]})

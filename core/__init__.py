@@ -5,17 +5,17 @@ from typing import TYPE_CHECKING
 from kayser.lazy import lazy_exports
 
 if TYPE_CHECKING:
+    from kayser.daemon.service.client import Client
     from kayser.errors import KayserError
     from kayser.files.opening import open
     from kayser.image import Image
-    from kayser.protocol.client import Client
     from kayser.transform import Transform
 
 __version__ = "0.1.0"
 __all__ = ["Client", "Image", "KayserError", "Transform", "open"]
 __getattr__ = lazy_exports(
     __name__,
-    Client="protocol.client",
+    Client="daemon.service.client",
     Image="image",
     KayserError="errors",
     Transform="transform",

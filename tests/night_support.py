@@ -152,7 +152,9 @@ def serve_a_night(side, state):
                     name not in at_s
                     and progress.tiles_done > number * (progress.tiles_planned or 0) / 5
                 ):
-                    if name == "serial" and exposures.elapsed_s < at_s["refill"]:
+                    if name == "serial" and (
+                        progress.suspended or exposures.elapsed_s < at_s["refill"]
+                    ):
                         break
                     at_s[name] = exposures.elapsed_s + 10
                     exposures.at(at_s[name], fault)

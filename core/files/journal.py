@@ -53,7 +53,7 @@ class CoresLocated(Stamped, frozen=True, tag="cores"):
 class Event(Stamped, frozen=True, tag="event"):
     text: str  # whole sentences
     # Where a person should know, what about: purge, detector, disk, device, laser, slide,
-    # identity, background, focus, stalled, schedule, analysis or job.
+    # identity, background, focus, stalled, watch, schedule, analysis or job.
     alert: str = ""
 
 

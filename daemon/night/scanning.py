@@ -1,5 +1,6 @@
 """Measuring the tiles that a run lacks. A tile counts once a good check has followed it."""
 
+import math
 import shutil
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -10,7 +11,7 @@ from datetime import timedelta
 import numpy as np
 from msgspec import structs
 
-from kayser.analysis.gauges.place import same_place
+from kayser.analysis.gauges.place import TOO_PLAIN, same_place
 from kayser.analysis.gauges.tiles import gauge_tile
 from kayser.daemon.measuring import TileTaker
 from kayser.daemon.night.duty import Duty, GivenUpError, Released
@@ -25,7 +26,8 @@ from kayser.image import Image
 from kayser.tile import Window
 
 _DISK_LOOK_S = 60.0
-_SPOTS_COMPARED = 3
+_RECENT_TILES = 24
+_MOST_COMPARED = 12
 
 
 def set_aside_unchecked(duty: Duty, run: RunWriter, why: str) -> None:
@@ -86,17 +88,24 @@ class Scan:
         self._checked_s = self._clock.elapsed_s()
 
     def difference(self, steps: Sequence[Step]) -> str:
-        """Empty if a fresh look at a measured spot shows the same slide in the same place."""
-        run, step_of, found = self._run, {step.window: step for step in steps}, []
-        tiles = [tile for tile in run.usable_tiles() if run.headers[tile].window in step_of]
-        recent = tiles[-8 * _SPOTS_COMPARED :]
-        for tile in sorted(recent, key=self._tissue_pixels, reverse=True)[:_SPOTS_COMPARED]:
+        """Empty if a fresh look at a measured spot shows the same slide in the same place.
+
+        It begins with the fullest recent tile, and adds neighbours until it can tell.
+        """
+        run, step_of = self._run, {step.window: step for step in steps}
+        windows = {t: w for t in run.usable_tiles() if (w := run.headers[t].window) in step_of}
+        if not windows:
+            return ""
+        fullest = windows[max(list(windows)[-_RECENT_TILES:], key=self._tissue_pixels)]
+        near = sorted(windows, key=lambda tile: _distance(windows[tile], fullest))
+        again: list[int] = []
+        for tile in near[:_MOST_COMPARED]:
             self._duty.say("Checking that the slide has not moved")
-            again = self._measure(step_of[run.headers[tile].window], Role.CHECK)
-            found.append(same_place(self._alone(tile), self._alone(again)))
-            if not found[-1]:
-                return ""
-        return found[0] if found else ""
+            again.append(self._measure(step_of[windows[tile]], Role.CHECK))
+            found = same_place(self._together(near[: len(again)]), self._together(again))
+            if found != TOO_PLAIN:
+                break
+        return found
 
     def follow(self, steps: Sequence[Step]) -> None:
         """Until every step has a good tile, or has had all its attempts."""
@@ -187,16 +196,24 @@ class Scan:
         duty.progress = replace(duty.progress, tiles_done=done, tiles_planned=total, finish=finish)
         duty.say(f"Measuring tile {min(done + 1, total)} of {total}")
 
-    def _alone(self, tile: int) -> Image:
-        header = self._run.headers[tile]
-        window = Window(0, 0, *header.window.shape)
-        region = structs.replace(self._taker.region, rows=window.rows, columns=window.columns)
-        return Image(
-            region, [self._run.store.piece(tile, structs.replace(header, window=window), region)]
-        )
+    def _together(self, tiles: list[int]) -> Image:
+        """An image no larger than they need."""
+        headers = [self._run.headers[tile] for tile in tiles]
+        top, left = np.min([(h.window.top, h.window.left) for h in headers], axis=0).tolist()
+        moved = [Window(h.window.top - top, h.window.left - left, *h.window.shape) for h in headers]
+        rows, columns = np.max([(window.bottom, window.right) for window in moved], axis=0).tolist()
+        region = structs.replace(self._taker.region, rows=rows, columns=columns)
+        pieces = [
+            self._run.store.piece(tile, structs.replace(header, window=window), region)
+            for tile, header, window in zip(tiles, headers, moved, strict=True)
+        ]
+        return Image(region, pieces)
 
     def _tissue_pixels(self, tile: int) -> float:
-        image = self._alone(tile)
-        return (gauge_tile(image.pieces[0], image.region).tissue_share or 0) * image.pieces[
-            0
-        ].window.pixels
+        image = self._together([tile])
+        (piece,) = image.pieces
+        return (gauge_tile(piece, image.region).tissue_share or 0) * piece.window.pixels
+
+
+def _distance(one: Window, other: Window) -> float:
+    return math.dist(*((w.top + w.rows / 2, w.left + w.columns / 2) for w in (one, other)))

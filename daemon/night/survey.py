@@ -15,6 +15,7 @@ from kayser.daemon.night.parcel import hand_placed, sheet_of
 from kayser.daemon.night.supervisor import Supervisor
 from kayser.drivers.covering import SCANNED_RADIUS, Canvas
 from kayser.drivers.devices import Position
+from kayser.drivers.geometry import Rectangle
 from kayser.drivers.instrument import Instrument
 from kayser.files.journal import CoresLocated, PlacedCore
 from kayser.tile import Window
@@ -85,7 +86,9 @@ def _tissue(
     A dim detector would miss cores, so what was seen before a failed check is seen again.
     """
     sides, field, clock = (canvas.rows, canvas.columns), canvas.field, duty.host.clock
-    tops, lefts = (_starts(side, length, cell) for side, length in zip(sides, field, strict=True))
+    corners_um = duty.plan.slide.area_um
+    outline = canvas.to_pixels(Rectangle(corners_um[:2], corners_um[2:]).outline_um())
+    tops, lefts = (_starts(outline[:, axis], sides[axis], field[axis], cell) for axis in (0, 1))
     corners = [(top, left) for n, top in enumerate(tops) for left in lefts[:: -1 if n % 2 else 1]]
     votes, done = np.zeros([math.ceil(side / cell) for side in sides]), 0
     while done < len(corners):
@@ -105,9 +108,10 @@ def _tissue(
     return np.asarray(votes > 0)
 
 
-def _starts(side: int, field: int, cell: int) -> list[int]:
+def _starts(outline: NDArray[np.float64], side: int, field: int, cell: int) -> list[int]:
     """Fields meet edge to edge; one that is smaller than a cell is taken in the middle of each."""
-    starts = np.arange(max(0, cell - field) // 2, side, max(field, cell))
+    first = int(outline.min()) if field >= cell else int(outline.min()) // cell * cell
+    starts = np.arange(first + max(0, cell - field) // 2, outline.max(), max(field, cell), int)
     return list(dict.fromkeys(starts.clip(0, side - field).tolist()))
 
 

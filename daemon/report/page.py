@@ -27,7 +27,6 @@ _LOOKS = {
     State.NOT_MEASURED: ("✕", "lost"),
     State.PARTLY: ("◐", "lost"),
     State.REJECTED: ("▼", "poor"),
-    State.BLURRED: ("≈", "poor"),
     State.SUSPECT: ("!", "poor"),
     State.NO_TISSUE: ("○", "poor"),
     State.NOT_ANALYSED: ("…", "waiting"),

@@ -43,7 +43,6 @@ class State(StrEnum):
     NOT_MEASURED = "not measured"
     PARTLY = "partly measured"
     REJECTED = "mostly rejected"
-    BLURRED = "blurred"
     SUSPECT = "bad reading"
     NO_TISSUE = "no tissue"
     NOT_ANALYSED = "not analysed"
@@ -133,11 +132,11 @@ def places_in(evidence: Evidence) -> list[Place]:
             return State.SUSPECT, "Measured while the instrument showed a fault.", extent
         if counts and (fault := _fault_in(counts)):
             return fault
-        if name in out_of_focus:
-            extent = f"{100 * max(sharpness[name], 0) / usual:.0f} % as sharp"
-            return State.BLURRED, "Far less sharp than the usual core.", extent
         if not counts:
             return State.NOT_ANALYSED, "No results are up to date.", ""
+        if name in out_of_focus:  # smooth tissue scores alike, so this spoils no result
+            extent = f"{100 * max(sharpness[name], 0) / usual:.0f} % as sharp as the usual core"
+            return State.MEASURED, "It may be out of focus.", extent
         return State.MEASURED, "", ""
 
     def place(core: PlacedCore) -> Place:

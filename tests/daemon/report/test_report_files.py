@@ -94,7 +94,7 @@ def test_no_patient_is_named_until_a_person_confirms(tmp_path):
 
 def test_numbers_and_pictures_are_those_of_the_maps(tmp_path):
     night = small_night(tmp_path, "r1c2", "r2c3")
-    night.measure("r1c2", sharpness=0.05)
+    night.measure("r1c2", good=False)
     page = Page(write_report(night.finish(model=pixel_classifier()).folder).page)
     with h5py.File(night.folder / "results/maps.h5") as file:
         classes = {name: group["classes"][:] for name, group in file.items()}

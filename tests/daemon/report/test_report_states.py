@@ -54,7 +54,7 @@ def test_each_bad_core_has_its_state_and_reason(tmp_path):
         "r1c2": ("not measured", "ended early"),
         "r1c3": ("partly measured", "water vapour, and was not replaced (50 % measured)"),
         "r2c1": ("mostly rejected", "not a number"),
-        "r2c2": ("blurred", "40 % as sharp"),
+        "r2c2": ("measured", "40 % as sharp"),
         "r2c3": ("bad reading", "2 of 2 tiles"),
         "r2c4": ("no tissue", "no tissue"),
         "r3c4": ("not asked for", "leaves it out"),
@@ -68,9 +68,9 @@ def test_each_bad_core_has_its_state_and_reason(tmp_path):
         assert reason in row["reason"]
         assert cells[place]["title"].startswith(f"{place}: {state}.")
         assert row["full spectra"] == ("yes" if place == "r1c4" else "no")
-    assert report.redo == tuple(expected)[:6]
+    assert report.redo == ("r1c2", "r1c3", "r2c1", "r2c3", "r2c4")
     assert report.headline == (
-        "The job was cancelled: 4 of 10 cores measured; 6 to redo; 1 on the sheet but not found. "
+        "The job was cancelled: 5 of 10 cores measured; 5 to redo; 1 on the sheet but not found. "
         "Identities were given."
     )
     assert not report.summary["well"]
