@@ -105,7 +105,7 @@ def timed(
 def line_scan(bench: Bench) -> None:
     tma = _tma(10)
     # Fields as long as a real line's, but eight times as wide, so that there are fewer.
-    settings = LineSettings(pixel_size_um=50, points=256, zero_path=32, coadds=8, undersampling=8)
+    settings = LineSettings(pixel_size_um=50, points=512, zero_path=64, coadds=4)
     raster_s = _raster_s(settings, tma, (2, 1))
     _job(bench, "A line scan, skipping alone", settings, tma, (2, 1), raster_s, 0.5)
 

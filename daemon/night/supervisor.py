@@ -15,6 +15,7 @@ from kayser.errors import FormatError
 from kayser.files.journal import Beam, Reading
 
 _SETTLING_S = 120.0  # between looks while waiting
+_LONGEST_PURGE_S = 1800.0
 _SETTLED = 1 / 3  # of each limit, from one such look to the next
 _FADING_PER_HOUR = 0.03  # what a healthy source may lose
 _STANDARD_ERRORS = 4.0
@@ -83,6 +84,17 @@ class Supervisor:
             seen = self._look()
             if self._is_steady(before, seen) and self._judge(seen) is None:
                 return
+            waited_s = clock.elapsed_s() - deadline_s + self._limits.patience_s
+            if (
+                seen
+                and not self._first
+                and waited_s > _LONGEST_PURGE_S
+                and self._is_steady(before, seen)
+            ):
+                # A poor purge, or a filter's edge that the gauge takes for vapour: both cancel.
+                self._first = seen
+                duty.tell("The vapour is still high, but steady, so the job starts.", "purge")
+                continue
             if clock.elapsed_s() > deadline_s:
                 cause = fault or self._fault(seen)
                 raise GivenUpError(
@@ -150,7 +162,8 @@ class Supervisor:
         if seen.vapour is not None:
             earlier = filter(None, [good, self._before_good])  # one may have been an outlier
             rise = min((self._damper(seen, each) for each in earlier), default=0)
-            if seen.vapour > limits.most_vapour or rise > limits.vapour_change:
+            start = (self._first.vapour or 0) + 2 * limits.vapour_change if self._first else 0
+            if seen.vapour > max(limits.most_vapour, start) or rise > limits.vapour_change:
                 text = f"Water vapour absorbs {seen.vapour:.3f}"
                 return Fault("purge", text, "Check the purge gas, and that the enclosure is shut.")
         return None
