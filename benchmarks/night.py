@@ -32,10 +32,12 @@ from kayser.drivers.stages.stage import SerialStage
 from kayser.simulators.cohorts import QCL_AXIS, measured_cores
 from kayser.simulators.instruments import VirtualInstrument, virtual_instrument
 from kayser.simulators.night import sheet_text, write_plan
+from kayser.simulators.optics import Artefacts
 from kayser.simulators.slides import ColonTma, TmaLayout
 from kayser.simulators.stages.mechanics import Mechanics
 
 LINES = 12
+TIRELESS = Artefacts(dewar_hold_s=math.inf, drift_per_hour=0.002)  # a line scan takes a day
 PIXEL_UM = 17.0  # a quarter of the true pixels across a 2 mm field, which takes just as long
 
 
@@ -72,7 +74,7 @@ def timed(
         kind.sweep,
         kind.dark_frame,
     )
-    with virtual_instrument(settings, tma, shape) as virtual:
+    with virtual_instrument(settings, tma, shape, artefacts=TIRELESS) as virtual:
         watch = Stopwatch(virtual)
 
         def inside(call: Any) -> Any:
@@ -104,10 +106,10 @@ def timed(
 
 def line_scan(bench: Bench) -> None:
     tma = _tma(10)
-    # Fields as long as a real line's, but eight times as wide, so that there are fewer.
-    settings = LineSettings(pixel_size_um=50, points=512, zero_path=64, coadds=4)
-    raster_s = _raster_s(settings, tma, (2, 1))
-    _job(bench, "A line scan, skipping alone", settings, tma, (2, 1), raster_s, 0.5)
+    # As long as a real line, but twice as wide. It halves the work and doubles the survey's share.
+    settings = LineSettings(pixel_size_um=12.5, points=256, zero_path=32, coadds=4)
+    raster_s = _raster_s(settings, tma, (8, 1))
+    _job(bench, "A line scan, skipping alone", settings, tma, (8, 1), raster_s, 0.5)
 
 
 def selected_lines(bench: Bench) -> None:

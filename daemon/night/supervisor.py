@@ -15,6 +15,7 @@ from kayser.errors import FormatError
 from kayser.files.journal import Beam, Reading
 
 _SETTLING_S = 120.0  # between looks while waiting
+_QUIET_S = 600.0  # a purge still has far to go when its decay sinks into the gauge's noise
 _LONGEST_PURGE_S = 1800.0
 _SETTLED = 1 / 3  # of each limit, from one such look to the next
 _FADING_PER_HOUR = 0.03  # what a healthy source may lose
@@ -77,31 +78,29 @@ class Supervisor:
         return Beam(self.good.beam.tolist(), self.spot_um, last_tile, time=self.good.time)
 
     def _settle(self, fault: Fault | None) -> None:
-        """Until two looks in a row are alike, and the second is within every limit."""
+        """Until looks are alike and within every limit, and long after the last that was not."""
         duty, clock = self._duty, self._duty.host.clock
-        deadline_s, before = clock.elapsed_s() + self._limits.patience_s, None
+        began_s, before, looks = clock.elapsed_s(), None, 0
+        earliest_s = began_s + _QUIET_S * bool(fault)
         while True:
-            seen = self._look()
-            if self._is_steady(before, seen) and self._judge(seen) is None:
-                return
-            waited_s = clock.elapsed_s() - deadline_s + self._limits.patience_s
-            if (
-                seen
-                and not self._first
-                and waited_s > _LONGEST_PURGE_S
-                and self._is_steady(before, seen)
-            ):
+            seen, now_s, looks = self._look(), clock.elapsed_s(), looks + 1
+            steady, cause = looks > 1 and self._is_steady(before, seen), self._fault(seen)
+            if steady and seen and cause and not self._first and now_s > began_s + _LONGEST_PURGE_S:
                 # A poor purge, or a filter's edge that the gauge takes for vapour: both cancel.
-                self._first = seen
                 duty.tell("The vapour is still high, but steady, so the job starts.", "purge")
-                continue
-            if clock.elapsed_s() > deadline_s:
-                cause = fault or self._fault(seen)
+                self._first, cause, earliest_s = seen, None, now_s
+            if cause or (looks > 1 and not steady):
+                earliest_s = now_s + _QUIET_S
+            elif steady and now_s >= earliest_s and self._judge(seen) is None:
+                return
+            if now_s > began_s + self._limits.patience_s:
+                cause = fault or cause
                 raise GivenUpError(
                     f"{cause.text if cause else 'The purge or the light did not settle'}, and that "
                     f"did not pass in {self._limits.patience_s / 3600:.3g} hours."
                 )
-            if not fault and self._is_steady(before, seen) and (fault := self._fault(seen)):
+            if steady and cause and not fault:
+                fault = cause
                 duty.tell(f"{fault.text}, so the job cannot start. {fault.remedy}", fault.alert)
             duty.say(fault.text if fault else "Waiting for the purge", suspended=bool(fault))
             duty.wait(_SETTLING_S)
