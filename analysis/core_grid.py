@@ -13,6 +13,7 @@ from scipy.spatial import KDTree
 from kayser.analysis.core_lines import Lines, Values, find_lines
 from kayser.analysis.core_rivals import rival_doubts
 from kayser.errors import ConfigError
+from kayser.files.journal import Doubt
 
 _MOST_SHEAR_DEG = 10
 _SURE_ROTATION_DEG = 38
@@ -49,7 +50,7 @@ class Numbering:
     rows: int
     columns: int
     grid: Grid
-    doubts: tuple[str, ...]
+    doubts: tuple[Doubt, ...]
 
 
 def fit_grid(centres: ArrayLike, diameter: float | None = None) -> Numbering | None:
@@ -67,7 +68,7 @@ def fit_grid(centres: ArrayLike, diameter: float | None = None) -> Numbering | N
     spacing = float(np.median(KDTree(distinct).query(distinct, 2)[0][:, 1]))
     diameter = diameter or spacing / 1.5
     steps = _steps(distinct)
-    axes, doubts = _directions(steps, min(spacing, 2.5 * diameter))
+    axes, aslope = _directions(steps, min(spacing, 2.5 * diameter))
     origin = np.median(points, axis=0)
     onto_axes = np.linalg.inv(axes).T.astype(np.float64)
     at = (points - origin) @ onto_axes
@@ -89,14 +90,14 @@ def fit_grid(centres: ArrayLike, diameter: float | None = None) -> Numbering | N
         column_miss * np.where(np.isin(row, (0, rows.count - 1)), _STRICTER_AT_ENDS, 1),
     )
     places, left_out = _claims(np.column_stack([row, column]), miss)
-    uneven = rows.uneven_gaps("row") + columns.uneven_gaps("column")
+    uneven = rows.uneven_gaps(0) + columns.uneven_gaps(1)
     if not _is_grid(rows, columns, len(places), len(points), len(uneven)):
         return None
-    doubts += left_out + uneven
-    doubts += rows.doubts("row", columns, diameter) + columns.doubts("column", rows, diameter)
+    doubts = [*map(Doubt, aslope + left_out), *uneven]
+    doubts += rows.doubts(0, columns, diameter) + columns.doubts(1, rows, diameter)
     grid = Grid((rows, columns), axes, origin)
     aslant = abs(axes[0, 1]) + abs(axes[1, 0]) > 2 * np.sin(np.radians(4)) or miss.max() > 0.6
-    doubts += rival_doubts(
+    rivals = rival_doubts(
         at[inside[list(places)]],
         np.array(list(places.values())),
         np.array(grid.pitches),
@@ -104,7 +105,7 @@ def fit_grid(centres: ArrayLike, diameter: float | None = None) -> Numbering | N
         bool(aslant),
     )
     numbered = {int(inside[index]): place for index, place in places.items()}
-    return Numbering(numbered, rows.count, columns.count, grid, tuple(doubts))
+    return Numbering(numbered, rows.count, columns.count, grid, (*doubts, *map(Doubt, rivals)))
 
 
 def _steps(points: Values) -> Values:

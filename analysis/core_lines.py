@@ -9,7 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
+from kayser.files.journal import Doubt
+
 Values = NDArray[np.float64]
+
+_NOUNS = ("row", "column")  # by axis
 
 # In pitches.
 _FARTHEST = 0.36  # a core from its line
@@ -54,36 +58,41 @@ class Lines:
                     marker |= (numbers == self.numbers[end]) & (uneven | (miss_along > 1))
         return marker
 
-    def uneven_gaps(self, noun: str) -> list[str]:
-        return [
-            f"The gap after {noun} {self.numbers[i] + 1} is {self._gaps[i]:.1f} times the pitch, "
-            f"so the {noun}s beyond it may be misnumbered."
-            for i in np.flatnonzero(self._uneven)
-        ]
+    def uneven_gaps(self, axis: int) -> list[Doubt]:
+        doubts, noun = [], _NOUNS[axis]
+        for i in np.flatnonzero(self._uneven):
+            text = (
+                f"The gap after {noun} {self.numbers[i] + 1} is {self._gaps[i]:.1f} times the "
+                f"pitch, so the {noun}s beyond it may be misnumbered."
+            )
+            doubts.append(Doubt(text, "gap", axis, int(self.numbers[i])))
+        return doubts
 
-    def doubts(self, noun: str, crossing: "Lines", diameter: float) -> list[str]:
+    def doubts(self, axis: int, crossing: "Lines", diameter: float) -> list[Doubt]:
         """What else could make the numbers wrong, though every core lies in its place."""
-        doubts = []
+        doubts, noun = [], _NOUNS[axis]
         steps = np.diff(self.numbers)
         if not steps.size:
             return []
         if self.scatter > _SURE_SCATTER:
-            doubts.append(f"The cores follow their {noun}s too loosely for sure numbers.")
+            doubts.append(Doubt(f"The cores follow their {noun}s too loosely for sure numbers."))
         if self._may_skip(crossing) and self.pitch > 1.75 * diameter:
-            doubts.append(f"There is room for empty {noun}s between those that were found.")
+            text = f"There is room for empty {noun}s between those that were found."
+            doubts.append(Doubt(text, "room", axis))
         of_gap = 1 / self.cores[1:] + 1 / self.cores[:-1]
         of_pitch = of_gap[steps == 1].mean() / np.sum(steps == 1) ** 1.5 if 1 in steps else np.inf
         error = self.scatter * np.sqrt(of_gap + steps**2 * of_pitch)
         unsure = (steps > 1) & (abs(self._gaps - steps) + 2 * error > _SLACK_WITH_ERROR)
-        doubts += [
-            f"Too few cores show how many {noun}s are empty after {noun} {number + 1}."
-            for number in self.numbers[:-1][unsure & ~self._uneven]
-        ]
-        return doubts + [
-            f"The only core in {noun} {self.numbers[end] + 1} may be an orientation mark."
-            for end in (0, -1)
-            if self.cores[end] == 1 and (np.median(self.cores) >= 3 or steps[end] > 1)
-        ]
+        for number in self.numbers[:-1][unsure & ~self._uneven].tolist():
+            text = f"Too few cores show how many {noun}s are empty after {noun} {number + 1}."
+            doubts.append(Doubt(text, "gap", axis, number))
+        for end in (0, -1):
+            if self.cores[end] == 1 and (np.median(self.cores) >= 3 or steps[end] > 1):
+                text = (
+                    f"The only core in {noun} {self.numbers[end] + 1} may be an orientation mark."
+                )
+                doubts.append(Doubt(text, "lone", axis, int(self.numbers[end])))
+        return doubts
 
     def _may_skip(self, crossing: "Lines") -> bool:
         """Whether so few lines are seen that every other one could be empty by chance."""

@@ -12,6 +12,7 @@ from scipy import ndimage
 from kayser.analysis.core_blobs import Cover, Discs, block_means, find_discs, likely_radii
 from kayser.analysis.core_grid import Numbering, fit_grid
 from kayser.errors import ConfigError
+from kayser.files.journal import Doubt
 from kayser.tile import Window
 
 Pair = tuple[float, float]  # down, then across
@@ -46,7 +47,7 @@ class CoreArray:
     columns: int = 0
     diameter: float = 0.0  # in pixel widths
     grid: Callable[[float, float], Pair] = _no_grid  # the centre of any row and column
-    doubts: tuple[str, ...] = ()  # why the numbers might be wrong
+    doubts: tuple[Doubt, ...] = ()  # why the numbers might be wrong
     strays: tuple[Pair, ...] = ()  # the centres of orientation marks and of doubtful cores
     aspect: float = 1.0  # a pixel's height over its width
     reach: float = 0.0  # how far from its centre a core's tissue may lie, in pixel widths

@@ -10,13 +10,14 @@ from kayser.analysis.arrays.core_files import positions_in
 from kayser.analysis.arrays.filing import file_cores
 from kayser.analysis.arrays.identities import FILE_NAME, identities_of
 from kayser.analysis.arrays.matching import Orientation
+from kayser.analysis.arrays.sources import cores_of, run_of, vendor_files
 from kayser.analysis.result_files import earlier_files
 from kayser.analysis.results import Result
 from kayser.daemon.array_results import Array, Progress, save_array, verdict, write_report
 from kayser.errors import ConfigError
 from kayser.files import durable
 from kayser.files.fileset import FileImage
-from kayser.files.journal import CoresLocated, Event, journal_of
+from kayser.files.journal import Event, journal_of
 from kayser.image import Image
 
 _INPUTS = ".inputs"  # a digest of the images that a folder's journal and identities are about
@@ -28,7 +29,7 @@ class ArrayInputs:
     def __init__(self, images: Sequence[Image], array: Array | None, out: Path) -> None:
         earlier_files(out)
         self._images, self._out = images, out
-        self._located = [journal_of(r).last(CoresLocated) if r else None for r in map(_run, images)]
+        self._located = list(map(cores_of, images))
         self._array = array and self._suited(array)
         if array and (out / "run.json").exists():
             raise ConfigError(f"{out} is a run, with a journal of its own. Choose another --out.")
@@ -84,14 +85,9 @@ class ArrayInputs:
         return Event(text=f"The earlier identities and report are now in {shelf}.")
 
 
-def _run(image: Image) -> Path | None:
-    store = getattr(image.pieces[0], "store", None) if image.pieces else None
-    return store.folder.parent if store else None
-
-
 def _source(image: Image) -> str:
     if isinstance(image, FileImage):
-        cubes = (piece.cube for piece in image.pieces)
+        cubes = vendor_files(image)
         return repr(sorted((Path(c.path).resolve(), c.stamp.modified_ns) for c in cubes))
     numbers = [getattr(piece, "number", None) for piece in image.pieces]
-    return repr((image.name, (run := _run(image)) and run.resolve(), numbers))
+    return repr((image.name, (run := run_of(image)) and run.resolve(), numbers))

@@ -1,20 +1,23 @@
 """From finished images and a sheet to each core's results, its identity and the report."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path
 
 import msgspec
 
 from kayser.analysis.arrays.core_files import file_set
 from kayser.analysis.arrays.filing import file_cores
-from kayser.analysis.arrays.identities import FILE_NAME, attach, correct, identities_of
+from kayser.analysis.arrays.identities import attach, identities_of, statements_in, unsettle
 from kayser.analysis.arrays.locating import cores_in
 from kayser.analysis.arrays.matching import Orientation
 from kayser.analysis.arrays.sheet import CoreSheet
+from kayser.analysis.arrays.sources import spoiled_windows
 from kayser.analysis.results import RegionMaps, Result
-from kayser.files.journal import CoresLocated, Event, journal_of
+from kayser.files.journal import CoresLocated, Doubt, Event, journal_of
 from kayser.files.run_folder import RunFolder
+from kayser.files.tile_file import TileHeader
 from kayser.image import Image
 
 Progress = Callable[[float], None]
@@ -23,35 +26,44 @@ _NO_ARRAY = (
     "No array of cores was found, so nothing is filed under a patient. The maps are kept. "
     "If each core has a file of its own, give them all, and no --a1."
 )
+_REWRITTEN = "Tiles were written again, perhaps of another slide."
+_SPOILED = "Measured while the instrument showed a fault."
 
 
 @dataclass(frozen=True)
 class Array:
     sheet: CoreSheet
     orientation: Orientation | None = None  # of a mosaic. With none, each core has its own file
+    saved_ns: int = 0  # when the sheet was, if it serves whatever a folder comes to hold
 
 
 def cores_of_run(run: RunFolder, maps: RegionMaps) -> CoresLocated | None:
     """Those of its journal. A vendor's run with a sheet has no survey, so its map is searched."""
-    last = journal_of(run.path).last(CoresLocated)
-    if not (any(h.vendor for h in run.samples.values()) and (run.path / FILE_NAME).exists()):
+    last, stated = journal_of(run.path).last(CoresLocated), statements_in(run.path)
+    if not (stated and any(header.vendor for header in run.samples.values())):
         return last
-    if last and last.cores and _was_rewritten(run, last):
-        correct(run.path, orientation=Orientation(confirmed=False), reset=True)
-        text = "Tiles were written again, perhaps of another slide, so no confirmation stands."
-        journal_of(run.path).add(Event(text=text))
+    if _was_rewritten(run, (last or stated[0]).time):
+        now = stated[-1]
+        unsettle(run.path, now.sheet, now.orientation, _REWRITTEN if last else now.caution)
+        journal_of(run.path).add(Event(text=f"{_REWRITTEN} No confirmation stands."))
     journal_of(run.path).add(located := cores_in(maps))
     return located
 
 
-def _was_rewritten(run: RunFolder, since: CoresLocated) -> bool:
-    """A vendor's spectra that follow its interferograms are of the same slide."""
+def _was_rewritten(run: RunFolder, since: datetime) -> bool:
+    """A vendor's spectra that follow its interferograms are of the same slide.
+
+    So is the same file with another background.
+    """
     return any(
-        header.started > since.time and run.headers[old].signal is header.signal
-        for header in run.headers.values()
-        for old in header.supersedes
-        if old in run.headers
+        new.started > since and old.signal is new.signal and _checksum(old) != _checksum(new)
+        for new in run.headers.values()
+        for old in filter(None, map(run.headers.get, new.supersedes))
     )
+
+
+def _checksum(header: TileHeader) -> str | None:
+    return header.vendor.cube.checksum if header.vendor else None
 
 
 def save_array(
@@ -62,7 +74,7 @@ def save_array(
     progress: Progress,
     *,
     located: CoresLocated | None = None,
-    doubts: tuple[str, ...] = (),
+    doubts: Sequence[Doubt] = (),
 ) -> tuple[dict[str, object], list[Event]]:
     """Save results with their cores and sheet. Returns the summary, and the files left out.
 
@@ -76,9 +88,19 @@ def save_array(
         located = located or cores_in(maps)
         result = Result([file_cores(maps, image, located.cores, progress)])
     summary = result.save(folder)
-    journal_of(folder).add(msgspec.structs.replace(located, doubts=located.doubts + doubts))
+    doubts = (*located.doubts, *doubts, *_bad_readings(result, images))
+    journal_of(folder).add(msgspec.structs.replace(located, doubts=doubts))
     attach(folder, array.sheet, array.orientation)
     return summary, [Event(text=text, alert="identity") for text in flags]
+
+
+def _bad_readings(result: Result, images: Sequence[Image]) -> Iterator[Doubt]:
+    """Results in a folder of their own have no tiles to tell their report of a fault."""
+    for maps, image in zip(result.regions, images, strict=True):
+        spoiled = spoiled_windows(image)
+        for core in maps.cores:
+            if any(map(core.window.overlaps, spoiled)):
+                yield Doubt(_SPOILED, "reading", place=(core.placed.row, core.placed.column))
 
 
 def verdict(folder: Path) -> Event:

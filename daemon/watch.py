@@ -79,7 +79,7 @@ class Watch:
         self._mosaics: Mosaics | None = None
         self._set: CoreSet | None = None
         if array and array.orientation:
-            self._mosaics = Mosaics(array.sheet, array.orientation, self._tell)
+            self._mosaics = Mosaics(array, self._tell)
         elif array:
             self._set = CoreSet(
                 array.sheet, folder.resolve(), self._out, pipeline.method, self._tell
@@ -152,7 +152,11 @@ class Watch:
         whole = len(runs) == len(present) and not self._set.progress(self._present_names())
         if runs != self._set_filed and (idle or (whole and not self._set.was_filed)):
             self._set_filed = runs
-            self._filing.start(self._set.folder, partial(self._set.file, runs))
+            self._filing.start(self._set.folder, partial(self._file_set, self._set, runs))
+
+    def _file_set(self, core_set: CoreSet, runs: dict[Path, int]) -> None:
+        self._lookout.errands.wait()  # for the readings that mark a core as bad
+        core_set.file(runs)
 
     def _report_on(self, run: Path) -> None:
         self._lookout.errands.wait()

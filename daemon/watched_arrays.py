@@ -1,6 +1,5 @@
 """A sheet in a watched folder: for each mosaic that appears, or for a file-per-core set."""
 
-import itertools
 import os
 import threading
 import time
@@ -11,38 +10,36 @@ from pathlib import Path
 
 import msgspec
 import xxhash
+from msgspec.structs import replace
 
-from kayser.analysis.arrays.core_files import place_files, positions_in
-from kayser.analysis.arrays.identities import FILE_NAME, Statement, attach
+from kayser.analysis.arrays.core_files import place_files, positions_in, unfiled
+from kayser.analysis.arrays.identities import FILE_NAME, attach, statements_in, unsettle
 from kayser.analysis.arrays.matching import Orientation
 from kayser.analysis.arrays.sheet import CoreSheet
+from kayser.analysis.arrays.sources import vendor_files
 from kayser.analysis.final_pass import analyze_with
 from kayser.analysis.model import Method
 from kayser.daemon.array_results import Array, save_array, verdict, write_report
 from kayser.daemon.lookout import Teller
 from kayser.files import durable
 from kayser.files.fileset import FileImage
-from kayser.files.journal import CoresLocated, Event, Ledger, journal_of
+from kayser.files.journal import CoresLocated, Doubt, Event, journal_of
 from kayser.files.run_folder import RunFolder
 
-_SHARED = (
-    "This is not the only mosaic for the sheet. Its own pattern is checked, and no confirmation "
-    "of A1 counts for it. Make sure that it is the sheet's slide."
-)
+_SHARED = "This is not the only mosaic for the sheet, and blocks often share a layout."
+_OLDER = "The mosaic was begun before the sheet was changed, so it may be of the earlier slide."
 _OWN_SHEET = "The run keeps the sheet and orientation that it began with. See kayser identify."
 _REPLACED = "Most files of an earlier set are gone or changed, so these may be of another slide."
-
-
-def _statement(run: Path) -> Statement | None:
-    return Ledger(run / FILE_NAME, Statement).last(Statement)
+_INHERITED = "Some files were there before this sheet, so they may be of the earlier sheet's slide."
+_SHELF = "array-earlier"
 
 
 class Mosaics:
-    """Each gets the sheet. Only the first gets a person's confirmation of A1."""
+    """Each gets the sheet. Any but the first waits for a person to say that it is its slide."""
 
-    def __init__(self, sheet: CoreSheet, orientation: Orientation, tell: Teller) -> None:
-        self._sheet, self._orientation, self._tell = sheet, orientation, tell
-        self._unconfirmed = msgspec.structs.replace(orientation, confirmed=False)
+    def __init__(self, array: Array, tell: Teller) -> None:
+        self._sheet, self._saved_ns, self._tell = array.sheet, array.saved_ns, tell
+        self._orientation = array.orientation or Orientation()
         self._offered: set[Path] = set()
         self._first: tuple[Path, int] | None = None  # with the time at which it got the sheet
 
@@ -51,23 +48,26 @@ class Mosaics:
         if run in self._offered:
             return []
         self._offered.add(run)
-        if own := _statement(run):
-            stated = msgspec.structs.replace(own.orientation, confirmed=False)
-            if (own.sheet, stated) != (self._sheet, self._unconfirmed):
+        if own := statements_in(run):
+            if (own[-1].sheet, str(own[-1].orientation)) != (self._sheet, str(self._orientation)):
                 self._tell(run, Event(text=_OWN_SHEET))
             return []
-        others = (_statement(path.parent) for path in run.parent.glob(f"*/{FILE_NAME}"))
-        if not any(other and other.sheet == self._sheet for other in others):
-            attach(run, self._sheet, self._orientation)
-            self._first = run, time.time_ns()
+        folders = (path.parent for path in run.parent.glob(f"*/{FILE_NAME}"))
+        sheets = [statement.sheet for folder in folders for statement in statements_in(folder)]
+        begun_ns = min(cube.stamp.changed_ns for cube in vendor_files(image))
+        if self._sheet not in sheets:
+            if sheets and begun_ns < self._saved_ns:
+                unsettle(run, self._sheet, self._orientation, _OLDER)
+            else:
+                attach(run, self._sheet, self._orientation)
+                self._first = run, time.time_ns()
             return []
-        sharing, begun_ns = [run], min(piece.cube.stamp.changed_ns for piece in image.pieces)
+        sharing = [run]
         if self._first and begun_ns < self._first[1]:  # both were there, so neither was first
             sharing.append(self._first[0])
             self._first = None
         for each in sharing:
-            attach(each, self._sheet, self._unconfirmed)
-            self._tell(each, Event(text=_SHARED, alert="identity"))
+            unsettle(each, self._sheet, self._orientation, _SHARED)
         return sharing[1:]
 
 
@@ -85,9 +85,21 @@ def report_run(run: Path, tell: Teller) -> None:
 class _Filed(msgspec.Struct):
     """What a set's folder was made from."""
 
-    source: str  # a digest of the watched folder and the sheet
+    watched: str  # a digest of the folder's path
+    sheet: str  # likewise
+    since_ns: int = 0  # when it last took over the folder from another sheet
     runs: dict[str, int] = {}  # the last tile of each
-    doubts: tuple[str, ...] = ()
+    first: dict[str, int] = {}  # the same when each was first filed, unless it was inherited
+    replaced: bool = False  # it follows another set of this sheet
+
+
+def _sets_in(out: Path) -> dict[Path, _Filed]:
+    found = {}
+    for path in out.glob("array*/.filed"):
+        with suppress(OSError, msgspec.DecodeError):
+            if not path.parent.name.startswith(_SHELF):
+                found[path.parent] = msgspec.json.decode(path.read_bytes(), type=_Filed)
+    return found
 
 
 class CoreSet:
@@ -98,17 +110,14 @@ class CoreSet:
     ) -> None:
         self._sheet, self._method, self._tell = sheet, method, tell
         self.stopping = threading.Event()
-        self._filed = _Filed(xxhash.xxh3_64_hexdigest(bytes(watched) + msgspec.json.encode(sheet)))
-        for copy in itertools.count(1):
-            self.folder = out / ("array" if copy == 1 else f"array-{copy}")
-            if not self.folder.exists():
-                self._note(self._filed)
-                break
-            with suppress(OSError, msgspec.DecodeError):
-                held = msgspec.json.decode((self.folder / ".filed").read_bytes(), type=_Filed)
-                if held.source == self._filed.source:
-                    self._filed = held
-                    break
+        new = _Filed(*map(xxhash.xxh3_64_hexdigest, (bytes(watched), msgspec.json.encode(sheet))))
+        sets = {path: held for path, held in _sets_in(out).items() if held.watched == new.watched}
+        own = (path for path, held in sets.items() if held.sheet == new.sheet)
+        self.folder = next(own, None) or durable.unused_path(out / "array")
+        filed = sets.pop(self.folder, new)
+        if any(other.since_ns >= filed.since_ns for other in sets.values()):
+            filed = replace(filed, since_ns=time.time_ns())
+        self._note(filed)
 
     @property
     def was_filed(self) -> bool:
@@ -129,23 +138,25 @@ class CoreSet:
         members = {path.name: tile for path, tile in runs.items()}
         if not members or members == self._filed.runs:
             return
-        doubts = self._filed.doubts
-        if len(self._filed.runs.items() - members.items()) > max(1, len(self._filed.runs) / 2):
-            durable.replace(
-                self.folder, durable.unused_path(self.folder.with_name("array-earlier"))
-            )
-            self._note(_Filed(self._filed.source, doubts=(doubts := (_REPLACED,))))
-        images, flags = [], []
+        first = self._filed.first
+        if len(first.items() - members.items()) > max(1, len(first) / 2):
+            durable.replace(self.folder, durable.unused_path(self.folder.with_name(_SHELF)))
+            self._note(replace(self._filed, runs={}, first={}, replaced=True))
+        images, flags, inherited = [], [], set()
+        doubts = [Doubt(_REPLACED)] if self._filed.replaced else []
         for run in map(RunFolder, sorted(runs)):
             name = run.region.name if run.region else run.path.name
             if not self.takes(name):
                 why = str(place_files([name], self._sheet)[0])
             elif run.closed and run.closed.analysis_error:
-                why = "it got no map"
+                doubts += unfiled(name, why := "it got no map", self._sheet)
             else:
                 images.append(run.image())
+                if self._is_inherited(run):
+                    inherited.add(run.path.name)
                 continue
             flags.append(Event(text=f"{name} is filed under nobody: {why}.", alert="identity"))
+        doubts += [Doubt(_INHERITED)] if inherited else []
 
         def progress(done: float) -> None:
             if self.stopping.is_set():
@@ -162,7 +173,14 @@ class CoreSet:
             if journal_of(self.folder).last(CoresLocated):
                 self._tell(self.folder, verdict(self.folder))
                 write_report(self.folder)
-            self._note(_Filed(self._filed.source, members, doubts))
+            own = {name: tile for name, tile in members.items() if name not in inherited}
+            self._note(replace(self._filed, runs=members, first=own | self._filed.first))
+
+    def _is_inherited(self, run: RunFolder) -> bool:
+        """By either clock, since a share has its own."""
+        seen_ns = (1e9 * header.started.timestamp() for header in run.samples.values())
+        written_ns = (cube.stamp.changed_ns for cube in vendor_files(run.image()))
+        return min(*seen_ns, *written_ns) < self._filed.since_ns
 
     def _note(self, filed: _Filed) -> None:
         self.folder.mkdir(parents=True, exist_ok=True)

@@ -1,7 +1,7 @@
 """Each located core's own share of an image's maps."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar, cast
 
@@ -39,13 +39,8 @@ class FiledCore:
         return self.placed.name
 
     def own_pixels(self, window: Window | None = None) -> NDArray[np.bool_]:
-        """Those within reach that are nearer to it than to any other, by default in its window."""
-        window = window or self.window
-        distances = _squared_radii(self.placed, window)
-        own = distances <= _REACH**2
-        for other in self.neighbours:
-            own &= distances < _squared_radii(other, window)
-        return own
+        """By default in its window."""
+        return own_pixels(self.placed, self.neighbours, window or self.window)
 
     def cut(self, whole: RegionMaps) -> RegionMaps:
         """The maps in its window, with every pixel that was scanned and is not its own rejected."""
@@ -78,6 +73,16 @@ class FiledCore:
             ),
             cores=(),
         )
+
+
+def own_pixels(core: PlacedCore, others: Iterable[PlacedCore], window: Window) -> NDArray[np.bool_]:
+    """Those within its reach that are nearer to it than to any other."""
+    distances = _squared_radii(core, window)
+    own = distances <= _REACH**2
+    for other in others:
+        if other is not core and _disc_box(other, _REACH).overlaps(window):
+            own &= distances < _squared_radii(other, window)
+    return own
 
 
 def file_cores(

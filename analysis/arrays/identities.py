@@ -27,6 +27,7 @@ class Statement(msgspec.Struct, frozen=True, kw_only=True):
     time: datetime = msgspec.field(default_factory=now)
     sheet: CoreSheet
     orientation: Orientation
+    caution: str = ""  # why the sheet may be another slide's, so that a person must confirm
     # The rest are corrections. They name places as the journal's entry of this time does.
     located: datetime | None = None
     restated: bool = False  # the orientation holds even for cores that were given by name
@@ -48,9 +49,22 @@ class Identities:
 def attach(folder: Path, sheet: CoreSheet, orientation: Orientation | None = None) -> None:
     """Keep the folder's own copy. Attaching the same again leaves corrections standing."""
     new = Statement(sheet=sheet, orientation=orientation or Orientation())
-    attached = [statement for statement in _ledger(folder).entries() if statement.located is None]
+    attached = [statement for statement in statements_in(folder) if statement.located is None]
     if not attached or replace(attached[-1], time=new.time) != new:
         _record(folder, new)
+
+
+def unsettle(folder: Path, sheet: CoreSheet, orientation: Orientation, caution: str = "") -> None:
+    """Attach anew, with no confirmation and no corrections.
+
+    Blocks often share a layout, so with a `caution` no pattern is enough to give identities.
+    """
+    unconfirmed = replace(orientation, confirmed=False)
+    _record(folder, Statement(sheet=sheet, orientation=unconfirmed, caution=caution))
+
+
+def statements_in(folder: Path) -> list[Statement]:
+    return _ledger(folder).entries()
 
 
 def identities_of(folder: Path) -> Identities | None:
@@ -124,6 +138,10 @@ _STALE = (
     "The cores were located anew after a person corrected their identities, so the places may "
     "have changed. State the corrections again, with kayser identify FOLDER --reset"
 )
+_WHOSE = (
+    "If this is the sheet's slide, and lay as stated, confirm that: kayser identify FOLDER "
+    "--confirm; or else give it its own sheet: kayser identify FOLDER --sheet FILE"
+)
 
 
 def _with_sheet(statement: Statement, sheet: CoreSheet) -> Statement:
@@ -133,10 +151,11 @@ def _with_sheet(statement: Statement, sheet: CoreSheet) -> Statement:
             f"{', '.join(statement.singles)} had been set by hand, which may not suit the new "
             "sheet. Add --reset, and --set again what still holds."
         )
+    renewed = replace(statement, sheet=sheet, caution="")
     if [e.name for e in sheet.entries] == [e.name for e in statement.sheet.entries]:
-        return replace(statement, sheet=sheet)
+        return renewed
     unconfirmed = replace(statement.orientation, confirmed=False)
-    return replace(statement, sheet=sheet, orientation=unconfirmed, anchors={}, overruled=False)
+    return replace(renewed, orientation=unconfirmed, anchors={}, overruled=False)
 
 
 def _with_orientation(statement: Statement, given: Orientation, by_name: bool) -> Statement:
@@ -162,6 +181,8 @@ def _decide(statement: Statement, history: list[CoresLocated]) -> Identities:
         return Identities(sheet, orientation, withheld="No cores have been located yet.")
     if _is_stale(statement, history):
         return Identities(sheet, orientation, withheld=_STALE)
+    if statement.caution and not orientation.confirmed:
+        return Identities(sheet, orientation, withheld=f"{statement.caution} {_WHOSE}")
     located = history[-1]
     places = {core.name: (core.row, core.column) for core in located.cores}
     matched = match(
@@ -193,12 +214,18 @@ def _decide(statement: Statement, history: list[CoresLocated]) -> Identities:
 
 
 def _is_stale(statement: Statement, history: list[CoresLocated]) -> bool:
-    """Whether a place has come to mean another core since a person named some."""
+    """Whether a place has come to mean another core since a person named some.
+
+    To overrule some doubts is not to overrule later ones.
+    """
     if not (statement.anchors or statement.singles or statement.overruled):
         return False
     then = next((entry for entry in reversed(history) if entry.time == statement.located), None)
+    if then is None:
+        return True
+    new_doubts = {doubt for doubt in history[-1].doubts if doubt.place is None} - {*then.doubts}
     cores = {core.name: core for core in history[-1].cores}
-    return then is None or not all(
+    return bool(statement.overruled and new_doubts) or not all(
         (core := cores.get(old.name))
         and core.image == old.image
         and all(abs(core.centre[i] - old.centre[i]) <= old.radius[i] for i in (0, 1))

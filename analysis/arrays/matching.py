@@ -4,7 +4,6 @@ Sections lose cores often and gain them hardly ever. So a placement of the sheet
 its misfits, the cores where it has none. One misfit may be a phantom, so it seldom decides.
 """
 
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, get_args
@@ -14,6 +13,7 @@ import numpy as np
 
 from kayser.analysis.arrays.placements import EMPTY, UNSURE, Axis, Indices, Place, Placements
 from kayser.analysis.arrays.sheet import CoreSheet, SheetEntry
+from kayser.files.journal import Doubt
 
 Corner = Literal["top-left", "top-right", "bottom-left", "bottom-right"]
 Direction = Literal["across", "down"]
@@ -23,17 +23,10 @@ _COINCIDENCE = 0.02  # the chance that lost cores alone made a fit, up to which 
 _CORES_TO_A_MISFIT = 200  # one is forgiven, and one more for so many cores
 _LEAST_FOUND = 0.5  # of the sheet's cores
 
-# The doubts of core finding that a sheet can settle. Any other takes a person.
-_UNEVEN = re.compile(
-    r"The gap after (row|column) (\d+) is [1-9]|Too few cores show .* after (row|column) (\d+)"
-)
-_ROOMY = re.compile("There is room for empty (row|column)s")
-_LONE = re.compile(r"The only core in (row|column) (\d+) may be an orientation mark")
-_NOUNS = ("row", "column")
-
 _CONFIRM = "kayser identify FOLDER --a1 CORNER --rows-run across|down --confirm"
 _ANCHOR = f"name a core that you are sure of: {_CONFIRM} --core PLACE=NAME"
 _OVERRULE = f"If all is right as stated, {_ANCHOR} --overrule"
+_VOUCH = "kayser identify FOLDER --confirm --overrule"
 
 
 class Orientation(msgspec.Struct, frozen=True):
@@ -62,7 +55,7 @@ def match(
     places: Sequence[Place],
     orientation: Orientation,
     *,
-    doubts: Sequence[str] = (),
+    doubts: Sequence[Doubt] = (),
     by_name: bool = False,
     anchors: Mapping[Place, SheetEntry] | None = None,
     overruled: bool = False,
@@ -72,7 +65,7 @@ def match(
         return Match({}, "No cores were found. Check the map, or give their positions in a plan.")
     if len(set(places)) < len(places):
         return Match({}, "Two cores have the same place. Give each position to one core only.")
-    overlay = _Overlay(sheet, places, doubts)
+    overlay = _Overlay(sheet, places, [doubt for doubt in doubts if doubt.place is None])
     if by_name:
         orientation = Orientation("top-left", "across", confirmed=True)
         laid = np.pad(
@@ -118,12 +111,12 @@ def place_name(place: Place) -> str:
 class _Overlay:
     """Its `under` arrays hold, for each place, the index of an entry, or what else lies there."""
 
-    def __init__(self, sheet: CoreSheet, places: Sequence[Place], doubts: Sequence[str]) -> None:
+    def __init__(self, sheet: CoreSheet, places: Sequence[Place], doubts: Sequence[Doubt]) -> None:
         self._sheet, self._places, self._doubts = sheet, places, doubts
         self._forgiven = 1 + len(places) // _CORES_TO_A_MISFIT
         rows, columns = (
-            Axis.of(numbers, _uneven_after(noun, numbers, doubts))
-            for noun, numbers in zip(_NOUNS, np.transpose(places), strict=True)
+            Axis.of(numbers, _uneven_after(axis, numbers, doubts))
+            for axis, numbers in enumerate(np.transpose(places))
         )
         self._axes = rows, columns
         self._too_open = rows.is_too_open or columns.is_too_open
@@ -158,7 +151,11 @@ class _Overlay:
     def objection(self, under: Indices, orientation: Orientation, by_name: bool) -> str:
         if contradiction := self._contradiction(under, orientation):
             return contradiction
-        open_ = [d for d in self._doubts if by_name or not self._settles(d, under, orientation)]
+        open_ = [
+            d.text for d in self._doubts if by_name or not self._settles(d, under, orientation)
+        ]
+        if open_ and by_name:
+            return f"{' '.join(open_[:3])} If all are this sheet's cores, say so: {_VOUCH}"
         if open_:
             return (
                 f"The cores' rows and columns are in doubt. {' '.join(open_[:3])} Compare the map "
@@ -202,13 +199,12 @@ class _Overlay:
             + f"Check that it is this slide's sheet, and how the slide lay. {_OVERRULE}"
         )
 
-    def _settles(self, doubt: str, under: Indices, orientation: Orientation) -> bool:
+    def _settles(self, doubt: Doubt, under: Indices, orientation: Orientation) -> bool:
         """Uneven gaps were tried every way. A lone core must be nobody's, or alone on the sheet."""
-        if not (lone := _LONE.match(doubt)):
-            return bool(_UNEVEN.match(doubt) or _ROOMY.match(doubt))
-        axis = _NOUNS.index(lone[1])
-        indices = under[np.transpose(self._places)[axis] == int(lone[2]) - 1]
-        lines = np.moveaxis(_laid_out(self._sheet, orientation), axis, 0)
+        if doubt.kind != "lone":
+            return doubt.kind in ("gap", "room")
+        indices = under[np.transpose(self._places)[doubt.axis] == doubt.number]
+        lines = np.moveaxis(_laid_out(self._sheet, orientation), doubt.axis, 0)
         holding = np.isin(lines, indices[indices >= 0]).any(axis=1)
         return bool((lines[holding] >= 0).sum() <= 1)
 
@@ -233,11 +229,11 @@ def _laid_out(sheet: CoreSheet, orientation: Orientation) -> Indices:
     return laid[:: -1 if "bottom" in a1 else 1, :: -1 if "right" in a1 else 1]
 
 
-def _uneven_after(noun: str, numbers: Indices, doubts: Sequence[str]) -> set[int]:
-    if any((roomy := _ROOMY.match(doubt)) and roomy[1] == noun for doubt in doubts):
+def _uneven_after(axis: int, numbers: Indices, doubts: Sequence[Doubt]) -> set[int]:
+    own = [doubt for doubt in doubts if doubt.axis == axis]
+    if any(doubt.kind == "room" for doubt in own):
         return set(numbers.tolist())
-    gaps = filter(None, map(_UNEVEN.match, doubts))
-    return {int(gap[2] or gap[4]) - 1 for gap in gaps if noun in gap.groups()}
+    return {doubt.number for doubt in own if doubt.kind == "gap"}
 
 
 def _differing(one: Indices, other: Indices) -> Indices:

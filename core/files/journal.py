@@ -39,11 +39,26 @@ class PlacedCore(msgspec.Struct, frozen=True, kw_only=True):
         return f"r{self.row + 1}c{self.column + 1}"
 
 
+class Doubt(msgspec.Struct, frozen=True, omit_defaults=True):
+    """Why cores might be numbered wrongly; or with a `place`, what is amiss there alone.
+
+    A sheet can settle three kinds: the ``gap`` after a line may hide any number of lines, there is
+    ``room`` for lines between all, and a line's ``lone`` core may be a mark. At a place, the core
+    had a bad ``reading``, or its ``file`` is filed under nobody.
+    """
+
+    text: str  # whole sentences
+    kind: Literal["gap", "room", "lone", "reading", "file", "other"] = "other"
+    axis: int = 0  # of rows, or 1 of columns
+    number: int = 0  # of that line, from 0
+    place: tuple[int, int] | None = None
+
+
 class CoresLocated(Stamped, frozen=True, tag="cores"):
     """A later entry replaces an earlier one."""
 
     cores: tuple[PlacedCore, ...]
-    doubts: tuple[str, ...] = ()  # why their rows and columns might be wrong
+    doubts: tuple[Doubt, ...] = ()
     # Rows and columns are the sheet's own, from a plan's grid or list or from files' names.
     by_name: bool = False
     left_out: tuple[str, ...] = ()  # the names of cores that the plan does not ask for

@@ -41,6 +41,7 @@ def _cores(evidence: Evidence, places: Sequence[Place]) -> str:
     others = {
         "to redo" if evidence.ended else "to go": sum(place.redo for place in places),
         "not analysed": states[State.NOT_ANALYSED],
+        "not filed": states[State.NOT_FILED],
         "on the sheet but not found": states[State.NOT_FOUND],
     }
     parts = [f"{measured:,} of {asked:,} {'core' if asked == 1 else 'cores'} measured"]
@@ -95,7 +96,8 @@ def warnings(evidence: Evidence, places: Sequence[Place]) -> list[str]:
     if strays := len(evidence.located.strays):
         found.append(f"Pieces of tissue that fit no place in a grid, and are nobody's: {strays}.")
     if not identities:
-        found += [f"Places may be numbered wrongly. {doubt}" for doubt in evidence.located.doubts]
+        doubts = (doubt.text for doubt in evidence.located.doubts if doubt.place is None)
+        found += [f"Places may be numbered wrongly. {doubt}" for doubt in doubts]
     if ended is None:
         found.append("The run is still going on, or was interrupted. This is how it stands now.")
     elif ended.text:

@@ -30,6 +30,7 @@ _LOOKS = {
     State.SUSPECT: ("!", "poor"),
     State.NO_TISSUE: ("○", "poor"),
     State.NOT_ANALYSED: ("…", "waiting"),
+    State.NOT_FILED: ("≠", "poor"),
     State.NOT_FOUND: ("?", "absent"),
     State.NOT_ASKED: ("–", "idle"),
 }

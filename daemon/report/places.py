@@ -46,6 +46,7 @@ class State(StrEnum):
     SUSPECT = "bad reading"
     NO_TISSUE = "no tissue"
     NOT_ANALYSED = "not analysed"
+    NOT_FILED = "not filed"
     NOT_FOUND = "not found"
     NOT_ASKED = "not asked for"
 
@@ -118,8 +119,8 @@ def places_in(evidence: Evidence) -> list[Place]:
     sharpness = _sharpness(shares, readings)
     out_of_focus, usual = blurred(sharpness), statistics.median(sharpness.values() or [1])
 
-    def judge(name: str, counts: Json, share: float, tiles: Iterable[int]) -> _Verdict:
-        if name in evidence.located.left_out:
+    def judge(core: PlacedCore, counts: Json, share: float, tiles: Iterable[int]) -> _Verdict:
+        if (name := core.name) in evidence.located.left_out:
             return State.NOT_ASKED, "The plan leaves it out.", ""
         why = sorted({lost[tile] for tile in tiles if tile in lost})
         if why or (share < _WHOLE and (run or counts)):
@@ -130,6 +131,8 @@ def places_in(evidence: Evidence) -> list[Place]:
         if bad := [tile for tile in shares[name] if tile in readings and not readings[tile].good]:
             extent = f"{len(bad)} of {len(shares[name])} tiles"
             return State.SUSPECT, "Measured while the instrument showed a fault.", extent
+        if spoiled := _doubts_at(evidence, "reading", core):
+            return State.SUSPECT, spoiled, ""
         if counts and (fault := _fault_in(counts)):
             return fault
         if not counts:
@@ -145,7 +148,7 @@ def places_in(evidence: Evidence) -> list[Place]:
         if core.image and counts:  # a file of its own may be meant to hold only its middle
             image = evidence.regions[counts["image"]]
             share = 1 - image["not_scanned"] / (image["rows"] * image["columns"])
-        state, cause, extent = judge(core.name, counts, share, tiles)
+        state, cause, extent = judge(core, counts, share, tiles)
         return Place(
             core,
             identities.entries.get(core.name) if identities else None,
@@ -159,8 +162,17 @@ def places_in(evidence: Evidence) -> list[Place]:
             tiles=tiles,
         )
 
-    absent, cause = identities.absent if identities else (), "On the sheet, but no core was found."
-    return [*map(place, cores), *(Place(None, entry, State.NOT_FOUND, cause) for entry in absent)]
+    def lacking(entry: SheetEntry) -> Place:
+        if why := _doubts_at(evidence, "file", entry):
+            return Place(None, entry, State.NOT_FILED, why)
+        return Place(None, entry, State.NOT_FOUND, "On the sheet, but no core was found.")
+
+    return [*map(place, cores), *map(lacking, identities.absent if identities else ())]
+
+
+def _doubts_at(evidence: Evidence, kind: str, at: PlacedCore | SheetEntry) -> str:
+    wanted = kind, (at.row, at.column)
+    return " ".join(d.text for d in evidence.located.doubts if (d.kind, d.place) == wanted)
 
 
 def _sharpness(

@@ -6,11 +6,10 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
-from kayser.analysis.arrays.identities import FILE_NAME, Statement
+from kayser.analysis.arrays.identities import statements_in
 from kayser.daemon.night.parcel import plan_toml
 from kayser.daemon.night.plan import ArrayPlan, Parcel, SchedulePlan
 from kayser.daemon.report.evidence import Evidence
-from kayser.files.journal import Ledger
 
 _Value = TypeVar("_Value")
 
@@ -58,7 +57,7 @@ def redo_plan(evidence: Evidence, parcel: Parcel, places: Sequence[str]) -> Redo
 
 def _as_corrected(evidence: Evidence, array: ArrayPlan) -> ArrayPlan:
     """A mistake that a person has put right must not come back with the plan's own sheet."""
-    if not (statements := Ledger(evidence.folder / FILE_NAME, Statement).entries()):
+    if not (statements := statements_in(evidence.folder)):
         return array
     last, by_name = statements[-1], evidence.located.by_name
     by_hand = last.singles or last.anchors or last.overruled or (by_name and last.restated)

@@ -31,7 +31,7 @@ class Report:
 def write_report(folder: Path) -> Report:
     """Into ``report/`` of a run folder, finished or not, or of a folder of results."""
     require_reportable(folder)
-    (out := folder / "report").mkdir(exist_ok=True)
+    (out := folder / "report").mkdir(mode=0o700, exist_ok=True)  # it names patients
     # Read under the lock, so that a slow writer cannot undo a later correction of identities.
     with filelock.FileLock(out / ".lock"):
         evidence = Evidence.of(folder)
@@ -52,6 +52,7 @@ def write_report(folder: Path) -> Report:
         for name, content in reversed(files.items()):  # the page last, as it tells of the others
             if content:
                 write_atomically(out / name, content)
+                (out / name).chmod(0o600)
             else:
                 (out / name).unlink(missing_ok=True)
     summary["files"] = [str(out / name) for name, content in files.items() if content]

@@ -90,7 +90,7 @@ class LastingWatch:
 
         check_folders(self._folder, self._out)
         table, stamp = self._table, self._sheet_stamp()
-        array = self._array(tell)
+        array = self._array(tell, stamp.changed_ns if stamp else 0)
         signal = Signal(table.signal) if table.signal else None
         reading = WatchSettings(
             table.settle_s, table.idle_s, table.axis_cm1, signal, table.instrument, table.mode
@@ -110,12 +110,12 @@ class LastingWatch:
             afterwards.callback(watch.release)
             watch.run()
 
-    def _array(self, tell: Callable[[Event], None]) -> Array | None:
+    def _array(self, tell: Callable[[Event], None], saved_ns: int) -> Array | None:
         if self._sheet is None:
             return None
         sheet, table = read_core_sheet(self._sheet), self._table
         if table.a1:  # a mosaic keeps the sheet that it began with
-            return Array(sheet, Orientation(table.a1, table.rows_run))
+            return Array(sheet, Orientation(table.a1, table.rows_run), saved_ns)
         self._first_sheet = self._first_sheet or sheet
         if sheet == self._first_sheet:
             return Array(sheet)

@@ -73,7 +73,7 @@ def test_a_wide_gap_between_sectors_is_doubted(extra, doubted):
     places = full(5, 8)
     found = fit_grid(turned(places + [0, extra] * (places // 4), 10))
     assert found.places == as_places(places)
-    assert ["gap after column 4" in doubt for doubt in found.doubts] == [True] * doubted
+    assert ["gap after column 4" in doubt.text for doubt in found.doubts] == [True] * doubted
 
 
 @pytest.mark.parametrize(
@@ -84,7 +84,7 @@ def test_doubtful_cores_are_left_out(intruder, lost, doubt):
     places = full(5, 6)
     found = fit_grid([*places, intruder])
     assert found.places == {i: at for i, at in as_places(places).items() if at not in lost}
-    assert [doubt in sentence for sentence in found.doubts] == [True]
+    assert [doubt in each.text for each in found.doubts] == [True]
 
 
 @pytest.mark.parametrize(
@@ -97,7 +97,7 @@ def test_doubtful_cores_are_left_out(intruder, lost, doubt):
     ],
 )
 def test_ambiguous_grids_are_doubted(centres, doubt):
-    assert doubt in " ".join(fit_grid(centres, 0.7).doubts)
+    assert doubt in " ".join(each.text for each in fit_grid(centres, 0.7).doubts)
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,5 @@
 import json
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -71,10 +72,24 @@ def test_a_file_for_each_core_is_filed_by_name_and_never_by_a_guess():
     assert filed_names(OUT) == ["A3", "B1", "B2", "D4"]
     for cause in "C1 and D2", "none of the", "2 files are named for C3", "several cores", "no core":
         assert cause in said
+    table = (OUT / "report/cores.csv").read_text("utf-8")
+    assert "not filed,TMA7_A4 is filed under nobody: it holds several cores" in table
+    assert sys.platform == "win32" or not (OUT / "report").stat().st_mode & 0o077
 
 
-def test_files_of_two_slides_get_no_identities():
-    said = analyze(core_files(["A3", "B1"]) | core_files(["C1"], "TMA8_"), "--sheet sheet.csv")
+@pytest.mark.parametrize(
+    "files",
+    [
+        "TMA7_A3 TMA7_B1 TMA8_C1",
+        "A3_TMA7 B1_TMA7 C1_TMA8",
+        "TMA7_A3 TMA7_B1 TMA8_A3 TMA8_B1 TMA8_C1",
+        "seven/A3 seven/B1 eight/C1",
+    ],
+)
+def test_files_of_two_slides_get_no_identities(files):
+    for path in map(Path, files.split()):
+        write_files(path.parent, envi(tma()[cell("A3")], path.name))
+    said = analyze({}, f"{files.replace(' ', '.hdr ')}.hdr --sheet sheet.csv")
     assert "different slides" in said
     assert filed_names(OUT) == []
 

@@ -3,16 +3,19 @@ import queue
 import shutil
 import sys
 import threading
+import time
 from contextlib import contextmanager
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from array_files import GAPS, NAMES, core_files, envi, filed_names, mosaic, tma, write_sheet
+from array_files import GAPS, NAMES, cell, core_files, envi, filed_names, mosaic, tma, write_sheet
 from click.testing import CliRunner
+from msgspec.structs import replace
 from support import mosaic_files, write_files
 
 from kayser.analysis import load_recipe
+from kayser.analysis.arrays.identities import correct, identities_of
 from kayser.analysis.arrays.matching import Orientation
 from kayser.analysis.arrays.sheet import read_core_sheet
 from kayser.analysis.gauges.tiles import TileGauges
@@ -20,9 +23,10 @@ from kayser.cli.main import commands
 from kayser.daemon import lookout
 from kayser.daemon.array_results import Array
 from kayser.daemon.pipeline import Pipeline
+from kayser.daemon.report.writing import write_report
 from kayser.daemon.watch import Watch
 from kayser.drivers.folder import WatchSettings
-from kayser.files.journal import Event, Reading, journal_of
+from kayser.files.journal import CoresLocated, Event, Reading, journal_of
 
 CONFIRMED = Orientation("top-left", "across", confirmed=True)
 *TILES, DMT = (MOSAIC := mosaic(tma())).items()
@@ -74,6 +78,11 @@ def lab(tmp_path, pipeline):
     )
 
 
+def with_a_label(array, label="tumour"):
+    entries = tuple(replace(entry, label=label) for entry in array.sheet.entries)
+    return Array(replace(array.sheet, entries=entries), array.orientation)
+
+
 def test_a_mosaic_is_filed_and_reported_once_and_analyze_keeps_its_cores(lab, tmp_path):
     write_files(lab.vendor, MOSAIC)
     array = lab.array(Orientation("top-left", "across"))
@@ -95,14 +104,38 @@ def test_a_confirmation_is_for_one_slide_only(lab):
     write_files(lab.vendor, envi(full, "first"))
     lab.catch_up(array=array)
     write_files(lab.vendor, envi(full[::-1], "second"))
-    shared, withheld = lab.catch_up(array=array)
-    assert "not the only mosaic" in shared.text
-    assert "nobody has confirmed" in withheld.text
+    (withheld,) = lab.catch_up(array=array)
+    assert "not the only mosaic" in withheld.text
     assert (filed_names(lab.run("first")), filed_names(lab.run("second"))) == (NAMES, [])
 
     write_files(lab.vendor, envi(full[:, ::-1], "first"))
     assert [event.alert for event in lab.catch_up(array=array)] == ["identity"]
     assert filed_names(lab.run("first")) == []
+
+
+def test_another_block_of_the_same_layout_waits_for_a_person(lab, tmp_path):
+    array = lab.array(Orientation("top-left", "across"))
+    write_files(lab.vendor, envi(tma(), "first"))
+    lab.catch_up(array=array)
+    correct(lab.run("first"), sheet=with_a_label(array).sheet)
+    write_files(lab.vendor, envi(tma(), "second"))
+    lab.catch_up(array=array)
+    assert filed_names(lab.run("second")) == []
+    assert len(correct(lab.run("second"), orientation=Orientation(confirmed=True)).entries) == 15
+
+    write_files(lab.vendor, envi(1.1 * tma(), "first") | envi(tma(), "while-down"))
+    lab.catch_up(array=Array(with_a_label(array, "next").sheet, array.orientation, time.time_ns()))
+    assert "written again" in identities_of(lab.run("first")).withheld
+    assert "before the sheet was changed" in identities_of(lab.run("while-down")).withheld
+
+
+def test_a_confirmation_lapses_though_the_first_image_showed_no_array(lab):
+    array = lab.array(CONFIRMED, gaps=())
+    for cube in np.tile(tma()[cell("A3")][8:16, 8:16], (12, 15, 1)), tma(())[::-1]:
+        write_files(lab.vendor, envi(cube, "slide"))
+        lab.catch_up(array=array)
+    counts = [len(found.cores) for found in journal_of(lab.run("slide")).all(CoresLocated)]
+    assert (counts, filed_names(lab.run("slide"))) == ([0, 20], [])
 
 
 def test_of_two_mosaics_that_are_already_there_neither_is_confirmed(lab):
@@ -129,6 +162,39 @@ def test_a_set_has_one_report_which_another_slide_does_not_inherit(lab):
     assert "another slide" in lab.catch_up(array=lab.array())[-1].text
     assert filed_names(lab.out / "array") == []
     assert filed_names(lab.out / "array-earlier") == ["A3", "B1", "C3"]
+
+
+def test_files_that_were_there_before_a_sheet_are_not_filed_under_it(lab):
+    earlier, later = lab.array(), with_a_label(lab.array())
+    lab.catch_up(array=earlier)
+    write_files(lab.vendor, core_files(["A3", "B1"]))  # while nobody watches
+    assert "before this sheet" in lab.catch_up(array=later)[-1].text
+    assert filed_names(lab.out / "array-2") == []
+
+    shutil.rmtree(lab.vendor)
+    write_files(lab.vendor, core_files(["B2", "B3"], "TMA8_"))
+    lab.catch_up(array=later)
+    assert filed_names(lab.out / "array-2") == ["B2", "B3"]
+    assert "before this sheet" in lab.catch_up(array=earlier)[-1].text
+
+
+def test_a_set_that_is_overwritten_bit_by_bit_is_noticed(lab):
+    names = ["A3", "B1", "B2"]
+    write_files(lab.vendor, core_files(names))
+    lab.catch_up(array=lab.array())
+    for name in names[:2]:
+        write_files(lab.vendor, envi(1.1 * tma()[cell(name)], f"TMA7_{name}"))
+        lab.catch_up(array=lab.array())
+    assert "another slide" in identities_of(lab.out / "array").withheld
+
+
+def test_an_overruling_does_not_cover_a_later_doubt(lab):
+    write_files(lab.vendor, core_files(["A3", "B1"]))
+    lab.catch_up(array=lab.array())
+    correct(lab.out / "array", orientation=Orientation(confirmed=True), overrule=True)
+    write_files(lab.vendor, core_files(["C1"], "TMA8_"))
+    lab.catch_up(array=lab.array())
+    assert filed_names(lab.out / "array") == []
 
 
 def test_a_watch_that_is_interrupted_at_its_start_leaves_a_set_as_it_is(lab, pipeline):
@@ -198,6 +264,8 @@ def test_a_set_has_one_trend_across_its_files_and_restarts(lab, monkeypatch):
     for names, alerts in (["A3"], []), (["B1"], ["purge"]), (["B2", "B3"], []):
         write_files(lab.vendor, core_files(names))
         assert [e.alert for e in lab.catch_up(array=lab.array()) if e.alert] == alerts
+    states = write_report(lab.out / "array").summary["states"]
+    assert (states["measured"], states["bad reading"]) == (1, 3)
 
 
 def test_a_warming_detector_reaches_the_alert_command(lab, tmp_path):

@@ -27,6 +27,9 @@ SHEET = CoreSheet(rows=8, columns=12, entries=())
         ("area1", ""),
         ("3fa1c9", ""),
         ("r1c2", ""),
+        ("R1C2", ""),
+        ("row1_c2", ""),
+        ("r2_c3_B3", "B3"),
     ],
 )
 def test_positions_in_a_name(name, positions):

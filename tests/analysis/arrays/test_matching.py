@@ -4,6 +4,7 @@ import pytest
 from kayser.analysis.arrays.matching import ORIENTATIONS, Orientation, match
 from kayser.analysis.arrays.sheet import CoreSheet, SheetEntry
 from kayser.analysis.core_grid import fit_grid
+from kayser.files.journal import Doubt
 from kayser.simulators.identity_trials import pattern_trial, surveyed_trial, tally
 
 STATED, CONFIRMED = (Orientation("top-left", "across", confirmed) for confirmed in (False, True))
@@ -104,7 +105,7 @@ def test_cores_given_by_name_need_no_orientation_but_must_not_contradict():
 
 
 def found(designed, rows_at, extra=()):
-    """Through the real grid fit, whose wording of doubts matters."""
+    """Through the real grid fit."""
     centres = [(y, x) for y in rows_at for x in range(5)] + list(extra)
     numbering = fit_grid(np.array(centres, float), 0.66)
     assert numbering.doubts
@@ -122,13 +123,13 @@ def test_an_uneven_gap_is_settled_only_if_every_row_is_seen():
 def test_a_lone_core_is_named_only_if_it_is_alone_on_the_sheet_too():
     assert found(FULL + " o....", range(4), [(4, 0)]).entries[4, 0].name == "E1"
     assert len(found(FULL, range(4), [(4, 0)]).entries) == 20
-    doubts = ["The only core in row 5 may be an orientation mark."]
+    doubts = [Doubt("It may be a mark.", "lone", axis=0, number=4)]
     assert "in doubt" in names(GAPPED + " ooooo", GAPPED + " o....", CONFIRMED, doubts=doubts)
 
 
 def test_any_other_doubt_takes_a_person_even_with_a_perfect_fit():
     assert "lies between places" in found(FULL, range(4), [(1.5, 1.5)]).withheld
-    assert names(GAPPED, GAPPED, CONFIRMED, doubts=["New."], overruled=True)[0, 2] == "A3"
+    assert names(GAPPED, GAPPED, CONFIRMED, doubts=[Doubt("New.")], overruled=True)[0, 2] == "A3"
 
 
 def test_simulated_surveys_get_their_identities_and_misstated_ones_none():

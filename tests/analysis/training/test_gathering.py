@@ -11,13 +11,19 @@ from support import envi_files, write_files
 
 import kayser
 from kayser.analysis import absorbance, load_recipe
+from kayser.analysis.arrays.identities import attach
+from kayser.analysis.arrays.sheet import read_core_sheet
 from kayser.analysis.compiler import compile_recipe
 from kayser.analysis.training import Specimen, evaluate, train
 from kayser.analysis.training.cohort import Cohort
 from kayser.analysis.training.data import Annotation
 from kayser.analysis.training.examples import even_quotas
 from kayser.analysis.training_settings import Training
+from kayser.daemon.vendor_run import take_in
 from kayser.errors import RecipeError, TrainingError
+from kayser.files.journal import CoresLocated, PlacedCore, journal_of
+from kayser.files.run_writer import RunWriter
+from kayser.tile import Window
 
 
 def gather(data, samples=1000, halo=0):
@@ -126,6 +132,41 @@ def test_cores_of_one_image_are_found_by_their_places():
     for core, cause in (("A1", "cannot tell which core is A1"), ("r3c1", "has no core r3c1")):
         with pytest.raises(TrainingError, match=f"{cause}.* r1c1, r1c2"):
             gather([replace(named[0], core=core)])
+
+
+def test_a_runs_cores_keep_the_places_and_names_of_its_report(tmp_path):
+    run = RunWriter(tmp_path / "run", "test")
+    path = write_files(
+        tmp_path, envi_files(absorbance(mosaic_of(colon_cores(3)[:6], 3)), COARSE_AXIS)
+    )
+    take_in(run, kayser.open(path / "cube.hdr"), True, lambda: None)
+    run.release()
+    placed = tuple(  # as by a plan whose first row is lost
+        PlacedCore(
+            row=r + 1,
+            column=c,
+            centre=(42 * r + 21, 42 * c + 21),
+            radius=(18, 18),
+            window=Window(42 * r, 42 * c, 42, 42),
+        )
+        for r, c in np.ndindex(2, 3)
+    )
+    journal_of(run.path).add(CoresLocated(placed, by_name=True))
+
+    def corners(*cores):
+        found = gather([Specimen(image=run.path, core=core, label="a") for core in cores])
+        return [(site.window.top, site.window.left) for site in found.sites]
+
+    assert corners("r2c1", "r3c3") == [(0, 0), (42, 84)]
+    with pytest.raises(TrainingError, match="cannot tell which core is B2"):
+        corners("B2")
+    lines = [f"{row}{column},P{row}{column}" for row in "ABC" for column in "123"]
+    (tmp_path / "sheet.csv").write_text("\n".join(["position,patient", *lines]))
+    attach(run.path, read_core_sheet(tmp_path / "sheet.csv"))
+    assert corners("b-02", "C1") == [(0, 42), (42, 0)]
+    for cores, cause in (["A1"], "has no core A1"), (["B2", "r2c2"], "the same core"):
+        with pytest.raises(TrainingError, match=cause):
+            corners(*cores)
 
 
 def test_an_array_and_its_cores_are_known_again_and_its_other_cores_are_not():
