@@ -1,7 +1,7 @@
 """Which of a camera's frames can be believed: after a change of light, and in a mirror's sweep."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import islice
 
@@ -67,7 +67,9 @@ class FreshFrames:
             previous = frame
 
 
-def coadded_interferograms(camera: Camera, points: int, coadds: int) -> NDArray[np.float32]:
+def coadded_interferograms(
+    camera: Camera, points: int, coadds: int, on_sweep: Callable[[], None] = lambda: None
+) -> NDArray[np.float32]:
     """The mean of whole sweeps that began after this call, as points × rows × columns.
 
     The camera must have been started, triggered. A sweep is ``points`` frames between two pauses.
@@ -76,6 +78,7 @@ def coadded_interferograms(camera: Camera, points: int, coadds: int) -> NDArray[
     total = np.zeros((points, *camera.shape), np.uint32)
     first = None
     for sweep in islice(_whole_sweeps(camera, points), _checked(coadds)):
+        on_sweep()
         total += sweep
         fringes = _fringes(sweep)
         first = fringes if first is None else first

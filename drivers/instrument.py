@@ -1,6 +1,6 @@
 """From a configuration to open devices, and back to a safe and closed instrument."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -32,15 +32,20 @@ def open_instrument(config: Config) -> Iterator[Instrument]:
 
 
 @contextmanager
-def open_claimed(config: Config) -> Iterator[Instrument]:
-    """For an owner that keeps its claim while the devices are closed."""
+def open_claimed(
+    config: Config, on_coadd: Callable[[], None] = lambda: None
+) -> Iterator[Instrument]:
+    """For an owner that keeps its claim while the devices are closed.
+
+    `on_coadd` shows progress within a field, whose frames come only after its last co-add.
+    """
     with ExitStack() as stack:
         # The laser comes last, so it is the first to be closed.
         devices = {
             kind: stack.enter_context(closing(open_device(config, kind)))
             for kind in config.microscope.devices
         }
-        microscope = assemble(config.microscope, devices)
+        microscope = assemble(config.microscope, devices, on_coadd)
         yield Instrument(
             config.microscope,
             devices["stage"],
@@ -61,9 +66,13 @@ def open_device(config: Config, kind: Kind) -> Any:
     return open_guarded(table) if kind == "laser" else driver_settings(kind, table).open()
 
 
-def assemble(settings: MicroscopeSettings, devices: Mapping[Kind, Any]) -> Microscope:
+def assemble(
+    settings: MicroscopeSettings,
+    devices: Mapping[Kind, Any],
+    on_coadd: Callable[[], None] = lambda: None,
+) -> Microscope:
     if isinstance(settings, QclSettings):
         return QclMicroscope(settings, devices["laser"], devices["camera"])
     if isinstance(settings, PointSettings):
         return PointMicroscope(settings, devices["spectrometer"])
-    return ArrayMicroscope(settings, devices["camera"])
+    return ArrayMicroscope(settings, devices["camera"], on_coadd)

@@ -1,6 +1,6 @@
 """Microscopes: devices put together so as to measure one field, wherever the stage stands."""
 
-from collections.abc import Generator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
@@ -118,7 +118,12 @@ def chip_for(wavenumber_cm1: float, chips_cm1: dict[int, tuple[float, float]]) -
 class ArrayMicroscope:
     """An interferometer that triggers a focal-plane array or a line: one frame for each point."""
 
-    def __init__(self, settings: FpaSettings | LineSettings, camera: Camera) -> None:
+    def __init__(
+        self,
+        settings: FpaSettings | LineSettings,
+        camera: Camera,
+        on_coadd: Callable[[], None] = lambda: None,
+    ) -> None:
         rows, columns = camera.shape
         if (1 in camera.shape) != isinstance(settings, LineSettings):
             raise ConfigError(
@@ -131,7 +136,7 @@ class ArrayMicroscope:
         self.sampling = Sampling(
             Signal.INTERFEROGRAM, np.float32, transform.wavenumber, transform, camera.full_scale
         )
-        self._settings, self._camera = settings, camera
+        self._settings, self._camera, self._on_coadd = settings, camera, on_coadd
         camera.start(triggered=True)
 
     def on_lines(self, lines_cm1: Sequence[float]) -> Self:
@@ -148,9 +153,8 @@ class ArrayMicroscope:
     def sweep(self, background: bool) -> Sweep:
         settings = self._settings
         coadds = settings.background_coadds if background else settings.coadds
-        yield from coadded_interferograms(self._camera, settings.points, coadds).reshape(
-            -1, *self.shape
-        )
+        mean = coadded_interferograms(self._camera, settings.points, coadds, self._on_coadd)
+        yield from mean.reshape(-1, *self.shape)
 
 
 class PointMicroscope:

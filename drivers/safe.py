@@ -3,8 +3,9 @@
 import hashlib
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Literal
 
 import filelock
@@ -13,7 +14,8 @@ from kayser.drivers.laser.holders import Hold, Holder, Kind, holders
 from kayser.drivers.laser.limits import EmissionUnknownError, cause_of, limits_of
 from kayser.drivers.laser.supervisor import turn_off
 from kayser.drivers.registry import DriverSettings, driver_settings
-from kayser.errors import DeviceError
+from kayser.errors import DeviceError, KayserError
+from kayser.files.durable import write_atomically
 from kayser.home import private_folder
 
 Table = Mapping[str, object]
@@ -55,8 +57,7 @@ class SafeReport:
 def claim_instrument(stage_table: Table) -> Iterator[None]:
     """Be the instrument's one owner. `make_safe` ends this process to get at the stage."""
     port = _port(stage_table)
-    name = hashlib.sha256(port.encode()).hexdigest()[:16]
-    lock = filelock.FileLock(private_folder("devices") / f"{name}.lock", thread_local=False)
+    lock = filelock.FileLock(_file_of(stage_table, "lock"), thread_local=False)
     try:
         lock.acquire(blocking=False)
     except filelock.Timeout:
@@ -73,6 +74,20 @@ def claim_instrument(stage_table: Table) -> Iterator[None]:
             hold.release()
     finally:
         lock.release()
+
+
+def is_halted(stage_table: Table) -> bool:
+    """Whether `make_safe` has ended the instrument's owner, unless that was cleared since.
+
+    The mark is a file's absence, so that it can be made on a full disk.
+    """
+    return not _file_of(stage_table, "clear").exists()
+
+
+def clear_halt(stage_table: Table) -> None:
+    if is_halted(stage_table):
+        with suppress(OSError):  # the next start is then only too careful
+            write_atomically(_file_of(stage_table, "clear"), b"")
 
 
 def make_safe(laser_table: Table | None = None, stage_table: Table | None = None) -> SafeReport:
@@ -120,7 +135,11 @@ def _stop(table: Table) -> Finding:
     try:
         settings = driver_settings("stage", table)
         # Its owner holds the port, and would move the stage again if it did not.
-        held = _end(_holding("stage", _port(table)), notes)
+        owners = _holding("stage", _port(table))
+        with suppress(OSError, KayserError):
+            if owners:  # first, since a service is started again as soon as it has gone
+                _file_of(table, "clear").unlink()
+        held = _end(owners, notes)
         _retry(lambda: _halt(settings), _HANDOVER_S if held else 0)
     except Exception as error:
         text = f"Stage: UNKNOWN. {cause_of(error)} If it is moving, switch its controller off."
@@ -152,6 +171,11 @@ def _retry(attempt: Callable[[], None], limit_s: float) -> None:
             if time.monotonic() >= deadline_s:
                 raise
         time.sleep(_RETRY_S)
+
+
+def _file_of(stage_table: Table, suffix: str) -> Path:
+    name = hashlib.sha256(_port(stage_table).encode()).hexdigest()[:16]
+    return private_folder("devices") / f"{name}.{suffix}"
 
 
 def _port(stage_table: Table) -> str:

@@ -27,7 +27,8 @@ def gauge_look(instrument: Instrument, at_um: Position) -> Look:
 
 def clean_spot(duty: Duty, instrument: Instrument) -> Position:
     """The plan's spot, or else the first of its spares that is clean."""
-    slide, found = duty.plan.slide, []
+    slide = duty.plan.slide
+    found: list[str] = []
     for spot_um in (slide.background_um, *slide.spare_backgrounds_um):
         here, there = gauge_look(instrument, spot_um), ""
         for beside_um in _neighbours(instrument, spot_um):  # the dirt may be the neighbour's

@@ -1,5 +1,6 @@
 """What every part of a job shares: its plan, its journal, and its way of waiting and telling."""
 
+import shutil
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -12,6 +13,8 @@ from kayser.errors import KayserError
 from kayser.files.journal import Entry, Event, Ledger, journal_of
 
 _BEAT_S = 5.0
+_DISK_LOOK_S = 60.0
+_LEAST_ROOM_BYTES = 1 << 20  # a tile asks for its own
 
 
 class Interrupted(Exception):  # noqa: N818
@@ -33,6 +36,8 @@ class Duty:
     host: Host
     progress: Progress = field(default_factory=lambda: Progress("Starting"))
     on_saying: Callable[[], None] = lambda: None  # for the run that is being scanned
+    tiles_taken: int = 0  # by this process
+    asked_to_confirm: bool = False  # the slide, so that going on is a person's word for it
 
     @property
     def journal(self) -> Ledger[Entry]:
@@ -76,3 +81,29 @@ class Duty:
             self.checkpoint()
             clock.wait(min(left_s, _BEAT_S), self.host.control)
         self.checkpoint()
+
+    def lacks_room(self, needed_bytes: float = _LEAST_ROOM_BYTES) -> bool:
+        """Beyond the plan's reserve. A folder that has gone is not a full one."""
+        with suppress(OSError):
+            spare_bytes = shutil.disk_usage(self.folder).free - needed_bytes
+            return spare_bytes < 1e9 * self.plan.supervision.reserve_gb
+        return False
+
+    def await_room(self, needed_bytes: float = _LEAST_ROOM_BYTES) -> None:
+        text = f"The disk has only {shutil.disk_usage(self.folder).free / 1e9:.1f} GB free"
+        self.tell(f"{text}, so the job is suspended. Make room on it.", "disk")
+        self.say(text, suspended=True)
+        deadline_s = self.host.clock.elapsed_s() + self.plan.supervision.patience_s
+        while self.lacks_room(needed_bytes):
+            if self.host.clock.elapsed_s() > deadline_s:
+                raise GivenUpError(f"{text}, and no room was made.")
+            self.wait(_DISK_LOOK_S)
+        self.tell("The disk has room again, and the job goes on.")
+
+    def gained_room(self) -> bool:
+        """After results could not be written: whether the disk was full, and no longer is."""
+        if self.lacks_room():
+            with suppress(Released, GivenUpError, OSError):
+                self.await_room()
+                return True
+        return False

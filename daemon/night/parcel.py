@@ -6,8 +6,8 @@ Copies get fixed names, so that no path in a run folder is made from what a user
 import os
 import re
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
-from datetime import datetime, time, timedelta
+from contextlib import contextmanager
+from datetime import date, time
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
@@ -37,8 +37,10 @@ def read_plan(path: Path) -> Parcel:
     if not path.is_file():
         raise ConfigError(f"{path} is not a file. Name a plan, in TOML.")
     tree = read_toml(path)
-    if isinstance(schedule := tree.get("schedule"), dict) and "at" in schedule:
-        schedule["at"] = _moment(schedule["at"])
+    if isinstance(schedule := tree.get("schedule"), dict) and isinstance(
+        schedule.get("at"), date | time
+    ):
+        schedule["at"] = schedule["at"].isoformat()
     try:
         plan = msgspec.convert(tree, NightPlan)
     except msgspec.ValidationError as error:
@@ -46,6 +48,7 @@ def read_plan(path: Path) -> Parcel:
         raise ConfigError(f"{path}: {cause}. {_remedy(cause)}") from None
     packer = _Packer(path.parent)
     try:
+        plan.schedule.start()
         array = plan.array and packer.array(plan.array)
         plan = replace(plan, array=array, analysis=packer.analysis(plan.analysis))
     except KayserError as error:
@@ -203,20 +206,7 @@ class _Packer:
         return name
 
 
-def _moment(at: object) -> object:
-    """A time of day stands for the next one."""
-    with suppress(ValueError):
-        at = time.fromisoformat(at) if isinstance(at, str) and ":" in at[:3] else at
-    if not isinstance(at, time):
-        return at
-    now = datetime.now(at.tzinfo)
-    today = datetime.combine(now.date(), at)
-    return today + timedelta(days=today < now)
-
-
 def _remedy(cause: str) -> str:
-    if cause.endswith("`schedule.at`"):
-        return 'Give a time of day, such as "22:30", or a date and time: 2031-05-17T22:30:00.'
     if "_um" in cause.rpartition(" - at ")[2]:
         return "Sizes are numbers in µm, a position is [x, y], and the area is [x0, y0, x1, y1]."
     return allowed_at(NightPlan, cause) or "The manual's page on plans has every key."

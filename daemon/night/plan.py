@@ -1,12 +1,13 @@
 """A plan for an unattended scan, as its TOML file states it. Positions are the stage's, in µm."""
 
-from datetime import datetime
+from datetime import datetime, time
 from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta
 
 from kayser.drivers.devices import Position
+from kayser.errors import ConfigError
 
 Corner = Literal["top-left", "top-right", "bottom-left", "bottom-right"]
 _Seconds = Annotated[float, Meta(gt=0, le=7 * 86400)]
@@ -82,9 +83,23 @@ class SupervisionPlan(_Table, frozen=True, kw_only=True):
 class SchedulePlan(_Table, frozen=True, kw_only=True):
     """With nothing given, the job starts as soon as the instrument is free."""
 
-    at: datetime | None = None  # local without an offset; in a file, a time of day is its next one
+    at: str = ""  # as typed: the daemon's clock and zone say what moment a time of day is
     cron: str = ""
     latest_s: _Seconds = 3600  # a start that was missed by more than this is not made up
+
+    def start(self) -> datetime | time | None:
+        at = self.at
+        try:
+            if ":" in at[:3]:
+                return time.fromisoformat(at if at[2:3] == ":" else f"0{at}")
+            if at and ":" not in at:  # a date alone would mean midnight, unasked
+                raise ValueError
+            return datetime.fromisoformat(at) if at else None
+        except ValueError:
+            raise ConfigError(
+                f"{at!r} is not a start, for --at or `schedule.at`. Give a time of day, such as "
+                '"22:30", or a date and time: "2031-05-17 22:30".'
+            ) from None
 
 
 class NightPlan(_Table, frozen=True, kw_only=True):

@@ -1,7 +1,6 @@
 """Measuring the tiles that a run lacks. A tile counts once a good check has followed it."""
 
 import math
-import shutil
 from collections import Counter
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
@@ -12,9 +11,9 @@ import numpy as np
 from msgspec import structs
 
 from kayser.analysis.gauges.place import TOO_PLAIN, same_place
-from kayser.analysis.gauges.tiles import gauge_tile
+from kayser.analysis.gauges.tiles import TileGauges, gauge_tile
 from kayser.daemon.measuring import TileTaker
-from kayser.daemon.night.duty import Duty, GivenUpError, Released
+from kayser.daemon.night.duty import Duty, Released
 from kayser.daemon.night.supervisor import Supervisor
 from kayser.drivers.plan import Step
 from kayser.errors import FormatError
@@ -25,9 +24,12 @@ from kayser.files.tile_file import Role
 from kayser.image import Image
 from kayser.tile import Window
 
-_DISK_LOOK_S = 60.0
+_LEAST_TISSUE = 0.02  # of a tile, for it to tell one slide from another
+_LEAST_BASELINE = -0.05  # absorbance; a tile that outshines its background had a dim one
+_SAME_BASELINE = 0.02
 _RECENT_TILES = 24
-_MOST_COMPARED = 12
+_MOST_COMPARED = 12  # tiles, or as many more as a point detector needs for these pixels:
+_PIXELS_COMPARED = 800
 
 
 def set_aside_unchecked(duty: Duty, run: RunWriter, why: str) -> None:
@@ -38,7 +40,17 @@ def set_aside_unchecked(duty: Duty, run: RunWriter, why: str) -> None:
         duty.tell(f"{len(tiles)} tile(s) since the last good check were set aside.")
 
 
-def remaining(run: RunWriter, steps: Sequence[Step]) -> list[Step]:
+def lacking(run: RunWriter) -> int:
+    """How many of its planned tiles a run is without."""
+    return ((run.region and run.region.planned_tiles) or 0) - len(run.usable_tiles())
+
+
+def is_measured(run: RunWriter) -> bool:
+    """Whether it needs the instrument no more."""
+    return run.region is not None and not lacking(run) and not _unchecked(run)
+
+
+def _remaining(run: RunWriter, steps: Sequence[Step]) -> list[Step]:
     measured = {run.headers[tile].window for tile in run.usable_tiles()}
     return [step for step in steps if step.window not in measured]
 
@@ -65,12 +77,13 @@ class Scan:
         self._journal = journal_of(run.path)
         self._background: Future[int] | None = None
         self._background_s = self._checked_s = -np.inf
-        self._doubted: set[Window] = set()
+        self._doubted: dict[Window, TileGauges] = {}
+        self._proven_background: int | None = None
 
     def take_over(self) -> None:
         """Settle the tiles that an interruption left unchecked."""
         beam, limit_s = self._journal.last(Beam), 3 * self._limits.check_every_s
-        if not beam or (self._clock.now() - beam.time).total_seconds() > limit_s:
+        if not beam or abs(self._clock.now() - beam.time).total_seconds() > limit_s:
             # A fault may have come and gone meanwhile.
             set_aside_unchecked(self._duty, self._run, "could not be checked in time")
         gauged = {reading.tile for reading in self._journal.all(Reading) if reading.good}
@@ -87,19 +100,28 @@ class Scan:
         self._journal.add(self._supervisor.as_entry(self._run.last_tile))
         self._checked_s = self._clock.elapsed_s()
 
-    def difference(self, steps: Sequence[Step]) -> str:
+    def difference(self, steps: Sequence[Step]) -> str | None:
         """Empty if a fresh look at a measured spot shows the same slide in the same place.
 
-        It begins with the fullest recent tile, and adds neighbours until it can tell.
+        It begins with the fullest recent tile, and adds neighbours until it can tell. None means
+        that no tile holds tissue.
         """
         run, step_of = self._run, {step.window: step for step in steps}
         windows = {t: w for t in run.usable_tiles() if (w := run.headers[t].window) in step_of}
-        if not windows:
-            return ""
-        fullest = windows[max(list(windows)[-_RECENT_TILES:], key=self._tissue_pixels)]
+        shares = {reading.tile: reading.tissue_share for reading in self._journal.all(Reading)}
+        tissue_pixels = {
+            tile: (share or 0) * window.pixels
+            for tile, window in windows.items()
+            if (share := shares.get(tile)) is None or share >= _LEAST_TISSUE
+        }
+        if not tissue_pixels:
+            return None
+        fullest = windows[max(list(tissue_pixels)[-_RECENT_TILES:], key=tissue_pixels.__getitem__)]
         near = sorted(windows, key=lambda tile: _distance(windows[tile], fullest))
         again: list[int] = []
-        for tile in near[:_MOST_COMPARED]:
+        pixels = np.cumsum([windows[tile].pixels for tile in near])
+        for tile in near[: max(_MOST_COMPARED, int((pixels < _PIXELS_COMPARED).sum()))]:
+            self._duty.checkpoint()
             self._duty.say("Checking that the slide has not moved")
             again.append(self._measure(step_of[windows[tile]], Role.CHECK))
             found = same_place(self._together(near[: len(again)]), self._together(again))
@@ -121,11 +143,11 @@ class Scan:
                     break
             else:
                 self.check()
-        self._report(len(steps) - len(remaining(self._run, steps)), len(steps), 0)
+        self._report(len(steps) - lacking(self._run), len(steps), 0)
 
     def _to_try(self, steps: Sequence[Step]) -> list[Step]:
         tries = Counter(self._run.headers[tile].window for tile in self._run.set_aside)
-        return [s for s in remaining(self._run, steps) if tries[s.window] < self._limits.attempts]
+        return [s for s in _remaining(self._run, steps) if tries[s.window] < self._limits.attempts]
 
     def _next(self, step: Step) -> None:
         if not self._duty.running:
@@ -133,7 +155,9 @@ class Scan:
             self.check()
             raise Released
         self._await_disk(step)
-        if not self._gauge(self._measure(step, Role.SAMPLE)):
+        tile = self._measure(step, Role.SAMPLE)
+        self._duty.tiles_taken += 1
+        if not self._gauge(tile):
             self.check()
 
     def _measure(self, step: Step, role: Role) -> int:
@@ -149,14 +173,21 @@ class Scan:
         return self._taker.sample(step, self._background, role).result()
 
     def _gauge(self, tile: int) -> bool:
-        """Whether the tile shows no vapour. What shows twice, between good checks, is tissue."""
+        """Whether the tile looks well. What shows alike on two backgrounds is the tissue's own."""
         header, region = self._run.headers[tile], self._taker.region
         try:
             seen = gauge_tile(self._run.store.piece(tile, header, region), region)
-        except FormatError:  # a background without light; the next check sees that
+        except FormatError:
+            self._reject(tile, "has a background without light")
             return False
-        damp = abs(seen.vapour or 0) > self._limits.vapour_change
-        good = not damp or header.window in self._doubted
+        flaw = ""
+        if abs(seen.vapour or 0) > self._limits.vapour_change:
+            flaw = "shows water vapour"
+        elif (
+            header.background != self._proven_background and (seen.baseline or 0) < _LEAST_BASELINE
+        ):
+            flaw = "is brighter than its background"
+        good = not flaw or self._alike(seen, self._doubted.get(header.window))
         self._journal.add(
             Reading(
                 tile,
@@ -164,31 +195,35 @@ class Scan:
                 seen.vapour,
                 noise=seen.noise,
                 sharpness=seen.sharpness,
+                tissue_share=seen.tissue_share,
                 time=header.started,
             )
         )
         if not good:
-            self._doubted.add(header.window)
-            self._run.record(TileSetAside(tile, "shows water vapour", time=self._clock.now()))
-            self._background = None
-        return not damp
+            self._doubted[header.window] = seen
+            self._reject(tile, flaw)
+        else:
+            self._proven_background = header.background
+        return not flaw
+
+    def _alike(self, seen: TileGauges, earlier: TileGauges | None) -> bool:
+        return (
+            earlier is not None
+            and abs((seen.vapour or 0) - (earlier.vapour or 0)) <= self._limits.vapour_change
+            and abs((seen.baseline or 0) - (earlier.baseline or 0)) <= _SAME_BASELINE
+        )
+
+    def _reject(self, tile: int, why: str) -> None:
+        """Its background is in doubt too."""
+        self._run.record(TileSetAside(tile, why, time=self._clock.now()))
+        self._background = None
 
     def _await_disk(self, step: Step) -> None:
         microscope = self._taker.instrument.microscope
-        pixels = step.window.pixels + np.prod(microscope.shape)  # with a background
-        needed_bytes = 4 * microscope.sampling.frames * pixels + 1e9 * self._limits.reserve_gb
-        if (free_bytes := shutil.disk_usage(self._run.path).free) >= needed_bytes:
-            return
-        self.check()
-        text = f"The disk has only {free_bytes / 1e9:.1f} GB free"
-        self._duty.tell(f"{text}, so the job is suspended. Make room on it.", "disk")
-        self._duty.say(text, suspended=True)
-        deadline_s = self._clock.elapsed_s() + self._limits.patience_s
-        while shutil.disk_usage(self._run.path).free < needed_bytes:
-            if self._clock.elapsed_s() > deadline_s:
-                raise GivenUpError(f"{text}, and no room was made.")
-            self._duty.wait(_DISK_LOOK_S)
-        self._duty.tell("The disk has room again, and the job goes on.")
+        pixels = step.window.pixels + math.prod(microscope.shape)  # with a background
+        if self._duty.lacks_room(needed_bytes := 4 * microscope.sampling.frames * pixels):
+            self.check()
+            self._duty.await_room(needed_bytes)
 
     def _report(self, done: int, total: int, left_s: float | None) -> None:
         finish = None if left_s is None else self._clock.now() + timedelta(seconds=left_s)
@@ -208,11 +243,6 @@ class Scan:
             for tile, header, window in zip(tiles, headers, moved, strict=True)
         ]
         return Image(region, pieces)
-
-    def _tissue_pixels(self, tile: int) -> float:
-        image = self._together([tile])
-        (piece,) = image.pieces
-        return (gauge_tile(piece, image.region).tissue_share or 0) * piece.window.pixels
 
 
 def _distance(one: Window, other: Window) -> float:

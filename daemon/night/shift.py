@@ -10,13 +10,14 @@ import numpy as np
 from msgspec import structs
 
 from kayser.analysis.arrays.identities import identities_of
+from kayser.analysis.gauges.place import TOO_PLAIN
 from kayser.daemon.measuring import TileTaker, region_of
 from kayser.daemon.night.duty import Duty, Released
 from kayser.daemon.night.focusing import find_plane
 from kayser.daemon.night.itinerary import places_named, steps_over
-from kayser.daemon.night.scanning import Scan, remaining
+from kayser.daemon.night.scanning import Scan
 from kayser.daemon.night.supervisor import Supervisor
-from kayser.daemon.night.survey import QuickLook, survey
+from kayser.daemon.night.survey import survey
 from kayser.daemon.pipeline import Pipeline
 from kayser.daemon.recorder import Recorder
 from kayser.drivers.covering import Canvas
@@ -61,41 +62,35 @@ class Shift:
         sides = np.maximum(_PARAFFIN_SIDE_UM / mounting.pixel_size_um, self._field[::-1])
         corners_um = (_SQUARE * sides) @ mounting.matrix.T + centre_um
         shape, steps = self._raster(Polygon(tuple(map(tuple, corners_um.tolist()))))
-        if remaining(run, steps):
-            with self._scan(self._instrument, run, shape, steps, None) as scan:
-                scan.take_over()
-                scan.follow(steps)
+        with self._scan(self._instrument, run, shape, steps, None) as scan:
+            scan.follow(steps)
 
-    def slide(self, run: RunWriter, pipeline: Pipeline | None, trusted: bool) -> list[Step]:
-        """Returns the steps that still lack a tile. Unless `trusted`, the slide may have moved."""
-        plan = self._duty.plan
+    def slide(self, run: RunWriter, pipeline: Pipeline | None) -> None:
+        """It may have been moved or changed whenever the devices were closed."""
+        plan, earlier = self._duty.plan, self._duty.journal.last(CoresLocated)
         if plan.array is None:
             shape, steps = self._raster(self._area)
             spots_um = np.array([step.centres_um.mean(axis=0) for step in steps])
         else:
-            located = self._locate(run)
-            shape, wanted = (self._canvas.rows, self._canvas.columns), self._wanted(located)
+            located = earlier or self._locate(run)
+            shape = self._canvas.rows, self._canvas.columns
+            wanted = {core.name for core in located.cores} - set(located.left_out)
             first = places_named(plan.array.first, located, identities_of(run.path)) or ()
             steps = steps_over(plan, self._canvas, located, wanted, first, not located.left_out)
             spots_um = self._canvas.to_stage([c.centre for c in located.cores] or located.strays)
-        self._find_focus(spots_um)
         with self._scan(self._instrument, run, shape, steps, pipeline) as scan:
-            scan.take_over()
-            if not trusted and (difference := scan.difference(steps)):
-                self._doubt_slide(difference)
+            self._require_same_slide(scan.difference(steps), earlier)
+            if not (self._fitted or run.samples):
+                self._find_focus(spots_um)
             scan.follow(steps)
-        return remaining(run, steps)
 
-    def in_full(self, run: RunWriter, pipeline: Pipeline, places: Collection[str]) -> list[Step]:
+    def in_full(self, run: RunWriter, pipeline: Pipeline, places: Collection[str]) -> None:
         located = self._duty.journal.last(CoresLocated)
         assert located is not None
         steps = steps_over(self._duty.plan, self._canvas, located, places)
-        with self._scan(
-            self._in_full, run, (self._canvas.rows, self._canvas.columns), steps, pipeline
-        ) as scan:
-            scan.take_over()
+        shape = self._canvas.rows, self._canvas.columns
+        with self._scan(self._in_full, run, shape, steps, pipeline) as scan:
             scan.follow(steps)
-        return remaining(run, steps)
 
     @contextmanager
     def _scan(
@@ -129,7 +124,9 @@ class Shift:
                 taker = TileTaker(
                     instrument, region, recorder, show, duty.beat, duty.host.clock.now
                 )
-                yield Scan(duty, self._supervisor, run, taker, self._focus)
+                scan = Scan(duty, self._supervisor, run, taker, self._focus)
+                scan.take_over()
+                yield scan
         finally:
             duty.on_saying = lambda: None
 
@@ -138,15 +135,7 @@ class Shift:
         return (layout.rows, layout.columns), layout.steps
 
     def _locate(self, run: RunWriter) -> CoresLocated:
-        """Before the first tile, only another survey can show that the slide is the same."""
-        duty, earlier = self._duty, self._duty.journal.last(CoresLocated)
-        if earlier and run.usable_tiles():
-            return earlier
-        located = survey(duty, self._instrument, self._supervisor, self._canvas)
-        if earlier:
-            if not _same_cores(earlier, located):
-                self._doubt_slide("Its cores do not lie where the first survey found them.")
-            return earlier
+        duty, located = self._duty, self._survey()
         duty.journal.add(located)
         duty.tell(f"The survey found {len(located.cores)} cores.")
         identities = identities_of(run.path)
@@ -163,28 +152,36 @@ class Shift:
                 duty.journal.add(located := structs.replace(located, left_out=left_out))
         return located
 
-    @staticmethod
-    def _wanted(located: CoresLocated) -> set[str]:
-        return {core.name for core in located.cores} - set(located.left_out)
+    def _survey(self) -> CoresLocated:
+        return survey(self._duty, self._instrument, self._supervisor, self._canvas)
 
-    def _doubt_slide(self, difference: str) -> None:
-        self._duty.ask_for_a_person(
-            f"The slide is not as it was, so the job is paused. {difference} Put it back and run "
-            "`kayser resume`, or cancel the job.",
-            "slide",
-        )
+    def _require_same_slide(self, difference: str | None, located: CoresLocated | None) -> None:
+        """Where the tiles cannot tell, a second survey does, or else a person."""
+        duty = self._duty
+        confirmed, duty.asked_to_confirm = duty.asked_to_confirm, False
+        if located and difference in (None, TOO_PLAIN):
+            same = _same_cores(located, self._survey())
+            difference = "" if same else "Its cores do not lie where the first survey found them."
+        if not difference or (difference == TOO_PLAIN and confirmed):
+            return
+        if difference == TOO_PLAIN:
+            duty.asked_to_confirm = True
+            text = (
+                "What is measured so far is too plain to show whether the slide has moved, so the "
+                "job is paused. If it has not, run `kayser resume`; otherwise cancel the job."
+            )
+        else:
+            text = (
+                f"The slide is not as it was, so the job is paused. {difference} Put it back and "
+                "run `kayser resume`, or cancel the job."
+            )
+        duty.ask_for_a_person(text, "slide")
         raise Released
 
-    def _quick_look(self) -> QuickLook:
-        return QuickLook(self._instrument, self._supervisor.spot_um)
-
     def _find_focus(self, spots_um: Points) -> None:
-        duty = self._duty
-        if self._fitted is None and (
-            plane := find_plane(duty, self._instrument.stage, self._quick_look, spots_um)
-        ):
-            self._fitted = FocusFitted(plane, time=duty.host.clock.now())
-            duty.journal.add(self._fitted)
+        if plane := find_plane(self._duty, self._instrument, self._supervisor, spots_um):
+            self._fitted = FocusFitted(plane, time=self._duty.host.clock.now())
+            self._duty.journal.add(self._fitted)
 
     def _focus(self, step: Step) -> None:
         if self._fitted:

@@ -1,11 +1,14 @@
 """Checking the purge and the light on the clean spot, and waiting for them to be right."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from datetime import datetime
+from typing import TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
-from kayser.analysis.gauges.beams import drift, light_ratio, vapour_height
+from kayser.analysis.gauges.beams import Look, drift, light_ratio, vapour_height
 from kayser.analysis.gauges.water import line_height
 from kayser.axis import Axis
 from kayser.daemon.night.clean_spot import clean_spot, gauge_look
@@ -20,7 +23,11 @@ _LONGEST_PURGE_S = 1800.0
 _SETTLED = 1 / 3  # of each limit, from one such look to the next
 _FADING_PER_HOUR = 0.03  # what a healthy source may lose
 _STANDARD_ERRORS = 4.0
+_ERRORS_OF_PARTS = 2.0  # more would hide a lost purge from a noisy line
+_PARTS, _MOST_PIXELS_IN_PARTS = 16, 128
 _LEAST_LIGHT = 0.5  # of that at the start
+
+_Seen = TypeVar("_Seen")
 
 
 @dataclass(frozen=True)
@@ -37,6 +44,7 @@ class Sight:
     beam: Axis
     time: datetime
     vapour: float | None
+    parts: NDArray[np.float64] | None = None  # beams of groups of pixels, which show the noise
 
 
 class Supervisor:
@@ -69,6 +77,15 @@ class Supervisor:
         self._duty.tell(f"{fault.text}, so the job is suspended. {fault.remedy}", fault.alert)
         self._settle(fault)
         self._duty.tell("The instrument is well again, and the job goes on.")
+
+    def vouched(self, look: Callable[[], _Seen]) -> _Seen:
+        """For what is not stored as tiles: it is seen again until a good check follows it."""
+        for _ in range(self._limits.attempts):
+            seen = look()
+            if (fault := self.check()) is None:
+                return seen
+            self.recover(fault)
+        raise GivenUpError("A fault came back at every attempt to survey or to focus.")
 
     def background_taken(self) -> None:
         self._at_background, self.drifted = self.good, False
@@ -108,6 +125,7 @@ class Supervisor:
 
     def _look(self) -> Sight | None:
         """None if there is no light to speak of."""
+        self._duty.beat()
         try:
             look = gauge_look(self._instrument, self.spot_um)
             beam, self._axis = look.beam, look.axis
@@ -120,14 +138,15 @@ class Supervisor:
                 self._sight(np.array(each.values), each.time)
                 for each in (self._earlier[0], self._earlier[-1])
             )
-        seen = self._sight(beam, self._duty.host.clock.now())
+        seen = replace(self._sight(beam, self._duty.host.clock.now()), parts=_parts(look))
+        held = self._at_background
         self._duty.journal.add(
             Reading(
                 time=seen.time,
                 good=self._fault(seen) is None,
                 vapour=seen.vapour,
-                light=self._first and light_ratio(beam, self._first.beam),
-                drift=self._at_background and drift(beam, self._at_background.beam, self._axis),
+                light=light_ratio(beam, self._first.beam) if self._first else None,
+                drift=drift(beam, held.beam, self._axis) if held else None,
             )
         )
         return seen
@@ -178,4 +197,20 @@ class Supervisor:
         """The rise in vapour, or 0 where noise explains it. The source cancels in the ratio."""
         with np.errstate(divide="ignore", invalid="ignore"):
             rise = line_height(np.log10(earlier.beam / seen.beam), self._axis)
-        return rise.value if rise and abs(rise.value) > _STANDARD_ERRORS * rise.error else 0.0
+            if rise is None or abs(rise.value) <= _STANDARD_ERRORS * rise.error:
+                return 0.0
+            if seen.parts is None or earlier.parts is None:
+                return rise.value
+            ratios = np.log10(earlier.parts / seen.parts)
+        lit = ratios[np.isfinite(ratios).all(axis=1)]
+        scatter = line_height(lit, self._axis) if len(lit) else None
+        return 0.0 if scatter and abs(rise.value) < _ERRORS_OF_PARTS * scatter.error else rise.value
+
+
+def _parts(look: Look) -> NDArray[np.float64] | None:
+    """Only for an interferometer with few pixels, whose coarse bands hide the noise from a fit."""
+    records = look.frames.reshape(len(look.frames), 1, -1)
+    if look.transform is None or not _PARTS <= records.shape[2] <= _MOST_PIXELS_IN_PARTS:
+        return None
+    groups = np.array_split(records, _PARTS, axis=2)
+    return np.array([replace(look, frames=group).beam for group in groups])

@@ -91,7 +91,9 @@ def _tissue(
     tops, lefts = (_starts(outline[:, axis], sides[axis], field[axis], cell) for axis in (0, 1))
     corners = [(top, left) for n, top in enumerate(tops) for left in lefts[:: -1 if n % 2 else 1]]
     votes, done = np.zeros([math.ceil(side / cell) for side in sides]), 0
-    while done < len(corners):
+
+    def stretch() -> tuple[NDArray[np.float64], int]:
+        """Until a check is due."""
         quick = QuickLook(instrument, supervisor.spot_um)
         due_s, new, seen = clock.elapsed_s() + duty.plan.supervision.check_every_s, 0 * votes, 0
         duty.say(f"Surveying, {100 * done // len(corners)} % done")
@@ -101,17 +103,20 @@ def _tissue(
             heights = quick.at(tuple(canvas.to_stage([corner + np.divide(field, 2)])[0].tolist()))
             cells = (np.indices(field) + corner[:, None, None]) // cell
             np.add.at(new, tuple(cells), np.nan_to_num(np.sign(heights - TissueMask().minimum)))
-        if fault := supervisor.check():
-            supervisor.recover(fault)
-        else:
-            votes, done = votes + new, done + seen
+        return new, seen
+
+    while done < len(corners):
+        new, seen = supervisor.vouched(stretch)
+        votes, done = votes + new, done + seen
     return np.asarray(votes > 0)
 
 
 def _starts(outline: NDArray[np.float64], side: int, field: int, cell: int) -> list[int]:
     """Fields meet edge to edge; one that is smaller than a cell is taken in the middle of each."""
     first = int(outline.min()) if field >= cell else int(outline.min()) // cell * cell
-    starts = np.arange(first + max(0, cell - field) // 2, outline.max(), max(field, cell), int)
+    starts = np.arange(
+        first + max(0, cell - field) // 2, math.ceil(outline.max()), max(field, cell)
+    )
     return list(dict.fromkeys(starts.clip(0, side - field).tolist()))
 
 

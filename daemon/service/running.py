@@ -7,14 +7,16 @@ from typing import Protocol
 
 import msgspec
 
+from kayser.daemon.night.duty import Interrupted
 from kayser.daemon.night.host import Host
+from kayser.daemon.night.job import conclude_night
 from kayser.daemon.night.plan import Parcel
 from kayser.daemon.report.writing import write_report
 from kayser.daemon.service.desk import cause_of
 from kayser.daemon.service.jobs import Attempt, Job
 from kayser.daemon.service.owner import Owner
 from kayser.daemon.service.schedule import Schedule
-from kayser.files.journal import Ended
+from kayser.files.journal import Ended, Event
 from kayser.protocol.messages import MapUpdate
 
 _log = logging.getLogger(__name__)
@@ -39,9 +41,16 @@ def work(
     attempt.over = True
 
 
-def report_on(job: Job, schedule: Schedule, beat: Callable[[], None]) -> None:
-    """For a job that ended without writing its own."""
+def report_on(job: Job, ended: Ended, schedule: Schedule, host: Host) -> None:
+    """For a job that ended without its own final pass and report. A stop skips the pass."""
+    folder = Path(job.run)
     try:
-        schedule.note_report(job, write_report(Path(job.run)).page)
+        if (concluded := conclude_night(folder, host, ended)).text != ended.text:
+            _log.warning("job %d: %s", job.number, concluded.text)
     except Exception as error:
-        _log.warning("job %d: It has no report. %s", job.number, cause_of(error))
+        cause = "The daemon is stopping." if isinstance(error, Interrupted) else cause_of(error)
+        _log.warning("job %d: It has no final pass. %s", job.number, cause)
+    try:
+        schedule.note_report(job, write_report(folder).page)
+    except Exception as error:
+        host.on_event(Event(f"It has no report. {cause_of(error)}", "job", time=host.clock.now()))

@@ -19,6 +19,7 @@ from kayser.protocol.service import JobState
 
 BY_HAND = "A person asked for a pause."
 _AFTER_RESTART = "It would arm the laser, and the daemon has restarted."
+_AFTER_SAFE = "`kayser safe` has ended the process that held the instrument."
 _FRUITLESS_STARTS = 3
 
 
@@ -35,7 +36,7 @@ class Schedule:
     ) -> None:
         self.store, self.zone = store, zone
         self.attempt: Attempt | None = None
-        self.unreported: list[Job] = []  # ended without writing their own report
+        self.unreported: list[tuple[Job, Ended]] = []  # ended without writing their own report
         self._clock, self._runs, self._tell = clock, runs, tell
         self._mutex = RLock()
         self._news: list[tuple[Event, Job]] = []
@@ -55,7 +56,8 @@ class Schedule:
     def say(self, job: Job, text: str, alert: str = "") -> None:
         self._news.append((Event(text=text, alert=alert, time=self.now()), job))
 
-    def recover(self) -> None:
+    def recover(self, halted: bool = False) -> None:
+        """If a person has `halted` the instrument, nothing may move until a person says so."""
         with self.changing():
             for job in self.store.unfinished():
                 if job.state == "cancelling":
@@ -63,10 +65,10 @@ class Schedule:
                 elif job.fruitless_starts >= _FRUITLESS_STARTS:
                     why = f"The daemon died {_FRUITLESS_STARTS} times in it, without a new tile."
                     self.abandon(job, Ended("failed", why))
-                elif job.arm:
-                    job.paused = job.paused or _AFTER_RESTART
+                elif job.arm or halted:
+                    job.paused = job.paused or (_AFTER_SAFE if halted else _AFTER_RESTART)
                     self.store.save(job)
-                    self._ask_for_resume(job, "laser")
+                    self._ask_for_resume(job, "laser" if job.arm else "device")
 
     def advance(self) -> Attempt | None:
         """Catch up with the clock and the running job. Returns an attempt that is to start now."""
@@ -114,7 +116,7 @@ class Schedule:
         if job.run and Path(job.run).is_dir():
             with suppress(OSError):
                 journal_of(Path(job.run)).add(replace(ended, time=self.now()))
-            self.unreported.append(job)
+            self.unreported.append((job, ended))
         if ended.outcome == "failed":
             self.say(job, f"It has failed. {ended.text}", "job")
         self._end(job, ended.outcome, ended.text)

@@ -1,9 +1,11 @@
 """`kayser serve`: it owns an instrument, works through its queue, and watches folders."""
 
+import logging
 import threading
 from collections import deque
 from collections.abc import Callable
 from contextlib import ExitStack, closing, suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from queue import Empty, SimpleQueue
@@ -14,6 +16,7 @@ import filelock
 from kayser.daemon.alerts import Alerts
 from kayser.daemon.awake import kept_awake
 from kayser.daemon.hub import Hub
+from kayser.daemon.night.duty import Interrupted
 from kayser.daemon.night.host import Clock, Host
 from kayser.daemon.night.job import run_night
 from kayser.daemon.notify import Notifier
@@ -28,11 +31,13 @@ from kayser.daemon.service.store import Store
 from kayser.daemon.service.submission import submit
 from kayser.daemon.service.watches import LastingWatch
 from kayser.drivers.config import Config
-from kayser.drivers.safe import claim_instrument
+from kayser.drivers.safe import claim_instrument, clear_halt, is_halted
 from kayser.errors import DaemonError, KayserError
-from kayser.files.journal import Event
+from kayser.files.journal import Ended, Event
 from kayser.home import private_folder
 from kayser.protocol.service import ALERTS_KEPT, Alert, Answer, ServiceStatus, Steer, Submit
+
+_log = logging.getLogger(__name__)
 
 _TICK_S = 0.5
 _LOOP_LIMIT_S = 120  # this and the next pass without progress before the watchdog goes unfed
@@ -55,6 +60,7 @@ class Server:
         self._threads: list[threading.Thread] = []
         self._fault: BaseException | None = None
         self._awake: ExitStack | None = None
+        self._may_sleep = False
         self._trouble = self._summary = ""
 
     def __enter__(self) -> Self:
@@ -62,7 +68,7 @@ class Server:
         with ExitStack() as stack:
             self._notifier = stack.enter_context(Notifier())
             if owner:
-                stack.enter_context(claim_instrument(owner.config.table("stage")))
+                stack.enter_context(claim_instrument(stage := owner.config.table("stage")))
             self._alerts = stack.enter_context(Alerts(settings.serve.alert_command))
             early: list[Event] = []
             if owner:  # before anything else can fail
@@ -81,7 +87,9 @@ class Server:
                     self.hub.alert(alert)
             for event in early:
                 self._tell(event)
-            self._schedule.recover()
+            self._schedule.recover(halted=owner is not None and is_halted(stage))
+            if owner:
+                clear_halt(stage)
             self._publish()
             self._resources = stack.pop_all()
         return self
@@ -167,22 +175,32 @@ class Server:
         if attempt := schedule.advance():
             self._spawn(f"job {attempt.job.number}", _WORK_LIMIT_S, partial(self._work, attempt))
         while schedule.unreported:
-            job = schedule.unreported.pop()
-            self._spawn("a report", _WORK_LIMIT_S, partial(report_on, job, schedule))
+            self._spawn(
+                "a report", _WORK_LIMIT_S, partial(self._report, *schedule.unreported.pop())
+            )
 
     def _work(self, attempt: Attempt, beat: Callable[[], None]) -> None:
         assert self._owner
-        host = Host(
-            config=self._owner.config,
-            hub=self.hub,
-            control=attempt.control,
-            clock=self._clock,
-            on_event=lambda event: self._tell(event, attempt.job),
-            on_progress=attempt.hear,
-            beat=beat,
+        host = replace(
+            self._host(attempt.job, beat), control=attempt.control, on_progress=attempt.hear
         )
         work(attempt, self._owner, self._run_job, host, lambda: self._stopping)
         self._wake.put(None)
+
+    def _report(self, job: Job, ended: Ended, beat: Callable[[], None]) -> None:
+        def beat_until_stopped() -> None:
+            if self._stopping:
+                raise Interrupted
+            beat()
+
+        report_on(job, ended, self._schedule, self._host(job, beat_until_stopped))
+
+    def _host(self, job: Job, beat: Callable[[], None]) -> Host:
+        assert self._owner
+        tell = partial(self._tell, job=job)
+        return Host(
+            config=self._owner.config, hub=self.hub, clock=self._clock, on_event=tell, beat=beat
+        )
 
     def _stay_awake(self) -> None:
         """Not only during a job: a computer that sleeps before a start would miss it."""
@@ -191,7 +209,10 @@ class Server:
         wanted = any(not job.ended for job in status.jobs) or any(w.runs for w in status.watches)
         if wanted and not self._awake:
             self._awake = ExitStack()
-            self._awake.enter_context(kept_awake("A measurement is under way, or scheduled"))
+            agreed = self._awake.enter_context(kept_awake("A measurement is under way, or due"))
+            if not agreed and not self._may_sleep:
+                _log.warning("The computer has not agreed to stay awake. Turn its sleep off.")
+            self._may_sleep = not agreed
         elif self._awake and not wanted:
             self._let_sleep()
 

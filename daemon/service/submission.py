@@ -18,7 +18,7 @@ from kayser.daemon.night.plan import Parcel
 from kayser.daemon.service.commands import Commands
 from kayser.daemon.service.jobs import Job, statuses
 from kayser.daemon.service.settings import Settings, settings_of
-from kayser.daemon.service.timing import first_start, typed_start
+from kayser.daemon.service.timing import first_start
 from kayser.drivers.config import load_config
 from kayser.drivers.facts import Facts, facts_of
 from kayser.drivers.instrument import open_instrument
@@ -83,8 +83,7 @@ def _checked(
         raise ConfigError(f"That is not a plan: {cause_of(error)}.") from None
     plan, has_laser = parcel.plan, bool(facts.chips_cm1)
     if command.at or command.cron:
-        at = typed_start(command.at, now, settings.zone) if command.at else None
-        plan = replace(plan, schedule=replace(plan.schedule, at=at, cron=command.cron))
+        plan = replace(plan, schedule=replace(plan.schedule, at=command.at, cron=command.cron))
         parcel = replace(parcel, plan=plan)
     due = first_start(plan.schedule, now, settings.zone)
     disk = next(path for path in (settings.runs, *settings.runs.parents) if path.exists())

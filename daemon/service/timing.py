@@ -10,29 +10,16 @@ from kayser.errors import ConfigError
 _FURTHEST = timedelta(days=366)
 
 
-def typed_start(text: str, now: datetime, zone: tzinfo) -> datetime:
-    """A date and time, or a time of day, which stands for its next one."""
-    try:
-        if ":" not in text:  # a date alone would mean midnight, unasked
-            raise ValueError
-        if ":" not in text[:3]:
-            return datetime.fromisoformat(text)
-        at = time.fromisoformat(text if text[2:3] == ":" else f"0{text}")
-    except ValueError:
-        raise ConfigError(
-            f"{text!r} is not a start. Write it as 22:30, or as '2031-05-17 22:30'."
-        ) from None
-    today = now.astimezone(at.tzinfo or zone).date()
-    days = (datetime.combine(today + timedelta(days), at) for days in range(3))
-    return next(start for day in days if (start := _instant(day, zone)) >= now)
-
-
 def first_start(schedule: SchedulePlan, now: datetime, zone: tzinfo) -> datetime:
-    at = schedule.at
+    at = schedule.start()
     if at and schedule.cron:
         raise ConfigError("A job starts `at` a time or by `cron`. Give only one of them.")
     if at is None:
         return next_start(schedule.cron, now, zone) if schedule.cron else now
+    if isinstance(at, time):  # which stands for its next one
+        today = now.astimezone(at.tzinfo or zone).date()
+        days = (datetime.combine(today + timedelta(days), at) for days in range(3))
+        return next(start for day in days if (start := _instant(day, zone)) >= now)
     ahead = at.replace(tzinfo=at.tzinfo or zone) - now
     if not -timedelta(seconds=schedule.latest_s) <= ahead <= _FURTHEST:
         raise ConfigError(

@@ -1,6 +1,6 @@
 import dataclasses
 import re
-from datetime import datetime, timedelta
+from datetime import time
 from itertools import product
 from pathlib import Path
 from typing import get_args
@@ -103,10 +103,8 @@ def test_the_manuals_examples_pass_and_survive_the_wire_and_the_disk(
 
 
 @pytest.mark.parametrize("at", ['"22:30"', "22:30:00", '"22:30:00"'])
-def test_a_time_of_day_is_the_next_one(written, at):
-    start = written({'"22:30"': at}).plan.schedule.at
-    assert (start.hour, start.minute) == (22, 30)
-    assert timedelta(minutes=-1) < start - datetime.now() <= timedelta(days=1)
+def test_a_time_of_day_is_left_for_the_daemon_to_date(written, at):
+    assert written({'"22:30"': at}).plan.schedule.start() == time(22, 30)
 
 
 def test_a_recipe_and_its_files_are_copied_under_fixed_names(written, tmp_path):

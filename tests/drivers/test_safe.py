@@ -12,7 +12,7 @@ import pytest
 from kayser.drivers.laser.holders import holders
 from kayser.drivers.laser.processes import Process
 from kayser.drivers.registry import driver_settings
-from kayser.drivers.safe import claim_instrument, make_safe
+from kayser.drivers.safe import claim_instrument, clear_halt, is_halted, make_safe
 from kayser.errors import DeviceError
 from kayser.simulators import laser, stages
 
@@ -69,9 +69,11 @@ def assert_safe(rig, report):
 
 
 def test_a_running_daemon_is_found_without_a_configuration(rig):
+    clear_halt(rig.tables[1])
     with busy_daemon(rig) as daemon:
         report = make_safe()
         assert_safe(rig, report)
+        assert is_halted(rig.tables[1])
         assert daemon.wait(30) != 0
         assert str(report).count("was ended") == 2
 

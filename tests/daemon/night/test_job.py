@@ -9,7 +9,7 @@ from cohort_support import colon_model
 from night_support import QUICK_QCL, SMALL_TMA, night, report_rows, true_patients
 
 import kayser
-from kayser.daemon.night import scanning
+from kayser.daemon.night import duty
 from kayser.daemon.night.duty import Interrupted
 from kayser.daemon.night.job import run_night
 from kayser.daemon.night.parcel import read_plan
@@ -83,7 +83,7 @@ def test_an_opened_interlock_waits_for_a_person(tmp_path):
 
 def test_a_filling_disk_suspends_it_and_a_background_is_renewed_by_age(tmp_path, monkeypatch):
     free = SimpleNamespace(free=1e12)
-    monkeypatch.setattr(scanning, "shutil", SimpleNamespace(disk_usage=lambda path: free))
+    monkeypatch.setattr(duty, "shutil", SimpleNamespace(disk_usage=lambda path: free))
     with night(tmp_path) as job:
         exposures = job.virtual.exposures
 

@@ -27,6 +27,7 @@ from kayser.daemon.night.parcel import read_plan
 from kayser.daemon.service import owner, running, server, store, submission, watches
 from kayser.daemon.service.client import Client
 from kayser.daemon.service.server import Server
+from kayser.drivers import safe
 from kayser.drivers.config import FpaSettings
 from kayser.drivers.facts import facts_of
 from kayser.drivers.instrument import open_claimed
@@ -175,6 +176,32 @@ def test_a_laser_needs_permission_and_a_person_after_a_restart(plan, job):
             assert job.started()[3]
 
 
+def test_after_safe_has_ended_a_daemon_the_next_moves_nothing_unasked(ftir, plan, job, monkeypatch):
+    with serving(ftir, job) as client:
+        client.submit(plan)
+        job.started()
+    with monkeypatch.context() as patch:
+        patch.setattr(safe, "_holding", lambda kind, link: [SimpleNamespace(process=None)])
+        assert safe.make_safe(stage_table=ftir.stage).safe
+    with serving(ftir, job) as client:
+        assert "kayser safe" in in_state(client, 1, "paused").text
+        assert job.starts.empty()
+        client.resume()
+        job.started()
+    assert safe.make_safe(stage_table=ftir.stage).safe  # as after any stop, with no owner left
+    with serving(ftir, job):
+        job.started()
+
+
+def test_a_plans_time_of_day_is_the_daemons_and_makes_one_job(ftir, plan, job):
+    clock = SetClock()
+    plan.write_text(PLAN + '[schedule]\nat = "22:30"\n')
+    with serving(ftir, job, clock) as client:
+        assert client.submit(plan).job.start == EVENING + timedelta(hours=4.5)
+        clock.move(hours=5)
+        assert client.submit(plan).job.number == 1
+
+
 def test_a_fault_in_a_job_fails_it_alone_and_alerts_without_its_words(ftir, plan, job, caplog):
     caplog.set_level(logging.INFO)
     told = plan.with_name("told")
@@ -207,21 +234,25 @@ def test_a_job_that_cannot_write_its_own_report_gets_one(ftir, plan, job, monkey
         assert job.starts.empty()
 
 
-def test_the_computer_stays_awake_from_submission_to_the_end(ftir, plan, monkeypatch):
+def test_the_computer_is_asked_to_stay_awake_and_a_refusal_told_once(
+    ftir, plan, monkeypatch, caplog
+):
     @contextmanager
     def kept_awake(reason):
         holds.append(reason)
-        yield True
+        yield False
         holds.pop()
 
     holds = []
     monkeypatch.setattr(server, "kept_awake", kept_awake)
     with serving(ftir, clock=SetClock()) as client:
         assert not holds
-        client.submit(plan, at="22:00")
-        until(lambda: holds)
-        client.cancel()
-        until(lambda: not holds)
+        for _ in range(2):
+            client.submit(plan, at="22:00")
+            until(lambda: holds)
+            client.cancel()
+            until(lambda: not holds)
+    assert caplog.text.count("not agreed to stay awake") == 1
 
 
 def test_subscribers_hear_once_of_earlier_and_later_alerts(ftir, plan, job):

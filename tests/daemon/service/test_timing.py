@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from service_support import EVENING
 
 from kayser.daemon.night.plan import SchedulePlan
-from kayser.daemon.service.timing import first_start, next_start, typed_start
+from kayser.daemon.service.timing import first_start, next_start
 from kayser.errors import ConfigError
 
 BERLIN = ZoneInfo("Europe/Berlin")  # in 2031 it changes at 01:00 UTC on 30 March and 26 October
@@ -18,7 +18,7 @@ def utc(text):
 
 
 def start(typed, now=EVENING):
-    return first_start(SchedulePlan(at=typed_start(typed, now, BERLIN)), now, BERLIN)
+    return first_start(SchedulePlan(at=typed), now, BERLIN)
 
 
 @pytest.mark.parametrize(
@@ -80,4 +80,4 @@ def test_a_schedule_that_cannot_be_followed_is_refused(cron):
 
 def test_a_time_and_a_schedule_exclude_each_other():
     with pytest.raises(ConfigError, match="only one"):
-        first_start(SchedulePlan(at=EVENING, cron="0 22 * * *"), EVENING, BERLIN)
+        first_start(SchedulePlan(at="22:00", cron="0 22 * * *"), EVENING, BERLIN)
