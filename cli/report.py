@@ -25,7 +25,7 @@ def report(folder: Path, as_json: bool) -> None:
         return
     click.echo(written.headline)
     for warning in written.summary["warnings"]:
-        click.echo(f"Warning: {warning}")
+        click.echo(f"Warning: {warning.replace('FOLDER', str(folder))}")
     for file in written.summary["files"]:
         click.echo(f"Wrote {file}")
 

@@ -13,7 +13,14 @@ from kayser.analysis.arrays.matching import Orientation
 from kayser.analysis.arrays.sources import cores_of, run_of, vendor_files
 from kayser.analysis.result_files import earlier_files
 from kayser.analysis.results import Result
-from kayser.daemon.array_results import Array, Progress, save_array, verdict, write_report
+from kayser.daemon.array_results import (
+    Array,
+    Progress,
+    journal_cores,
+    save_array,
+    verdict,
+    write_report,
+)
 from kayser.errors import ConfigError
 from kayser.files import durable
 from kayser.files.fileset import FileImage
@@ -31,15 +38,22 @@ class ArrayInputs:
         self._images, self._out = images, out
         self._located = list(map(cores_of, images))
         self._array = array and self._suited(array)
-        if array and (out / "run.json").exists():
-            raise ConfigError(f"{out} is a run, with a journal of its own. Choose another --out.")
+        if array and _is_run(out):
+            raise ConfigError(
+                f"{out} belongs to a run, with a journal of its own. Choose another --out."
+            )
 
     def save(self, result: Result, progress: Progress) -> tuple[dict[str, object], list[Event]]:
         """The summary, and what there is to say about identities."""
         digest = xxhash.xxh3_64_hexdigest(msgspec.json.encode(sorted(map(_source, self._images))))
         marker, notes = self._out / _INPUTS, []
-        if marker.exists() and (self._array is None or marker.read_text() != digest):
+        drops_sheet = self._array is None and (self._out / FILE_NAME).exists()
+        if marker.exists() and (drops_sheet or marker.read_text() != digest):
             notes.append(self._shelve())
+        own = self._located[0] if len(self._images) == 1 and not _is_run(self._out) else None
+        if self._array or own:
+            self._out.mkdir(parents=True, exist_ok=True)
+            durable.write_atomically(marker, digest.encode())
         if self._array is None:
             regions = [
                 file_cores(maps, image, found.cores, progress) if found else maps
@@ -47,11 +61,12 @@ class ArrayInputs:
                     result.regions, self._images, self._located, strict=True
                 )
             ]
-            return Result(regions).save(self._out), notes
-        self._out.mkdir(parents=True, exist_ok=True)
-        durable.write_atomically(marker, digest.encode())
+            summary = (result := Result(regions)).save(self._out)
+            if own:
+                journal_cores(self._out, own, result, self._images)
+            return summary, notes
         summary, events = save_array(
-            result, self._images, self._array, self._out, progress, located=self._located[0]
+            result, self._images, self._array, self._out, progress, located=own
         )
         for event in (events := [*events, verdict(self._out)]):
             journal_of(self._out).add(event)
@@ -82,7 +97,14 @@ class ArrayInputs:
         for path in (journal_of(self._out).path.name, FILE_NAME, "report", _INPUTS):
             if (self._out / path).exists():
                 durable.replace(self._out / path, shelf / path)
-        return Event(text=f"The earlier identities and report are now in {shelf}.")
+        return Event(text=f"The earlier journal, identities and report are now in {shelf}.")
+
+
+def _is_run(folder: Path) -> bool:
+    """Or a run's own results, which its journal speaks for."""
+    return (folder / "run.json").exists() or (
+        folder.name == "results" and (folder.parent / "run.json").exists()
+    )
 
 
 def _source(image: Image) -> str:

@@ -1,6 +1,6 @@
 """From finished images and a sheet to each core's results, its identity and the report."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
@@ -88,19 +88,24 @@ def save_array(
         located = located or cores_in(maps)
         result = Result([file_cores(maps, image, located.cores, progress)])
     summary = result.save(folder)
-    doubts = (*located.doubts, *doubts, *_bad_readings(result, images))
-    journal_of(folder).add(msgspec.structs.replace(located, doubts=doubts))
+    journal_cores(folder, located, result, images, doubts)
     attach(folder, array.sheet, array.orientation)
     return summary, [Event(text=text, alert="identity") for text in flags]
 
 
-def _bad_readings(result: Result, images: Sequence[Image]) -> Iterator[Doubt]:
-    """Results in a folder of their own have no tiles to tell their report of a fault."""
-    for maps, image in zip(result.regions, images, strict=True):
-        spoiled = spoiled_windows(image)
-        for core in maps.cores:
-            if any(map(core.window.overlaps, spoiled)):
-                yield Doubt(_SPOILED, "reading", place=(core.placed.row, core.placed.column))
+def journal_cores(
+    folder: Path,
+    located: CoresLocated,
+    result: Result,
+    images: Sequence[Image],
+    doubts: Sequence[Doubt] = (),
+) -> None:
+    """Results in a folder of their own have no tiles to tell their report of a bad reading."""
+    doubts = [*located.doubts, *doubts]
+    for maps, spoiled in zip(result.regions, map(spoiled_windows, images), strict=True):
+        cores = (core.placed for core in maps.cores if any(map(core.window.overlaps, spoiled)))
+        doubts += [Doubt(_SPOILED, "reading", place=(core.row, core.column)) for core in cores]
+    journal_of(folder).add(msgspec.structs.replace(located, doubts=tuple(doubts)))
 
 
 def verdict(folder: Path) -> Event:
@@ -112,8 +117,9 @@ def verdict(folder: Path) -> Event:
         text = f"Identities are withheld from all {len(located.cores)} cores. {found.withheld}"
         return Event(text=text.replace("FOLDER", str(folder)), alert="identity")
     text = f"{len(found.entries)} of {len(located.cores)} cores have their identity. {found.basis}"
-    if found.absent:
-        text += f" Not found: {', '.join(entry.name for entry in found.absent)}."
+    flagged = {doubt.place for doubt in located.doubts if doubt.kind == "file"}
+    if absent := [entry.name for entry in found.absent if (entry.row, entry.column) not in flagged]:
+        text += f" Not found: {', '.join(absent)}."
     return Event(text=text)
 
 

@@ -108,7 +108,10 @@ class Watch:
                     return
                 if all_seen:
                     self._lookout.notice_stalls()
-                    self._file(idle=watcher.quiet_s >= watcher.settings.idle_s)
+                    # A file that awaits its final pass would pass for a core that was not found.
+                    at_rest = not self._pipeline.finishing()
+                    self._release_finished()
+                    self._file(idle=at_rest and watcher.quiet_s >= watcher.settings.idle_s)
                 waits_s = (watcher.next_look_s, limit_s - quiet_s, math.inf if all_seen else 0)
                 watcher.changes.wait(max(0, min(waits_s)))
 

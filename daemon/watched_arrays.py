@@ -110,7 +110,8 @@ class CoreSet:
     ) -> None:
         self._sheet, self._method, self._tell = sheet, method, tell
         self.stopping = threading.Event()
-        new = _Filed(*map(xxhash.xxh3_64_hexdigest, (bytes(watched), msgspec.json.encode(sheet))))
+        digest = xxhash.xxh3_64_hexdigest
+        new = _Filed(digest(bytes(watched)), digest(msgspec.json.encode(sheet)))
         sets = {path: held for path, held in _sets_in(out).items() if held.watched == new.watched}
         own = (path for path, held in sets.items() if held.sheet == new.sheet)
         self.folder = next(own, None) or durable.unused_path(out / "array")

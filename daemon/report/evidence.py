@@ -42,12 +42,7 @@ class Evidence:
 
     @cached_property
     def located(self) -> CoresLocated:
-        if told := self.all(CoresLocated):
-            return told[-1]
-        # `analyze` files a run's cores, but keeps no journal unless it is given a sheet.
-        arrays = [region["cores"] for region in self.regions.values() if "cores" in region]
-        cores = arrays[0].items() if len(arrays) == 1 else ()
-        return CoresLocated(tuple(_filling(name, Window(**own["window"])) for name, own in cores))
+        return next(reversed(self.all(CoresLocated)), CoresLocated(()))
 
     @cached_property
     def ended(self) -> Ended | None:
@@ -96,13 +91,6 @@ def require_reportable(folder: Path) -> None:
         )
     if folder.name == "results" and (folder.parent / "run.json").exists():
         raise RunFolderError(f"{folder} is a part of a run. Name {folder.parent} itself.")
-
-
-def _filling(place: str, window: Window) -> PlacedCore:
-    row, column = map(int, place[1:].split("c"))
-    radius = window.rows / 2, window.columns / 2
-    centre = window.top + radius[0], window.left + radius[1]
-    return PlacedCore(row=row - 1, column=column - 1, centre=centre, radius=radius, window=window)
 
 
 def _run_in(folder: Path) -> RunFolder | None:

@@ -45,8 +45,9 @@ def pipeline(tmp_path_factory):
 def lab(tmp_path, pipeline):
     vendor, out = write_files(tmp_path / "vendor", {}), tmp_path / "runs"
 
-    def new(on_event, **options):
-        return Watch(vendor, out, pipeline, WatchSettings(0.02), on_event=on_event, **options)
+    def new(on_event, idle_s=900, **options):
+        settings = WatchSettings(0.02, idle_s)
+        return Watch(vendor, out, pipeline, settings, on_event=on_event, **options)
 
     def catch_up(**options):
         watch = new((events := []).append, **options)
@@ -97,6 +98,10 @@ def test_a_mosaic_is_filed_and_reported_once_and_analyze_keeps_its_cores(lab, tm
     line = ["analyze", str(run), "--out", str(tmp_path / "again"), "--clusters", "2", "--json"]
     again = json.loads(CliRunner().invoke(commands, line, catch_exceptions=False).stdout)
     assert again["regions"] == json.loads((run / "results/summary.json").read_bytes())["regions"]
+
+    journal_of(run).add(Reading(tile=6, good=False))
+    CliRunner().invoke(commands, line, catch_exceptions=False)
+    assert write_report(tmp_path / "again").summary["states"]["bad reading"] > 0
 
 
 def test_a_confirmation_is_for_one_slide_only(lab):
@@ -224,6 +229,12 @@ def test_a_set_stalls_between_files_and_is_filed_as_soon_as_it_is_whole(lab):
         write_files(lab.vendor, core_files(["B1"]))
         assert "coming again" in next_event().text
         assert "2 of 2 cores" in next_event().text
+
+
+def test_an_idle_set_is_not_filed_while_its_files_are_being_analysed(lab):
+    write_files(lab.vendor, core_files(["A3", "A4", "B1", "B2", "B3", "C1"]))
+    with lab.watching(array=lab.array(), idle_s=0.02) as next_event:
+        assert "6 of 6 cores" in next_event().text
 
 
 def test_a_stall_is_told_once_across_restarts_and_so_is_its_end(lab):
