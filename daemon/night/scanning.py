@@ -42,7 +42,7 @@ def set_aside_unchecked(duty: Duty, run: RunWriter, why: str) -> None:
 
 def lacking(run: RunWriter) -> int:
     """How many of its planned tiles a run is without."""
-    return ((run.region and run.region.planned_tiles) or 0) - len(run.usable_tiles())
+    return (run.region.planned_tiles or 0) - len(run.usable_tiles()) if run.region else 0
 
 
 def is_measured(run: RunWriter) -> bool:

@@ -180,9 +180,19 @@ class Schedule:
         job.report = str(page) if job.run and page.is_file() else ""
         self.store.save(job)
         self.say(job, f"It has ended: {state}.")
+        if job.started and job.paused not in ("", BY_HAND):
+            self._hold_others(job)
         if repeats:
             self._repeat(job)
         self.store.forget_spent()
+
+    def _hold_others(self, last: Job) -> None:
+        """Cancelling a job does not answer what it had paused for: a moved slide, an interlock."""
+        for job in self.store.unfinished():
+            if job.loading == last.loading and job.state != "cancelling" and not job.paused:
+                job.paused = f"Job {last.number} ended while it was waiting for a person."
+                self.store.save(job)
+                self._ask_for_resume(job, "schedule")
 
     def _repeat(self, last: Job) -> None:
         now = self.now()

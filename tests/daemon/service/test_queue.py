@@ -312,3 +312,19 @@ def test_a_newer_or_damaged_queue_is_refused_and_left_alone(tmp_path):
         with pytest.raises(DaemonError, match=cause):
             Store(tmp_path / name)
         assert (tmp_path / name).read_bytes() == before
+
+
+@pytest.mark.parametrize(("by_hand", "starts"), [(False, None), (True, 2)])
+def test_cancelling_a_job_that_waits_for_a_person_lets_no_other_start(queue, by_hand, starts):
+    queue.submit("a", arm=True)
+    queue.submit("b", arm=True)
+    queue.starts()
+    if by_hand:
+        queue.steer("pause")
+    else:
+        queue.schedule.attempt.progress = Progress("The interlock is open.")
+        queue.schedule.attempt.control.pause()
+    queue.starts()
+    queue.steer("cancel")
+    queue.finish("cancelled")
+    assert queue.starts() == starts
