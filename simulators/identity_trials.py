@@ -11,6 +11,7 @@ from kayser.analysis.arrays.names import name_of
 from kayser.analysis.arrays.placements import Place
 from kayser.analysis.arrays.sheet import CoreSheet, SheetEntry
 from kayser.analysis.cores import find_cores
+from kayser.files.journal import Doubt
 from kayser.simulators.slides import ColonTma, TmaLayout
 
 _PIXELS_TO_A_CORE = 8
@@ -22,7 +23,7 @@ class Trial:
     orientation: Orientation  # the true one
     cores: int  # on the slide
     truth: dict[Place, str]  # the sheet's name for each place found; empty for a phantom
-    doubts: tuple[str, ...] = ()
+    doubts: tuple[Doubt, ...] = ()
 
     def outcome(self, stated: Orientation) -> tuple[int, int]:
         """How many cores get their own identity, and how many another."""

@@ -18,6 +18,7 @@ from kayser.daemon.report.places import Place, State
 @dataclass(frozen=True)
 class Patient:
     name: str
+    label: str  # the sheet's, since tumour and normal tissue of one patient must not be averaged
     used: list[Place]  # cores that were measured well
     unused: list[Place]
     percent: list[float]  # of each class and then of "unknown"; empty without a core to use
@@ -37,11 +38,11 @@ def patients_in(evidence: Evidence, places: Sequence[Place]) -> list[Patient]:
     if not (classes := evidence.classes):
         return []
     named = [(p.entry, p) for p in places if p.entry and p.entry.patient]
-    cores: defaultdict[str, list[Place]] = defaultdict(list)
+    cores: defaultdict[tuple[str, str], list[Place]] = defaultdict(list)
     for entry, place in sorted(named, key=lambda pair: (pair[0].row, pair[0].column)):
-        cores[entry.patient].append(place)
+        cores[entry.patient, entry.label].append(place)
     patients = []
-    for name, own in cores.items():
+    for (name, label), own in cores.items():
         if evidence.located.left_out and not any(p.counts or p.redo for p in own):
             continue  # the plan is about others
         used = [p for p in own if p.state is State.MEASURED and percent_of(p, classes)]
@@ -51,7 +52,9 @@ def patients_in(evidence: Evidence, places: Sequence[Place]) -> list[Patient]:
             called = call(np.divide(percent, 100), evidence.results["classifier"].get("call_share"))
         unused = [place for place in own if place not in used]
         patients.append(
-            Patient(name, used, unused, percent, None if called == NO_CALL else classes[called])
+            Patient(
+                name, label, used, unused, percent, None if called == NO_CALL else classes[called]
+            )
         )
     return patients
 

@@ -1,10 +1,12 @@
 import base64
+import dataclasses
 import io
 import json
 import time
 from datetime import timedelta
 
 import h5py
+import msgspec
 import numpy as np
 import pytest
 from class_support import ARRAY_AXIS, array_cube, pixel_classifier
@@ -116,6 +118,11 @@ def test_numbers_and_pictures_are_those_of_the_maps(tmp_path):
         mean = np.mean([tumour_percent(place) for place in sound[patient.name]])
         assert patient.percent[1] == pytest.approx(mean, abs=0.01)
         assert patient.call == ("tumour" if mean > patient.percent[0] else "normal")
+    apart = [
+        dataclasses.replace(place, entry=msgspec.structs.replace(place.entry, label=place.name))
+        for place in places_in(evidence)
+    ]
+    assert max(len(patient.used) for patient in patients_in(evidence, apart)) == 1
     evidence.results["classifier"]["call_share"] = 0.001
     assert {patient.call for patient in patients_in(evidence, places_in(evidence))} == {"normal"}
 
