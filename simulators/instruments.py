@@ -138,7 +138,7 @@ def virtual_instrument(
                     noise_counts=artefacts.fpa_noise_counts,
                 )
             )
-        tables = {kind: dict(stand_in.table) for kind, stand_in in others.items()}
+        tables: dict[str, Any] = {kind: dict(stand_in.table) for kind, stand_in in others.items()}
         config = Config(
             settings, {"driver": stage_driver, "port": stage.port, **_STAGE_TABLE}, **tables
         )
