@@ -26,8 +26,14 @@ _CHUNK = 128  # points that are finished together, while they are in the nearest
 # numba does not vectorise a loop that stores to eight rows of one array, so the butterflies work
 # on a vector type. LLVM splits it to fit whatever registers the processor has.
 _VECTOR = ir.VectorType(ir.FloatType(), LANES)
-_lanes = type("Lanes", (types.Type,), {})("Lanes")
-register_model(type(_lanes))(lambda manager, kind: models.PrimitiveModel(manager, kind, _VECTOR))
+
+
+class _Lanes(types.Type):  # type: ignore[misc]
+    """A named class, so that a kernel from the cache and one compiled now agree on it."""
+
+
+_lanes = _Lanes("Lanes")
+register_model(_Lanes)(lambda manager, kind: models.PrimitiveModel(manager, kind, _VECTOR))
 
 
 def _define(operation: Any, instruction: str) -> None:

@@ -1,3 +1,8 @@
+import os
+import shutil
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -206,3 +211,17 @@ def test_what_cannot_be_transformed_is_refused(background, changes, message):
 def test_a_wrong_setting_is_named(wrong):
     with pytest.raises(KayserError, match=f"{next(iter(wrong))} must be"):
         settings(**wrong)
+
+
+def test_a_kernel_cache_that_was_cut_short_is_completed(tmp_path):
+    script = (
+        "import numpy as np, kayser; from kayser.analysis import absorbance;"
+        "burst = np.exp(-np.arange(-32.0, 32) ** 2)[:, None, None] * np.ones((2, 2));"
+        "how = kayser.Transform(step_cm=1e-4, points=64, fft_length=64, range_cm1=(900, 1800));"
+        "absorbance(kayser.Image.from_interferograms(burst, how, background=burst))"
+    )
+    subprocess.run([sys.executable, "-c", script], check=True)  # fills the tests' own cache
+    shutil.copytree(os.environ["NUMBA_CACHE_DIR"], cache := tmp_path / "kernels")
+    assert [path.unlink() for path in cache.rglob("*add_spectra*")]
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(cache)}
+    subprocess.run([sys.executable, "-c", script], check=True, env=environment)
