@@ -30,7 +30,7 @@ def csv_bytes(tables: Sequence[Table]) -> bytes:
 def _cells(column: NDArray[Any] | str, rows: slice) -> list[str]:
     if isinstance(column, str):
         return [_as_text(column)] * (rows.stop - rows.start)
-    if column.dtype.kind in "UO":
+    if isinstance(column[0], str):  # an array of objects holds either texts or numbers
         return list(map(_as_text, column[rows].tolist()))
     cells = column[rows].astype(str)
     return list(np.where(cells == "nan", "", cells).tolist())
