@@ -4,7 +4,6 @@ import tomllib
 from contextlib import closing
 from pathlib import Path
 
-import msgspec
 import pytest
 from click.testing import CliRunner
 from support import SMALL_QCL, stored_labels
@@ -12,6 +11,7 @@ from support import SMALL_QCL, stored_labels
 from kayser.cli.main import commands
 from kayser.drivers.config import load_config
 from kayser.drivers.instrument import open_device, open_instrument
+from kayser.files.toml import toml_text
 from kayser.simulators.instruments import virtual_instrument
 from kayser.simulators.slides import BowelWall
 
@@ -24,10 +24,7 @@ def workplace(tmp_path, monkeypatch):
 @pytest.fixture
 def virtual():
     with virtual_instrument(SMALL_QCL, BowelWall(2000, 1600), (32, 40)) as instrument:
-        tables = {
-            name: table for name, table in msgspec.to_builtins(instrument.config).items() if table
-        }
-        Path("kayser.toml").write_bytes(msgspec.toml.encode(tables))
+        Path("kayser.toml").write_text(toml_text(instrument.config), "utf-8")
         yield instrument
 
 

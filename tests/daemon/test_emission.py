@@ -20,6 +20,7 @@ DAEMON = """
 import json, sys, msgspec
 from support import SMALL_QCL
 from kayser.cli.main import main
+from kayser.files.toml import toml_text
 from kayser.simulators.instruments import virtual_instrument
 from kayser.simulators.slides import BowelWall
 from types import SimpleNamespace
@@ -27,9 +28,8 @@ from types import SimpleNamespace
 far_laser = SimpleNamespace(table=json.loads(sys.argv[1]), light=lambda: None)
 settings = msgspec.structs.replace(SMALL_QCL, step_cm1=0.05)
 with virtual_instrument(settings, BowelWall(900, 900), (4, 4), laser_stand_in=far_laser) as virtual:
-    tables = {k: v for k, v in msgspec.to_builtins(virtual.config).items() if v}
-    tables |= json.loads(sys.argv[2])
-    open("kayser.toml", "wb").write(msgspec.toml.encode(tables))
+    config = msgspec.structs.replace(virtual.config, **json.loads(sys.argv[2]))
+    open("kayser.toml", "w").write(toml_text(config))
     sys.argv[1:] = "scan --rectangle 0,0,900,900 --background=-900,0 --arm --headless".split()
     main()
 """
