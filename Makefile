@@ -10,7 +10,7 @@ demo: .venv/run.installed
 	$(BIN)/kayser demo $(ARGS)
 
 test: .venv/test.installed
-	$(BIN)/python -m pytest $(ARGS)
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile $(ARGS)
 
 # The CNNs are trained, and their tests run, only with torch.
 train: .venv/train.installed

@@ -7,7 +7,19 @@ from typing import Any
 import click
 
 import kayser
-from kayser.cli import figures, identify, instrument, live, offline, report, service, training
+from kayser.cli import (
+    export,
+    figures,
+    identify,
+    instrument,
+    live,
+    offline,
+    reading,
+    report,
+    service,
+    training,
+    view,
+)
 from kayser.errors import KayserError, explain
 
 
@@ -37,7 +49,10 @@ for command in (
     *instrument.COMMANDS,
     *live.COMMANDS,
     *service.COMMANDS,
+    *view.COMMANDS,
     *offline.COMMANDS,
+    *reading.COMMANDS,
+    *export.COMMANDS,
     *training.COMMANDS,
     *figures.COMMANDS,
     *identify.COMMANDS,

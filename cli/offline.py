@@ -1,12 +1,10 @@
 """Commands that work on finished files and run folders."""
 
-from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-import kayser
 from kayser.cli.options import (
     PATH,
     array_options,
@@ -14,29 +12,13 @@ from kayser.cli.options import (
     origin_options,
     recipe_options,
     set_option,
-    signal_option,
 )
 from kayser.cli.output import note, print_json, print_summary, progress_bar
+from kayser.cli.reading import reading_options
 
 if TYPE_CHECKING:
     from kayser.analysis.model import Method
     from kayser.daemon.array_results import Array
-
-
-def reading_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Add the options that are the keyword arguments of `kayser.open`."""
-    interferograms = click.option(
-        "--from-interferograms",
-        is_flag=True,
-        help="Transform the interferograms, even where there are a vendor's spectra.",
-    )
-    background = click.option(
-        "--background",
-        type=PATH,
-        metavar="FILE",
-        help="The background for the interferograms.  [default: the one that INPUT names]",
-    )
-    return signal_option(interferograms(background(command)))
 
 
 @click.command()
@@ -96,72 +78,6 @@ def analyze(
 
 
 @click.command()
-@click.argument("source", metavar="INPUT", type=PATH)
-@click.argument("output", type=PATH)
-@click.option(
-    "--overwrite", is_flag=True, help="Replace an earlier export. The input is never replaced."
-)
-@reading_options
-@json_option
-def export(source: Path, output: Path, overwrite: bool, as_json: bool, **reading: Any) -> None:
-    """Write absorbance or a map as ENVI, or a picture to annotate.
-
-    INPUT is an image or a run folder for absorbance, or a results folder for its cluster map.
-    OUTPUT ends in .hdr, .img or .dat; or in .png, for an image at amide I, pixel for pixel.
-    """
-    from kayser.analysis.export import export
-
-    with progress_bar("Exporting") as progress:
-        files, notes = export(source, output, overwrite=overwrite, progress=progress, **reading)
-    if as_json:
-        print_json({"files": files, "notes": notes})
-    else:
-        click.echo("\n".join([*notes, f"Wrote {' and '.join(map(str, files))}"]))
-
-
-@click.command()
-@click.argument("source", metavar="INPUT", type=PATH)
-@reading_options
-@json_option
-def info(source: Path, as_json: bool, **reading: Any) -> None:
-    """Describe an image or a run folder."""
-    image = kayser.open(source, **reading)
-    region, (rows, columns, bands) = image.region, image.shape
-    first_cm1, last_cm1 = region.wavenumber[0], region.wavenumber[-1]
-    scanned = sum(piece.window.pixels for piece in image.pieces)
-    if as_json:
-        print_json(
-            {
-                "name": image.name,
-                "rows": rows,
-                "columns": columns,
-                "bands": bands,
-                "wavenumber_range_cm1": [first_cm1, last_cm1],
-                "signal": region.signal,
-                "pixel_size_um": image.pixel_size_um,
-                "instrument": region.instrument,
-                "mode": region.mode,
-                "tiles": len(image.pieces),
-                "not_scanned": rows * columns - scanned,
-                "notes": region.notes,
-            }
-        )
-        return
-    pitch = image.pixel_size_um
-    lines = {
-        "Name": image.name,
-        "Size": f"{rows} rows × {columns} columns × {bands} bands",
-        "Axis": f"{first_cm1:.6g} to {last_cm1:.6g} cm⁻¹",
-        "Signal": region.signal,
-        "Pixel": f"{pitch[0]:.4g} × {pitch[1]:.4g} µm" if pitch else "size not given",
-        "Made on": ", ".join(filter(None, [region.instrument or "not stated", region.mode])),
-        "Tiles": f"{len(image.pieces)}, covering {100 * scanned / (rows * columns):.4g} %",
-    }
-    for title, text in [*lines.items(), *(("Note", text) for text in region.notes)]:
-        click.echo(f"{title:8}{text}")
-
-
-@click.command()
 @click.argument("name", metavar="[NAME|FILE]", required=False)
 @set_option
 @json_option
@@ -212,4 +128,4 @@ def verify(run: Path, as_json: bool) -> None:
         raise SystemExit(1)
 
 
-COMMANDS = (analyze, export, info, recipes, verify)
+COMMANDS = (analyze, recipes, verify)

@@ -11,9 +11,11 @@ from numpy.typing import NDArray
 from kayser.palette import MAX_CLUSTERS, NOT_SCANNED, REJECTED
 from kayser.protocol.layers import CLASSES, class_table, layer_table
 from kayser.protocol.messages import (
+    Activity,
     Classes,
     Cluster,
     Layer,
+    Layout,
     MapUpdate,
     Preview,
     State,
@@ -35,6 +37,8 @@ class LiveMap:
     layers: Mapping[int, dict[str, Layer]] = field(default_factory=dict)
     preview: Preview | None = None
     class_summary: Classes | None = None  # only with a classifier
+    layout: Layout | None = None  # this and the next only where Kayser drives the instrument
+    activity: Activity | None = None
 
     @property
     def final(self) -> bool:
@@ -106,6 +110,8 @@ class LiveMap:
             dict(self.layers),
             self.preview,
             self.class_summary,
+            self.layout,
+            self.activity,
         )
 
     def _blank(self, step: int, fill: np.generic) -> NDArray[Any]:
@@ -162,5 +168,8 @@ def apply_update(maps: dict[str, LiveMap], update: MapUpdate) -> LiveMap | None:
     ):
         preview = None
     classes = update.classes or old.class_summary
-    maps[update.run] = LiveMap(update.run, status, legend, tiles, lookups, layers, preview, classes)
+    layout, activity = update.layout or old.layout, update.activity or old.activity
+    maps[update.run] = LiveMap(
+        update.run, status, legend, tiles, lookups, layers, preview, classes, layout, activity
+    )
     return maps[update.run]

@@ -1,6 +1,8 @@
 """The messages on the bus. Each is one ZeroMQ frame of MessagePack."""
 
+from datetime import datetime
 from enum import StrEnum
+from typing import Literal
 
 import msgspec
 
@@ -84,6 +86,24 @@ class Classes(msgspec.Struct, frozen=True):
     unlisted_cores: int = 0
 
 
+class Layout(msgspec.Struct, frozen=True, kw_only=True):
+    """Where a scan's tiles will lie, and where the map lies on the stage."""
+
+    planned: tuple[Window, ...]
+    origin_um: tuple[float, float]  # the stage's x and y at the map's top left corner
+    per_row_um: tuple[float, float]  # how they change with each row, as the next with each column
+    per_column_um: tuple[float, float]
+
+
+class Activity(msgspec.Struct, frozen=True, kw_only=True):
+    """What the instrument is doing for a run."""
+
+    phase: Literal["running", "suspended", "pausing", "paused", "cancelling", "ended"]
+    measuring: Window | None = None
+    laser: Literal["none", "off", "armed", "emitting"] = "none"
+    finish: datetime | None = None  # a forecast
+
+
 class MapUpdate(msgspec.Struct, frozen=True, omit_defaults=True):
     """A change to one run's map. What it does not mention stays as it was."""
 
@@ -98,6 +118,8 @@ class MapUpdate(msgspec.Struct, frozen=True, omit_defaults=True):
     layers: dict[int, dict[str, Layer]] = {}  # by tile and name; new codes drop a tile's old ones
     preview: Preview | None = None  # stands until its tile arrives, or the scan ends
     classes: Classes | None = None
+    layout: Layout | None = None
+    activity: Activity | None = None
 
 
 class Broadcast(msgspec.Struct, frozen=True, omit_defaults=True):

@@ -1,0 +1,1 @@
+"""Answering questions about runs, in a process of its own."""
