@@ -14,6 +14,7 @@ import numpy as np
 from kayser.analysis.band_maps import BandMaps
 from kayser.analysis.blocks import require_sample
 from kayser.analysis.compiler import compile_recipe
+from kayser.analysis.fingerprint import recorded_source
 from kayser.analysis.fitting import fit_model
 from kayser.analysis.labelling import SpectrumSums, label_tile
 from kayser.analysis.learned_steps import VapourStep, named_files
@@ -187,4 +188,5 @@ def _label(reader: TileReader, index: int, model: Model) -> RegionMaps:
         memberships,
         bands,
         band_maps.units,
+        source=recorded_source(image),
     )

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import h5py
+import msgspec
 from msgspec.structs import astuple
 from numpy.typing import NDArray
 
@@ -41,7 +42,12 @@ def write_maps(path: Path, regions: Mapping[str, RegionMaps]) -> None:
 
 def _groups(regions: Mapping[str, RegionMaps]) -> Iterator[tuple[str, RegionMaps, dict[str, Any]]]:
     """The images, and then their cores, which are cut out one at a time."""
-    yield from ((name, maps, {}) for name, maps in regions.items())
+    for name, maps in regions.items():
+        yield (
+            name,
+            maps,
+            {"source": msgspec.json.encode(maps.source).decode()} if maps.source else {},
+        )
     places = [core.name for maps in regions.values() for core in maps.cores]
     several_arrays = len(set(places)) < len(places)
     for image, maps in regions.items():

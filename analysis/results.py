@@ -24,6 +24,7 @@ from kayser.image import Region
 if TYPE_CHECKING:
     from kayser.analysis.arrays.filing import FiledCore
     from kayser.analysis.class_maps import ClassMaps
+    from kayser.analysis.fingerprint import RecordedSource
 
 Layer = NDArray[np.float32]
 
@@ -62,6 +63,7 @@ class RegionMaps:
     band_units: Mapping[str, str]
     classified: "ClassMaps | None" = None
     cores: "tuple[FiledCore, ...]" = ()  # of an array whose cores were located
+    source: "RecordedSource | None" = None  # of an image that was opened from a path
 
     @property
     def rejections(self) -> dict[str, int]:

@@ -7,11 +7,15 @@ from pathlib import Path
 from typing import Any
 
 import h5py
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+import kayser
+from kayser.analysis.fingerprint import RecordedSource, fingerprint
 from kayser.analysis.result_files import find_maps, read_labels
 from kayser.errors import KayserError
+from kayser.image import Image
 
 _FUZZY = "--set method=fcm"
 _HIERARCHY = "--set method=hca or --set method=hhac"
@@ -67,12 +71,7 @@ def open_regions(paths: Sequence[Path], name: str | None = None) -> Iterator[lis
     with ExitStack() as files:
         regions = []
         for path in paths:
-            maps = find_maps(path) or find_maps(path / "results")
-            if maps is None:
-                raise KayserError(
-                    f"There are no results at {path}. Name a folder that `kayser analyze` wrote, "
-                    "its maps.h5, or a finished run."
-                )
+            maps = _maps_at(path)
             stored = read_labels(maps, name)
             if name is not None and name not in stored:
                 raise KayserError(f"{path} has no region {name}. It has {', '.join(stored)}.")
@@ -83,6 +82,45 @@ def open_regions(paths: Sequence[Path], name: str | None = None) -> Iterator[lis
                 if name in (None, each)
             ]
         yield regions
+
+
+def source_image(results: Path, name: str | None = None) -> Image:
+    """The image that results were made from, read as it was then. A core gives its whole image.
+
+    `name` is a group of ``maps.h5``, and may be left out where that holds one image.
+    """
+    maps = _maps_at(results)
+    with h5py.File(maps, "r", locking=False) as file:
+        images = [each for each, group in file.items() if "image" not in group.attrs]
+        if name not in set(file) and (name or len(images) != 1):
+            raise KayserError(f"Name one of the images in {results}: {', '.join(images)}.")
+        name = name or images[0]
+        text = file[file[name].attrs.get("image", name)].attrs.get("source")
+    folder = maps.resolve().parent
+    if folder.name == "results" and (folder.parent / "run.json").exists():
+        return kayser.open(folder.parent)  # wherever the run has moved
+    if text is None:
+        raise KayserError(f"{name} was analysed from an array in memory, so it has no file.")
+    source = msgspec.json.decode(text, type=RecordedSource)
+    if not Path(source.path).exists():
+        raise KayserError(
+            f"{name} was analysed from {source.path}, which is no longer there. "
+            "Put it back, or analyse it again where it is now."
+        )
+    image = kayser.open(source.path, **source.reading)
+    if fingerprint(image) != source.fingerprint:
+        raise KayserError(f"{source.path} has changed since it was analysed. Analyse it again.")
+    return image
+
+
+def _maps_at(path: Path) -> Path:
+    maps = find_maps(path) or find_maps(path / "results")
+    if maps is None:
+        raise KayserError(
+            f"There are no results at {path}. Name a folder that `kayser analyze` wrote, "
+            "its maps.h5, or a finished run."
+        )
+    return maps
 
 
 def _result_name(maps: Path) -> str:
