@@ -1,7 +1,7 @@
 """An image: a region's geometry and axis, and the pieces that load its tiles on demand."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Protocol, Self
 
 import msgspec
@@ -58,6 +58,13 @@ class Region(msgspec.Struct, frozen=True):
         return self.signal, self.wavenumber, self.transform
 
 
+class Source(msgspec.Struct, frozen=True):
+    """`kayser.open(path, **reading)` gives the same image again, whatever is saved meanwhile."""
+
+    path: str
+    reading: dict[str, Any] = {}
+
+
 class Piece(Protocol):
     """A tile that has not been read yet."""
 
@@ -107,6 +114,7 @@ class Image:
 
     region: Region
     pieces: Sequence[Piece]
+    source: Source | None = field(default=None, kw_only=True)
 
     @classmethod
     def from_array(

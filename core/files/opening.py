@@ -1,5 +1,6 @@
 """From a path to an image: any file of a vendor's set, or a run folder."""
 
+import dataclasses
 import os
 from collections.abc import Collection, Iterable
 from functools import partial
@@ -15,7 +16,7 @@ from kayser.files.envi import read_envi
 from kayser.files.fileset import ENVI_DATA_SUFFIXES, FileImage, FileSet, set_of, sets_in
 from kayser.files.perkinelmer import read_fsm
 from kayser.files.raw import FilePiece, RawCube
-from kayser.image import Image, ratio_signal
+from kayser.image import Image, Source, ratio_signal
 from kayser.tile import Signal
 
 _FORMATS = (
@@ -40,7 +41,12 @@ def open(
     """
     location, blank = _existing(path), None if background is None else _existing(background)
     image = _open(location, signal, from_interferograms or blank is not None, blank)
-    return image.made_on(instrument, mode)
+    reading = {
+        "signal": signal, "from_interferograms": from_interferograms,
+        "background": blank and str(blank), "instrument": instrument, "mode": mode,
+    }  # fmt: skip
+    source = Source(str(location), {key: value for key, value in reading.items() if value})
+    return dataclasses.replace(image.made_on(instrument, mode), source=source)
 
 
 def _open(

@@ -11,7 +11,7 @@ from kayser.files import durable
 from kayser.files.records import RUN_VERSION, Closed, Opening, Record, RegionDeclared, TileSetAside
 from kayser.files.tile_file import Role, TileHeader, read_header
 from kayser.files.tile_store import TileStore
-from kayser.image import Image, Region
+from kayser.image import Image, Region, Source
 from kayser.tile import Signal
 
 _Stored = TypeVar("_Stored")
@@ -86,7 +86,7 @@ class RunFolder:
                 f"{rewritten} of {len(numbers)} tiles were written again after the run had ended. "
                 "If that was another slide, this image mixes the two.",
             )
-        return Image(replace(self.region, notes=notes), pieces)
+        return Image(replace(self.region, notes=notes), pieces, source=Source(str(self.path)))
 
     def _index_tile(self, number: int, header: TileHeader) -> None:
         self.last_tile, self.closed = number, None

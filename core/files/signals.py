@@ -1,14 +1,21 @@
-"""Telling absorbance from transmittance: by what a file declares, or else only beyond doubt."""
+"""Units of the values and of the axis: by what a file declares, or else only beyond doubt."""
 
 import re
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any, Literal
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
+from kayser.axis import Axis, ascending
 from kayser.errors import FormatError
 from kayser.files.raw import RawCube
 from kayser.tile import Signal
 
+AxisUnit = Literal["cm-1", "um", "nm"]
+
+_OTHER_QUANTITIES = r"kubelka|^k-?m$|raman|interferogram|deriv|emissi|kramers|phase|counts"
 _DECLARATIONS = (
     (r"absorban|absorption|^abs?$|^a$|log\s*\(?1/[rt]", Signal.ABSORBANCE),
     (r"%|percent|per cent", Signal.PERCENT),
@@ -16,44 +23,102 @@ _DECLARATIONS = (
 )
 _RATIO = r"transmi|reflect|^[tr]$"
 _BACKGROUND_NAME = r"background|(?<![a-z])(bkg|bkgd|bg)(?![a-z])"
+_AXIS_UNITS: dict[AxisUnit, str] = {
+    "cm-1": r"wave ?numbers?.*|cm\^?-1|1/cm|cm⁻¹|wn",
+    "um": r"micromet(er|re)s?|microns?|[uµμ]m|mi",
+    "nm": r"nanomet(er|re)s?|nm",
+}
+_UNITS_PER_CM = {"um": 1e4, "nm": 1e7}
+_MAX_CM1 = 1e6
+
+
+class DoubtError(FormatError):
+    """The file is sound, but only its user can say what its numbers mean."""
+
+
+class SignalDoubtError(DoubtError):
+    """The doubt is about the values, not the axis."""
 
 
 def signal_of(cube: RawCube, declaration: str, stated: Signal | None = None) -> Signal:
-    """The signal in a cube, given its file's own word for it and the user's.
+    """The signal in a cube, given its file's own word for it and the user's."""
 
-    The user's word wins, except over a file that declares itself a background.
+    def sample() -> NDArray[Any]:
+        rows = np.unique(np.linspace(0, cube.rows - 1, 9).astype(int))
+        step = max(1, cube.columns // 32)
+        lines = [cube.read(row, 1, slice(None))[:, 0, ::step].copy() for row in rows.tolist()]
+        return np.concatenate(lines, axis=1)
+
+    return signal_in(Path(cube.path), sample, declaration, stated)
+
+
+def signal_in(
+    path: Path, sample: Callable[[], NDArray[Any]], declaration: str, stated: Signal | None
+) -> Signal:
+    """The user's word wins, except over a file that declares itself a background.
+
+    `sample` gives some of the spectra, as bands × pixels.
     """
     words = declaration.strip().lower()
     declared = next((s for pattern, s in _DECLARATIONS if re.search(pattern, words)), None)
     if declared is Signal.SINGLE_BEAM:
         return declared
+    if stated is None and re.search(_OTHER_QUANTITIES, words):
+        raise FormatError(
+            f"{path} holds {declaration.strip()[:40]!r}, and Kayser needs absorbance or "
+            "transmittance. Save it as one of those, or give --signal if the file is wrong."
+        )
     if known := stated or declared:
         return known
-    if not words and re.search(_BACKGROUND_NAME, Path(cube.path).stem.lower()):
+    if not words and re.search(_BACKGROUND_NAME, path.stem.lower()):
         doubt = "its name suggests a background. If it is a sample, give"
-    elif seen := _by_values(cube, known_ratio=bool(re.search(_RATIO, words))):
+    elif seen := _by_values(sample(), known_ratio=bool(re.search(_RATIO, words))):
         return seen
     else:
         doubt = "its values leave doubt. Give"
-    raise FormatError(
-        f"{cube.path} does not say whether it holds absorbance or transmittance, and {doubt} "
+    raise SignalDoubtError(
+        f"{path} does not say whether it holds absorbance or transmittance, and {doubt} "
         "--signal absorbance, transmittance or percent."
     )
 
 
-def _by_values(cube: RawCube, known_ratio: bool) -> Signal | None:
-    rows = np.unique(np.linspace(0, cube.rows - 1, 9).astype(int))
-    step = max(1, cube.columns // 32)
-    lines = [cube.read(row, 1, slice(None))[:, 0, ::step] for row in rows.tolist()]
-    spectra = np.concatenate(lines, axis=1).astype(np.float64)
-    spectra = spectra[:, np.isfinite(spectra).all(axis=0) & spectra.any(axis=0)]
-    if not spectra.size:
-        return None
-    low, middle, high = np.percentile(spectra, [2, 50, 98], axis=0)
-    level, above, below = np.median(middle), (high - middle).sum(), (middle - low).sum()
-    # Bands stand above the baseline in absorbance and hang below it in transmittance.
-    if known_ratio or below > 2 * above:
-        if 0.1 < level < 1.3:
-            return Signal.TRANSMITTANCE
-        return Signal.PERCENT if 5 < level < 130 else None
-    return Signal.ABSORBANCE if level < 3 and above > 2 * below else None
+def axis_in(
+    path: Path, values: ArrayLike, declaration: str, stated: AxisUnit | None
+) -> tuple[Axis, bool]:
+    """Ascending wavenumbers, and whether the file stores them the other way."""
+    stored, descending = ascending(values, str(path))
+    words = declaration.strip().lower()
+    unit = stated or next((u for u, names in _AXIS_UNITS.items() if re.fullmatch(names, words)), "")
+    # Mid-infrared wavelengths are under 100 in µm, and run from 2,500 to past 5,000 in nm.
+    like_a_wavelength = stored[-1] < 100 or (stored[0] > 2400 and stored[-1] > 5000)
+    if not unit and (words not in ("", "unknown") or like_a_wavelength):
+        said = f"in {declaration.strip()[:40]!r}" if words else "without a unit"
+        raise DoubtError(
+            f"{path} gives its axis, {stored[0]:g} to {stored[-1]:g}, {said}. "
+            "Give --axis-unit cm-1, um or nm."
+        )
+    is_wavelength = unit in _UNITS_PER_CM
+    with np.errstate(divide="ignore", over="ignore"):
+        axis = _UNITS_PER_CM[unit] / stored[::-1] if is_wavelength else stored
+    if axis.min() < 0 or axis.max() > _MAX_CM1:
+        raise FormatError(
+            f"{path} is damaged, or its axis is not in {unit or 'cm-1'}: it runs from "
+            f"{stored[0]:g} to {stored[-1]:g}."
+        )
+    return axis, descending != is_wavelength and axis.size > 1
+
+
+def _by_values(sample: NDArray[Any], known_ratio: bool) -> Signal | None:
+    with np.errstate(all="ignore"):  # a damaged file can hold any bits
+        spectra = sample.astype(np.float64)
+        spectra = spectra[:, np.isfinite(spectra).all(axis=0) & spectra.any(axis=0)]
+        if not spectra.size:
+            return None
+        low, middle, high = np.percentile(spectra, [2, 50, 98], axis=0)
+        level, above, below = np.median(middle), (high - middle).sum(), (middle - low).sum()
+        # Bands stand above the baseline in absorbance and hang below it in transmittance.
+        if known_ratio or below > 2 * above:
+            if 0.1 < level < 1.3:
+                return Signal.TRANSMITTANCE
+            return Signal.PERCENT if 5 < level < 130 else None
+        return Signal.ABSORBANCE if level < 3 and above > 2 * below else None
