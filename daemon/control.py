@@ -35,6 +35,11 @@ class Control:
     def __init__(self) -> None:
         self.phase = Phase.RUNNING
         self._changed = threading.Condition()
+        self._listeners: list[Callable[[], None]] = []
+
+    def listen(self, listener: Callable[[], None]) -> None:
+        """It is called after each request, on the thread that made it."""
+        self._listeners.append(listener)
 
     def pause(self) -> None:
         self._apply("pause")
@@ -72,3 +77,5 @@ class Control:
                 raise KayserError(f"A scan that is {self.phase} cannot {request}.")
             self.phase = _TRANSITIONS[request][self.phase]
             self._changed.notify_all()
+            for listener in self._listeners:
+                listener()

@@ -4,6 +4,7 @@ import math
 import shutil
 import time
 from collections.abc import Callable
+from datetime import timedelta
 from functools import partial
 
 import msgspec
@@ -12,6 +13,7 @@ from msgspec.structs import replace
 
 from kayser.analysis.model import Classification, Method
 from kayser.daemon.control import Control
+from kayser.daemon.herald import Herald, layout_of
 from kayser.daemon.measuring import TileTaker, region_of
 from kayser.daemon.pipeline import Pipeline
 from kayser.daemon.recorder import Recorder
@@ -19,7 +21,7 @@ from kayser.drivers.config import Config, QclSettings
 from kayser.drivers.instrument import Instrument
 from kayser.drivers.plan import Plan, Step, lay_out
 from kayser.errors import ConfigError, RunFolderError
-from kayser.files.records import Ending
+from kayser.files.records import Ending, now
 from kayser.files.run_writer import RunWriter
 
 
@@ -64,6 +66,10 @@ class Engine:
         """
         steps, laser = self._remaining(run), self.instrument.laser
         run.declare(self.region)
+        pipeline.announce(run)
+        herald = Herald(pipeline.hub, self.control, has_laser=laser is not None)
+        herald.begin(run.path, layout_of(self.instrument, self.layout.steps))
+        herald.follow(laser)
         try:
             if steps and self.plan.focus_um is not None:
                 self.instrument.stage.focus_to(self.plan.focus_um)
@@ -71,7 +77,7 @@ class Engine:
                 pipeline.announce(run, "Arming the laser")
                 laser.arm()
             with Recorder(run, lambda: pipeline.announce(run)) as recorder:
-                ending = self._follow(steps, run, pipeline, recorder)
+                ending = self._follow(steps, run, pipeline, recorder, herald)
         finally:
             self.control.end()
             if laser:
@@ -81,7 +87,12 @@ class Engine:
         return ending
 
     def _follow(
-        self, steps: list[Step], run: RunWriter, pipeline: Pipeline, recorder: Recorder
+        self,
+        steps: list[Step],
+        run: RunWriter,
+        pipeline: Pipeline,
+        recorder: Recorder,
+        herald: Herald,
     ) -> Ending:
         """The stage moves on while the last tile is being stored."""
 
@@ -91,17 +102,23 @@ class Engine:
 
         taker = TileTaker(self.instrument, self.region, recorder, partial(pipeline.preview, run))
         background, due_s, total = None, -math.inf, len(self.layout.steps)
+        fields, done, spent_s = sum(len(step.centres_um) for step in steps), 0, 0.0
         for number, step in enumerate(steps, total - len(steps) + 1):
             if not self.control.checkpoint(on_pause=rest):
                 return "cancelled"
             if background is None or self.clock() >= due_s:
                 pipeline.announce(run, "Measuring the background")
+                herald.tell(measuring=None)
                 background = taker.background(self.plan.background_um)
                 due_s = self.clock() + self.plan.background_age_s
                 if not self.control.checkpoint(on_pause=rest):
                     return "cancelled"
             pipeline.announce(run, f"Measuring tile {number} of {total}")
+            finish = now() + timedelta(seconds=spent_s * (fields / done - 1)) if done else None
+            herald.tell(measuring=step.window, finish=finish)
+            started_s = time.monotonic()
             taker.sample(step, background)
+            done, spent_s = done + len(step.centres_um), spent_s + time.monotonic() - started_s
         return "complete"
 
     def _remaining(self, run: RunWriter) -> list[Step]:

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
+from typing import Any
 
 import msgspec
 from msgspec.structs import replace
@@ -34,6 +35,7 @@ class Statement(msgspec.Struct, frozen=True, kw_only=True):
     anchors: dict[str, str] = {}  # the sheet's name for a place, which fixes all the others
     overruled: bool = False
     singles: dict[str, str] = {}  # the sheet's name for this place alone; empty for nobody's
+    request: str = ""  # the id of the command that made it, so that a repeat is known
 
 
 @dataclass(frozen=True)
@@ -51,7 +53,7 @@ def attach(folder: Path, sheet: CoreSheet, orientation: Orientation | None = Non
     new = Statement(sheet=sheet, orientation=orientation or Orientation())
     attached = [statement for statement in statements_in(folder) if statement.located is None]
     if not attached or replace(attached[-1], time=new.time) != new:
-        _record(folder, new)
+        record(folder, new)
 
 
 def unsettle(folder: Path, sheet: CoreSheet, orientation: Orientation, caution: str = "") -> None:
@@ -60,7 +62,7 @@ def unsettle(folder: Path, sheet: CoreSheet, orientation: Orientation, caution: 
     Blocks often share a layout, so with a `caution` no pattern is enough to give identities.
     """
     unconfirmed = replace(orientation, confirmed=False)
-    _record(folder, Statement(sheet=sheet, orientation=unconfirmed, caution=caution))
+    record(folder, Statement(sheet=sheet, orientation=unconfirmed, caution=caution))
 
 
 def statements_in(folder: Path) -> list[Statement]:
@@ -83,7 +85,14 @@ def located_in(folder: Path) -> CoresLocated:
     return located
 
 
-def correct(
+def correct(folder: Path, **changes: Any) -> Identities:
+    """Add a person's correction, as `proposed` takes it. One that is refused changes nothing."""
+    statement, decided = proposed(folder, **changes)
+    record(folder, statement)
+    return decided
+
+
+def proposed(
     folder: Path,
     *,
     sheet: CoreSheet | None = None,
@@ -92,8 +101,8 @@ def correct(
     overrule: bool = False,
     singles: Mapping[str, str] | None = None,
     reset: bool = False,
-) -> Identities:
-    """Add a person's correction. One that is refused changes nothing.
+) -> tuple[Statement, Identities]:
+    """What a correction would state, and what would follow. Nothing is written.
 
     What `orientation` leaves out stays as stated. `reset` first drops earlier corrections of cores.
     """
@@ -112,7 +121,7 @@ def correct(
         last = replace(last, anchors={}, overruled=False, singles={})
     elif _is_stale(last, history):
         raise ConfigError(_STALE)
-    new = replace(last, time=now(), located=located.time)
+    new = replace(last, time=now(), located=located.time, request="")
     if sheet is not None and sheet != new.sheet:
         new = _with_sheet(new, sheet)
     if orientation is not None:
@@ -130,8 +139,7 @@ def correct(
     decided = _decide(new, history)
     if decided.withheld and singles:
         raise ConfigError(f"Nothing was changed. {decided.withheld}")
-    _record(folder, new)
-    return decided
+    return new, decided
 
 
 _STALE = (
@@ -237,7 +245,7 @@ def _ledger(folder: Path) -> Ledger[Statement]:
     return Ledger(folder / FILE_NAME, Statement)
 
 
-def _record(folder: Path, statement: Statement) -> None:
+def record(folder: Path, statement: Statement) -> None:
     ledger = _ledger(folder)
     ledger.path.touch(mode=0o600)
     sync_folder(folder)

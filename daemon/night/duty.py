@@ -4,9 +4,11 @@ import shutil
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 
 from kayser.daemon.control import Phase
+from kayser.daemon.herald import Herald
 from kayser.daemon.night.host import Host, Progress
 from kayser.daemon.night.plan import NightPlan
 from kayser.errors import KayserError
@@ -43,9 +45,14 @@ class Duty:
     def journal(self) -> Ledger[Entry]:
         return journal_of(self.folder)
 
+    @cached_property
+    def herald(self) -> Herald:
+        return Herald(self.host.hub, self.host.control, has_laser=bool(self.host.config.laser))
+
     def say(self, doing: str, suspended: bool = False) -> None:
         self.progress = replace(self.progress, doing=doing, suspended=suspended)
         self.host.on_progress(self.progress)
+        self.herald.tell(phase="suspended" if suspended else "running", finish=self.progress.finish)
         self.on_saying()
 
     def tell(self, text: str, alert: str = "") -> None:

@@ -18,6 +18,7 @@ from kayser.daemon.night.host import Host
 from kayser.daemon.night.parcel import method_of, read_plan, sheet_of, unpack
 from kayser.daemon.night.persisting import Cancelled, with_devices
 from kayser.daemon.night.plan import Parcel
+from kayser.daemon.night.prelude import Prelude
 from kayser.daemon.night.scanning import is_measured, lacking, set_aside_unchecked
 from kayser.daemon.night.shift import Shift
 from kayser.daemon.pipeline import Pipeline
@@ -42,7 +43,12 @@ def run_night(parcel: Parcel, folder: Path, host: Host, *, arm: bool) -> Ended:
         unpack(parcel, run.path)
         duty = Duty(parcel.plan, run.path, host)
         night = _Night(duty, run, stack)
-        ended = night.conclude(night.measure())
+        ended = night.measure()
+        duty.herald.end()
+        ended = night.conclude(ended)
+        if isinstance(prelude := duty.on_saying, Prelude):
+            prelude.end(ended.text)
+        duty.on_saying = lambda: None
     try:
         report = _report(duty, ended)
     except (KayserError, OSError) as error:
@@ -98,6 +104,7 @@ class _Night:
         try:
             self._attach_sheet()
             if not is_measured(self._run):
+                Prelude(self._duty, self._run.region)
                 with_devices(self._duty, self._lines_cm1, self._slide)
             self._analyse("", "complete")
             if (places := self._unsure()) and not is_measured(self._open(_IN_FULL)):
@@ -199,6 +206,8 @@ class _Night:
             raise KayserError(f"The tiles are kept, but have no map. {cause}")
 
     def _final_pass(self, name: str, ending: Ending) -> None:
+        if not name:  # a job that was taken up again may have stopped in its prelude
+            self._duty.on_saying = lambda: None
         self._duty.say("Final pass")
         self._pipeline(name).announce(self._open(name), "", ending)
         self._pipeline(name).wait(self._duty.beat)

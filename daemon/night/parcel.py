@@ -28,7 +28,9 @@ if TYPE_CHECKING:
     from kayser.analysis.recipe import Recipe
 
 MAX_PARCEL_BYTES = 1 << 26
-_NAME = re.compile(r"sheet\.(csv|xlsx)|model\.kayser|recipe\.toml|spectra-[0-9]{1,3}\.(csv|fsm|0)")
+_NAME = re.compile(
+    r"sheet\.(csv|xlsx)|model\.kayser|recipe\.toml|precedent\.json|spectra-[0-9]{1,3}\.(csv|fsm|0)"
+)
 _RECIPE = "recipe.toml"
 
 

@@ -57,6 +57,7 @@ def _armed(duty: Duty, laser: Laser | None) -> Iterator[None]:
     """Closing the instrument disarms it. Once it has tripped, only a person has it armed again."""
     try:
         if laser:
+            duty.herald.follow(laser)
             duty.say("Arming the laser")
             laser.arm()
         yield

@@ -170,7 +170,11 @@ class Scan:
             self._background_s = self._clock.elapsed_s()
             self._supervisor.background_taken()
         self._focus(step)
-        return self._taker.sample(step, self._background, role).result()
+        self._duty.herald.tell(measuring=step.window)
+        try:
+            return self._taker.sample(step, self._background, role).result()
+        finally:
+            self._duty.herald.tell(measuring=None)
 
     def _gauge(self, tile: int) -> bool:
         """Whether the tile looks well. What shows alike on two backgrounds is the tissue's own."""

@@ -11,13 +11,16 @@ from msgspec import structs
 
 from kayser.analysis.arrays.identities import identities_of
 from kayser.analysis.gauges.place import TOO_PLAIN
+from kayser.daemon.herald import layout_of
 from kayser.daemon.measuring import TileTaker, region_of
 from kayser.daemon.night.duty import Duty, Released
 from kayser.daemon.night.focusing import find_plane
 from kayser.daemon.night.itinerary import places_named, steps_over
+from kayser.daemon.night.precedent import precedent_in
 from kayser.daemon.night.scanning import Scan
 from kayser.daemon.night.supervisor import Supervisor
 from kayser.daemon.night.survey import survey
+from kayser.daemon.night.survey_picture import SurveyPicture
 from kayser.daemon.pipeline import Pipeline
 from kayser.daemon.recorder import Recorder
 from kayser.drivers.covering import Canvas
@@ -33,6 +36,7 @@ _PARAFFIN_SIDE_UM = 100.0  # or one field
 _SQUARE = np.array([(-1, -1), (1, -1), (1, 1), (-1, 1)]) / 2
 _FOCUS_STEP_UM = 0.5  # a smaller correction is not worth a move
 _SAME_CORE = 0.25  # of its radius, between two surveys
+_MOVED = "Its cores do not lie where the first survey found them."
 
 
 class Shift:
@@ -118,24 +122,27 @@ class Shift:
                 pipeline.announce(run, duty.progress.doing)
 
         show: Callable[..., None] = partial(pipeline.preview, run) if pipeline else lambda _: None
-        duty.on_saying = changed
-        try:
-            with Recorder(run, changed) as recorder:
-                taker = TileTaker(
-                    instrument, region, recorder, show, duty.beat, duty.host.clock.now
-                )
-                scan = Scan(duty, self._supervisor, run, taker, self._focus)
-                scan.take_over()
-                yield scan
-        finally:
-            duty.on_saying = lambda: None
+        if pipeline:  # which shows the run from here on, also while the devices are closed
+            duty.on_saying = lambda: pipeline.announce(run, duty.progress.doing, only_if_held=True)
+            changed()
+            duty.herald.begin(run.path, layout_of(instrument, steps))
+        with Recorder(run, changed) as recorder:
+            taker = TileTaker(instrument, region, recorder, show, duty.beat, duty.host.clock.now)
+            scan = Scan(duty, self._supervisor, run, taker, self._focus)
+            scan.take_over()
+            yield scan
 
     def _raster(self, area: Area) -> tuple[tuple[int, int], list[Step]]:
         layout = lay_out(area, self._canvas.mounting, *self._field)
         return (layout.rows, layout.columns), layout.steps
 
     def _locate(self, run: RunWriter) -> CoresLocated:
-        duty, located = self._duty, self._survey()
+        duty, picture = self._duty, SurveyPicture(self._canvas)
+        located = survey(duty, self._instrument, self._supervisor, self._canvas, picture)
+        if precedent := precedent_in(run.path / "plan"):
+            self._pause_for("" if _same_cores(precedent.located, located) else _MOVED)
+            located = precedent.hand_on(run.path, located.time)
+        picture.save(run.path)
         duty.journal.add(located)
         duty.tell(f"The survey found {len(located.cores)} cores.")
         identities = identities_of(run.path)
@@ -152,17 +159,19 @@ class Shift:
                 duty.journal.add(located := structs.replace(located, left_out=left_out))
         return located
 
-    def _survey(self) -> CoresLocated:
-        return survey(self._duty, self._instrument, self._supervisor, self._canvas)
-
     def _require_same_slide(self, difference: str | None, located: CoresLocated | None) -> None:
         """Where the tiles cannot tell, a second survey does, or else a person."""
         duty = self._duty
         confirmed, duty.asked_to_confirm = duty.asked_to_confirm, False
         if located and difference in (None, TOO_PLAIN):
-            same = _same_cores(located, self._survey())
-            difference = "" if same else "Its cores do not lie where the first survey found them."
-        if not difference or (difference == TOO_PLAIN and confirmed):
+            again = survey(duty, self._instrument, self._supervisor, self._canvas)
+            difference = "" if _same_cores(located, again) else _MOVED
+        if not (difference == TOO_PLAIN and confirmed):
+            self._pause_for(difference)
+
+    def _pause_for(self, difference: str | None) -> None:
+        duty = self._duty
+        if not difference:
             return
         if difference == TOO_PLAIN:
             duty.asked_to_confirm = True

@@ -13,6 +13,7 @@ from kayser.daemon.night.clean_spot import look
 from kayser.daemon.night.duty import Duty, GivenUpError
 from kayser.daemon.night.parcel import hand_placed, sheet_of
 from kayser.daemon.night.supervisor import Supervisor
+from kayser.daemon.night.survey_picture import SurveyPicture
 from kayser.drivers.covering import SCANNED_RADIUS, Canvas
 from kayser.drivers.devices import Position
 from kayser.drivers.geometry import Rectangle
@@ -27,7 +28,7 @@ _LEAST_TISSUE = 0.15  # of a place given by hand, for it to hold a core
 
 
 class QuickLook:
-    """Pictures of amide I that are not stored."""
+    """Pictures of amide I, which are not stored as tiles."""
 
     def __init__(self, instrument: Instrument, spot_um: Position) -> None:
         self._stage = instrument.stage
@@ -41,12 +42,16 @@ class QuickLook:
 
 
 def survey(
-    duty: Duty, instrument: Instrument, supervisor: Supervisor, canvas: Canvas
+    duty: Duty,
+    instrument: Instrument,
+    supervisor: Supervisor,
+    canvas: Canvas,
+    picture: SurveyPicture | None = None,
 ) -> CoresLocated:
     array, pixel_um = duty.plan.array, instrument.settings.pixel_size_um
     assert array is not None
     cell = max(1, round(array.core_um / _CELLS_PER_CORE / pixel_um))  # in pixels
-    tissue = _tissue(duty, instrument, supervisor, canvas, cell)
+    tissue = _tissue(duty, instrument, supervisor, canvas, cell, picture)
     if not tissue.any():
         raise GivenUpError("The survey found no tissue. Check `area_um`, and the focus.")
     radius = array.core_um / 2 / pixel_um
@@ -79,7 +84,12 @@ def survey(
 
 
 def _tissue(
-    duty: Duty, instrument: Instrument, supervisor: Supervisor, canvas: Canvas, cell: int
+    duty: Duty,
+    instrument: Instrument,
+    supervisor: Supervisor,
+    canvas: Canvas,
+    cell: int,
+    picture: SurveyPicture | None,
 ) -> Mask:
     """For each cell, whether most of what was seen of it is tissue.
 
@@ -101,6 +111,8 @@ def _tissue(
             duty.checkpoint()
             corner, seen = np.array(corners[done + seen]), seen + 1
             heights = quick.at(tuple(canvas.to_stage([corner + np.divide(field, 2)])[0].tolist()))
+            if picture:
+                picture.add(corner, heights, cell)
             cells = (np.indices(field) + corner[:, None, None]) // cell
             np.add.at(new, tuple(cells), np.nan_to_num(np.sign(heights - TissueMask().minimum)))
         return new, seen

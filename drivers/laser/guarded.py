@@ -4,10 +4,10 @@ import itertools
 import subprocess
 import sys
 import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import suppress
-from typing import IO, Any
+from typing import IO, Any, Literal
 
 import msgspec
 
@@ -37,6 +37,8 @@ from kayser.processes import APART
 # -P keeps the working folder, which may be a shared one, off the module path.
 GUARD_COMMAND = (sys.executable, "-P", "-m", "kayser.drivers.laser.guard")
 
+LaserState = Literal["off", "armed", "emitting"]
+
 _BEATS = 10  # in each `heartbeat_s`
 _START_LIMIT_S = 60.0
 _CALL_LIMIT_S = 600.0  # behind the driver's own time limits
@@ -53,6 +55,9 @@ class GuardedLaser:
     def __init__(self, table: Mapping[str, object]) -> None:
         self._table, self._settings = table, driver_settings("laser", table)
         self._limits = limits_of(self._settings)
+        # It hears of more danger before the laser does, and of less only once that is certain.
+        self.on_change: Callable[[LaserState], None] = lambda state: None
+        self._state: LaserState = "off"
         self._numbers = itertools.count()
         self._waiting: dict[int, Future[Answer]] = {}
         self._ready: Future[Chips] = Future()
@@ -92,6 +97,7 @@ class GuardedLaser:
         return str(self._call("identify"))
 
     def arm(self) -> None:
+        self._become("armed", "off")
         self._call("arm")
 
     def tune(self, wavenumber_cm1: float, chip: int) -> None:
@@ -99,6 +105,7 @@ class GuardedLaser:
         self._call("tune", float(wavenumber_cm1), int(chip))
 
     def emit(self) -> None:
+        self._become("emitting", "armed")
         self._call("emit")
 
     def require_valid_light(self) -> None:
@@ -110,9 +117,11 @@ class GuardedLaser:
     def extinguish(self) -> None:
         """It raises only if the light may be on, so that a `finally` hides no earlier error."""
         self._call("extinguish")
+        self._become("armed", "emitting")
 
     def disarm(self) -> None:
         self._call("disarm")
+        self._become("off", "armed", "emitting")
 
     def close(self) -> None:
         if self._closing.is_set():
@@ -123,6 +132,12 @@ class GuardedLaser:
         self._keeper.join()
         if self._verdict.laser == "unknown":
             raise self._failure()
+        self._become("off", "armed", "emitting")
+
+    def _become(self, state: LaserState, *only_from: LaserState) -> None:
+        if self._state in only_from:
+            self._state = state
+            self.on_change(state)
 
     def _call(self, method: Method, *arguments: float) -> str | None:
         number = next(self._numbers)
