@@ -9,9 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 import kayser
+from kayser.analysis import shapes
 from kayser.analysis.result_files import find_maps
 from kayser.analysis.stored_results import open_regions
-from kayser.analysis.training import label_image, shapes
+from kayser.analysis.training import label_image
 from kayser.analysis.training.data import Annotation
 from kayser.analysis.training.spellings import wording
 from kayser.errors import FormatError, TrainingError

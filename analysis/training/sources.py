@@ -5,7 +5,8 @@ from contextlib import closing
 from itertools import chain, islice
 from pathlib import Path
 
-from kayser.analysis.training import label_image, shapes
+from kayser.analysis import shapes
+from kayser.analysis.training import label_image
 from kayser.analysis.training.annotations import Annotator, has_results
 from kayser.analysis.training.cohort_sheet import image_identity, read_cohort
 from kayser.analysis.training.data import LabelledData, Specimen

@@ -59,6 +59,12 @@ class AskOutlines(OfRun, frozen=True, kw_only=True, tag="outlines"):
     pass
 
 
+class AskLabels(OfRun, frozen=True, kw_only=True, tag="labels"):
+    """A picture of the pixels that would be trained on."""
+
+    colours: dict[str, Annotated[str, Meta(pattern=r"^#[0-9a-f]{6}\Z")]]  # by class
+
+
 class TeachingCommand(OfRun, frozen=True, kw_only=True):
     id: Annotated[str, Meta(min_length=1, max_length=64)]  # a repeat has no second effect
 
@@ -67,7 +73,7 @@ class NameClusters(TeachingCommand, frozen=True, kw_only=True, tag="name-cluster
     """Name the pixels that these clusters hold now. One name merges, and an empty one unnames."""
 
     names: Annotated[list[tuple[Cluster, Name]], Meta(min_length=1, max_length=MAX_LEAVES)]
-    pixels: list[int] = []  # of each of the run's own clusters, as seen: another map is refused
+    pixels: tuple[int, ...] = ()  # of the run's own clusters, as seen: another map is refused
     cut: Cut | None = None
 
 
@@ -83,7 +89,7 @@ class RelabelRegion(TeachingCommand, frozen=True, kw_only=True, tag="relabel-reg
 
 class RenameClass(TeachingCommand, frozen=True, kw_only=True, tag="rename-class"):
     old: Name
-    name: Name
+    name: Name  # an empty one forgets the class
 
 
 class AddPhotograph(TeachingCommand, frozen=True, kw_only=True, tag="add-photograph"):
@@ -128,8 +134,7 @@ class ClusterName(msgspec.Struct, frozen=True):
 
 class TaughtClass(msgspec.Struct, frozen=True):
     name: str
-    colour: str
-    pixels: int
+    pixels: int  # of tissue
 
 
 class LabelledRegion(msgspec.Struct, frozen=True):
@@ -195,6 +200,11 @@ class Picture(Reply, frozen=True, kw_only=True, tag="picture"):
     jpeg: bytes  # reduced, if it was large
 
 
+class Labels(Reply, frozen=True, kw_only=True, tag="labels"):
+    png: bytes  # clear where a pixel has no class
+    step: int  # it shows every so many rows and columns
+
+
 class Outline(msgspec.Struct, frozen=True):
     name: str
     rings: list[Ring]  # the outline and then its holes, as x and y in the annotations' own pixels
@@ -207,7 +217,7 @@ class Outlines(Reply, frozen=True, kw_only=True, tag="outlines"):
     outlines: list[Outline]
 
 
-Question = AskTeaching | AskPhotograph | AskOutlines
+Question = AskTeaching | AskPhotograph | AskOutlines | AskLabels
 Command = (
     NameClusters
     | LabelRegion
@@ -220,4 +230,4 @@ Command = (
     | Remove
     | Undo
 )
-Replies = Teaching | Unchanged | Taught | Picture | Outlines
+Replies = Teaching | Unchanged | Taught | Picture | Outlines | Labels

@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kayser import Image, KayserError
+from kayser.analysis.shapes import Shape, paint
 from kayser.analysis.training.annotations import parse_names
-from kayser.analysis.training.shapes import Shape, paint
 from kayser.analysis.training.sources import read_labelled
 
 SIZE = 12, 16

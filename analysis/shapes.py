@@ -50,47 +50,66 @@ class Patch:
 
 
 def read_shapes(path: Path) -> list[Shape]:
-    """The classified areas. Points and lines have none, and QuPath ignores a class ending in *."""
     if path.stat().st_size > MAX_BYTES:
         raise FormatError(
             f"{path} is over the limit of {MAX_BYTES:,} bytes for GeoJSON. Export only the "
             "annotations, without cells and measurements."
         )
+    return parse_shapes(path.read_bytes(), str(path))
+
+
+def parse_shapes(content: bytes, source: str) -> list[Shape]:
+    """The classified areas. Points and lines have none, and QuPath ignores a class ending in *."""
     try:
-        shapes = list(_shapes(json.loads(path.read_bytes())))
+        shapes = list(_shapes(json.loads(content)))
     except (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError) as e:
         where = f" at line {e.lineno}" if isinstance(e, json.JSONDecodeError) else ""
         raise FormatError(
-            f"{path} is not valid GeoJSON{where}. Export the objects from QuPath again."
+            f"{source} is not valid GeoJSON{where}. Export the objects from QuPath again."
         ) from None
     if not shapes:
         raise TrainingError(
-            f"{path} has no area with a class. Set the class of each annotation in QuPath, and "
+            f"{source} has no area with a class. Set the class of each annotation in QuPath, and "
             "export them again."
         )
     return shapes
 
 
-def require_within(shapes: Sequence[Shape], size: tuple[int, int], path: Path, image: str) -> None:
+def bounds(shapes: Sequence[Shape]) -> NDArray[np.float64]:
+    """The least x and y, and the greatest."""
     points = np.concatenate([shape.rings[0] for shape in shapes])
-    low, high, sides = points.min(axis=0), points.max(axis=0), np.array(size[::-1])
-    if (np.maximum(-low, high - sides) > _OVERHANG * sides + 1).any():
+    return np.array([points.min(axis=0), points.max(axis=0)])
+
+
+def lie_within(shapes: Sequence[Shape], width: float, height: float) -> bool:
+    (low, high), sides = bounds(shapes), np.array([width, height])
+    return bool((np.maximum(-low, high - sides) <= _OVERHANG * sides + 1).all())
+
+
+def require_within(shapes: Sequence[Shape], size: tuple[int, int], path: Path, image: str) -> None:
+    if not lie_within(shapes, *size[::-1]):
+        low, high = bounds(shapes)
         raise TrainingError(
             f"The shapes in {path} span x = {low[0]:g} to {high[0]:g} and y = {low[1]:g} to "
             f"{high[1]:g}, but {image} is {size[1]} pixels wide and {size[0]} high. They were "
-            "drawn on another picture. Draw them on one with the image's own pixels."
+            "drawn on another picture, which is not registered. Lay that picture over the map in "
+            "`kayser view` and add them there, or draw them on one with the image's own pixels."
         )
 
 
 def paint(
-    shapes: Sequence[Shape], classes: Sequence[int], size: tuple[int, int]
+    shapes: Sequence[Shape],
+    classes: Sequence[int],
+    size: tuple[int, int],
+    over: NDArray[np.int16] | None = None,
 ) -> NDArray[np.int16]:
-    """Each pixel's class, or −1.
+    """Each pixel's class, or −1. Labels that they are painted `over` are changed in place.
 
     A shape inside a larger one wins. Where two classes only overlap, neither is believed.
     """
     patch_of = lru_cache(32)(lambda index: rasterise(shapes[index], size))
-    labels, owners = np.full(size, -1, np.int16), np.full(size, -1, np.int32)
+    labels = np.full(size, -1, np.int16) if over is None else over
+    owners = np.full(size, -1, np.int32)
     for index in sorted(range(len(shapes)), key=lambda index: -shapes[index].area):
         patch, own = patch_of(index), classes[index]
         painted, beneath = labels[patch.window], owners[patch.window]

@@ -1,0 +1,112 @@
+"""The folder that holds what was taught about one image. Its files are only ever added to."""
+
+import io
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import filelock
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+from xxhash import xxh3_64_hexdigest, xxh3_128_hexdigest
+
+from kayser.analysis.shapes import Shape
+from kayser.analysis.teaching.state import State
+from kayser.analysis.teaching.steps import VERSION, Entry
+from kayser.errors import RunFolderError
+from kayser.files.durable import sync_folder, write_atomically
+from kayser.files.journal import Ledger
+from kayser.image import Image
+from kayser.protocol.teaching import Outline
+
+FOLDER = "teaching"
+NO_CLUSTER = 255
+
+Clusters = NDArray[np.uint8]  # rows × columns
+
+
+class _Versioned(msgspec.Struct):
+    version: int
+
+
+class Notebook:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self._ledger: Ledger[Entry] = Ledger(folder / "steps.jsonl", Entry)  # type: ignore[arg-type]
+
+    @classmethod
+    def of(cls, home: Path, image: Callable[[], Image]) -> "Notebook":
+        """In a run folder, or in a folder of results.
+
+        Results may be made again from another file, or from the same one turned over. So there the
+        notebook is named after the image's own values, and no other image finds it.
+        """
+        if (home / "run.json").exists():
+            return cls(home / FOLDER)
+        return cls(home / FOLDER / _identity(image()))
+
+    @property
+    def size(self) -> int:
+        """It grows with every change."""
+        return self._ledger.path.stat().st_size if self._ledger.path.exists() else 0
+
+    def state(self) -> State:
+        versions = (line.version for line in Ledger(self._ledger.path, _Versioned).entries())
+        if (version := max(versions, default=VERSION)) > VERSION:
+            raise RunFolderError(
+                f"{self.folder} holds teaching of version {version}. Upgrade Kayser to open it."
+            )
+        return State(self._ledger.entries())
+
+    def add(self, command_id: str, decide: Callable[[State], Entry]) -> int:
+        """Add what `decide` makes of the present state, once. Returns the new revision."""
+        if not self.folder.exists():
+            self.folder.mkdir(parents=True, exist_ok=True)
+            for parent in self.folder.parents[:2]:
+                sync_folder(parent)
+        with filelock.FileLock(self.folder / ".lock"):
+            if command_id in (state := self.state()).ids:
+                return state.revision
+            self._ledger.add(msgspec.structs.replace(decide(state), id=command_id))
+            return state.revision + 1
+
+    def keep(self, content: bytes, suffix: str) -> str:
+        """Returns the file's name, which is its checksum."""
+        write_atomically(self.folder / (name := file_name(content, suffix)), content)
+        return name
+
+    def read(self, name: str) -> bytes:
+        path = self.folder / name
+        content = path.read_bytes() if path.exists() else b""
+        if file_name(content, path.suffix) != name:
+            raise RunFolderError(f"{path} is missing or damaged. Restore it from a copy.")
+        return content
+
+    def keep_clusters(self, clusters: Clusters) -> str:
+        np.savez_compressed(memory := io.BytesIO(), clusters=clusters)
+        return self.keep(memory.getvalue(), ".npz")
+
+    def clusters(self, name: str) -> Clusters:
+        with np.load(io.BytesIO(self.read(name)), allow_pickle=False) as stored:
+            return np.asarray(stored["clusters"])
+
+    def shapes(self, name: str) -> list[Shape]:
+        outlines = msgspec.json.decode(self.read(name), type=list[Outline])
+        return [Shape(each.name, [np.array(ring) for ring in each.rings]) for each in outlines]
+
+
+def file_name(content: bytes, suffix: str) -> str:
+    return xxh3_128_hexdigest(content) + suffix
+
+
+def shapes_json(shapes: Sequence[Shape]) -> bytes:
+    """Only classes and outlines: QuPath's names, notes and measurements may tell of a patient."""
+    return msgspec.json.encode(
+        [Outline(shape.name, [ring.tolist() for ring in shape.rings]) for shape in shapes]
+    )
+
+
+def _identity(image: Image) -> str:
+    piece, band = image.pieces[len(image.pieces) // 2], image.wavenumber.size // 2
+    place = msgspec.json.encode([image.name, image.shape[:2], piece.window])
+    return xxh3_64_hexdigest(place + piece.load(slice(band, band + 1)).values.tobytes())
