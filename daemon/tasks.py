@@ -2,20 +2,11 @@
 
 import msgspec
 
+from kayser.analysis.model import Classification, Method, Model, recipe_of
+from kayser.analysis.model_file import model_bytes, model_from_bytes
 from kayser.analysis.recipe import Recipe
 from kayser.image import Region
-from kayser.protocol.keys import KeyPair
 from kayser.protocol.messages import MapUpdate
-
-
-class Briefing(msgspec.Struct, frozen=True):
-    """Given on standard input, where other users cannot read the key."""
-
-    endpoint: str
-    server_key: str
-    keys: KeyPair
-    recipe: Recipe
-    model: bytes = b""  # a model file: clusters replace the recipe, and a classifier adds to it
 
 
 class MapTile(msgspec.Struct, frozen=True, tag=True):
@@ -49,3 +40,25 @@ class Done(msgspec.Struct, frozen=True, tag=True):
 
 Task = MapTile | FinalPass
 Reply = Working | Done
+
+
+class _Method(msgspec.Struct, frozen=True):
+    recipe: Recipe
+    model: bytes = b""  # a model file: clusters replace the recipe, and a classifier adds to it
+
+
+def method_bytes(method: Method) -> bytes:
+    model = model_bytes(method) if isinstance(method, Model) else b""
+    if isinstance(method, Classification):
+        from kayser.analysis.classifier_file import classifier_bytes  # it imports onnxruntime
+
+        model = classifier_bytes(method.classifier)
+    return msgspec.json.encode(_Method(recipe_of(method), model))
+
+
+def method_from_bytes(content: bytes) -> Method:
+    sent = msgspec.json.decode(content, type=_Method)
+    if not sent.model:
+        return sent.recipe
+    model = model_from_bytes(sent.model)
+    return model if isinstance(model, Model) else Classification(model, sent.recipe)

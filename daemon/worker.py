@@ -3,9 +3,6 @@
 An unforeseen error ends it, and the daemon starts another.
 """
 
-import os
-import sys
-import threading
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
@@ -13,25 +10,23 @@ from pathlib import Path
 
 import msgspec
 import numpy as np
-import zmq
 
 from kayser.analysis.arrays.filing import file_cores
 from kayser.analysis.codebook import make_codebook
 from kayser.analysis.compiler import compile_recipe
 from kayser.analysis.export import absorbance
 from kayser.analysis.final_pass import analyze, analyze_with
-from kayser.analysis.model import Classification, Method, Model, recipe_of
-from kayser.analysis.model_file import model_from_bytes
+from kayser.analysis.model import Classification, Method, recipe_of
 from kayser.analysis.results import RegionMaps, Result
 from kayser.axis import Axis
 from kayser.daemon.array_results import cores_of_run
+from kayser.daemon.helper_process import join_daemon
 from kayser.daemon.live_analysis import Layers, LiveAnalysis, membership_layers
-from kayser.daemon.tasks import Briefing, Done, FinalPass, MapTile, Reply, Task, Working
+from kayser.daemon.tasks import Done, FinalPass, MapTile, Reply, Task, Working, method_from_bytes
 from kayser.errors import KayserError, explain
 from kayser.files.run_folder import RunFolder
 from kayser.image import Image
 from kayser.palette import NOT_SCANNED
-from kayser.protocol.keys import Socket, connect
 from kayser.protocol.layers import CLASSES, pack_layer
 from kayser.protocol.messages import Cluster, MapUpdate, TileCodes
 from kayser.tile import Window
@@ -158,28 +153,13 @@ def _protein_field(axis: Axis) -> Image:
     return Image.from_counts(frames.astype(np.uint16), axis, background=background)
 
 
-def _method_of(briefing: Briefing) -> Method:
-    if not briefing.model:
-        return briefing.recipe
-    model = model_from_bytes(briefing.model)
-    return model if isinstance(model, Model) else Classification(model, briefing.recipe)
-
-
-def _exit_with_daemon(link_events: Socket) -> None:
-    link_events.recv_multipart()
-    os._exit(0)
-
-
 def main() -> None:
-    briefing = msgspec.json.decode(sys.stdin.buffer.read(), type=Briefing)
-    link = connect(zmq.Context(), zmq.DEALER, briefing.endpoint, briefing.server_key, briefing.keys)
-    link_events = link.get_monitor_socket(zmq.EVENT_DISCONNECTED | zmq.EVENT_CONNECT_RETRIED)
-    threading.Thread(target=_exit_with_daemon, args=[link_events], daemon=True).start()
+    link, orders = join_daemon()
 
     def send(reply: Reply) -> None:
         link.send(msgspec.msgpack.encode(reply))
 
-    warm_up(method := _method_of(briefing))
+    warm_up(method := method_from_bytes(orders))
     send(Done())
     worker, decoder = Worker(method, send), msgspec.msgpack.Decoder(Task)
     while True:

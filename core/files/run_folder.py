@@ -18,7 +18,7 @@ _Stored = TypeVar("_Stored")
 
 
 class RunFolder:
-    """A run as its folder stood when it was opened."""
+    """A run as its folder stood when it was opened, or last caught up with."""
 
     def __init__(self, path: Path) -> None:
         self.path = path.absolute()
@@ -32,13 +32,17 @@ class RunFolder:
         self.closed: Closed | None = None
         self.last_tile = self.last_record = 0
         self._first_closed_at: int | None = None  # the last tile's number then
-        for number, file in numbered(self.store.folder, ".h5"):
+        self.catch_up()
+
+    def catch_up(self) -> None:
+        """Take in the tiles and records that have been written since."""
+        for number, file in numbered(self.store.folder, ".h5", after=self.last_tile):
             try:
                 self._index_tile(number, read_header(file))
             except FormatError as error:
                 self.last_tile = number
                 self.damaged.append(str(error))
-        for number, file in numbered(self.path / "records", ".json"):
+        for number, file in numbered(self.path / "records", ".json", after=self.last_record):
             self._index_record(number, _decode(file, Record))  # type: ignore[arg-type]
 
     @property
@@ -123,10 +127,10 @@ def read_opening(run: Path) -> Opening:
     return _decode(path, Opening)
 
 
-def numbered(folder: Path, suffix: str) -> list[tuple[int, Path]]:
+def numbered(folder: Path, suffix: str, after: int = -1) -> list[tuple[int, Path]]:
     """The files in a folder whose names are numbers, in order."""
     files = (file for file in folder.glob(f"*{suffix}") if file.stem.isdecimal())
-    return sorted((int(file.stem), file) for file in files)
+    return sorted((int(file.stem), file) for file in files if int(file.stem) > after)
 
 
 def _decode(path: Path, kind: type[_Stored]) -> _Stored:

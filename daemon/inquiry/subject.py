@@ -1,0 +1,128 @@
+"""What a question is about: a map as it is shown, and the files behind it."""
+
+import threading
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+
+import msgspec
+
+from kayser.analysis.model import Method, Model
+from kayser.analysis.model_file import MODEL_NAME
+from kayser.analysis.stored_results import source_image
+from kayser.analysis.views import viewed_results
+from kayser.errors import KayserError
+from kayser.files.run_folder import RunFolder
+from kayser.image import Image, Piece
+from kayser.protocol.live_map import LiveMap
+
+MAPS_NAME = "maps.h5"
+
+_OPENED_KEPT = 16
+
+
+def run_name(results: Path, region_name: str | None) -> str:
+    """What a map of a results folder is published as. One of several is named within its file."""
+    return str(results if region_name is None else results / MAPS_NAME / region_name)
+
+
+@dataclass(frozen=True, eq=False)
+class Subject:
+    """Nothing is read before it is asked for. `live` has no layers and no preview."""
+
+    live: LiveMap
+    method: Method | None = None  # of a scan
+
+    @property
+    def final(self) -> bool:
+        return self.live.final
+
+    @property
+    def folder(self) -> Path:
+        """A run folder or a results folder. Teaching and identities are kept in it."""
+        path = Path(self.live.run)
+        return path.parent.parent if path.parent.name == MAPS_NAME else path
+
+    @property
+    def is_run(self) -> bool:
+        return (self.folder / "run.json").exists()
+
+    @property
+    def results_path(self) -> Path | None:
+        """The results that the map shows; None while it is provisional."""
+        return self._results()[0] if self.final else None
+
+    @property
+    def region_name(self) -> str:
+        """Of the image's group in the results."""
+        return self._results()[1] if self.final else self.live.status.name
+
+    @property
+    def image(self) -> Image:
+        """Of a run, only the tiles that the map shows."""
+        thread = threading.get_ident()  # a run's store of backgrounds serves one thread
+        if not self.is_run:
+            return _source(self.folder, self._version(self.folder), self.region_name, thread)
+        created_ns = (self.folder / "run.json").stat().st_mtime_ns
+        run = _run(self.folder, created_ns, thread)
+        run.catch_up()
+        return run.image([tile for tile in self.live.tiles if tile in run.headers])
+
+    @property
+    def model(self) -> Model | None:
+        """What gave the map's labels, unless they are still being learned."""
+        if not self.final:
+            return self.method if isinstance(self.method, Model) else None
+        results, name = self._results()
+        own = results / f"{name}-{MODEL_NAME}"
+        path = own if own.exists() else results / MODEL_NAME
+        return _model(path, self._version(results))
+
+    def pieces(self) -> dict[int, Piece]:
+        """By tile."""
+        image = self.image
+        by_window = {piece.window: piece for piece in image.pieces}
+        try:
+            return {number: by_window[tile.window] for number, tile in self.live.tiles.items()}
+        except KeyError:
+            raise KayserError(f"{image.name} has changed since its map was made.") from None
+
+    def _results(self) -> tuple[Path, str]:
+        """Results may be replaced while they are shown, so they are known by their legend."""
+        folder, shown = self.folder, [cluster.pixels for cluster in self.live.legend]
+        wanted = None if folder == (path := Path(self.live.run)) else path.name
+        for results in (folder / "results", viewed_results(folder)) if self.is_run else (folder,):
+            if (results / "summary.json").exists():
+                for name, pixels in _legends(results, self._version(results)).items():
+                    if pixels == shown and wanted in (None, name):
+                        return results, name
+        raise KayserError(
+            f"The results of {self.live.status.name} have been replaced or removed since this map "
+            "was made. Open them again with `kayser view`."
+        )
+
+    @staticmethod
+    def _version(results: Path) -> int:
+        return (results / "summary.json").stat().st_mtime_ns
+
+
+# A `version` is a time of writing, and only tells a cache when a file has been replaced.
+@lru_cache(_OPENED_KEPT)
+def _run(path: Path, version: int, thread: int) -> RunFolder:
+    return RunFolder(path)
+
+
+@lru_cache(_OPENED_KEPT)
+def _source(results: Path, version: int, name: str, thread: int) -> Image:
+    return source_image(results, name)
+
+
+@lru_cache(_OPENED_KEPT)
+def _model(path: Path, version: int) -> Model:
+    return Model.load(path)
+
+
+@lru_cache(_OPENED_KEPT)
+def _legends(results: Path, version: int) -> dict[str, list[int]]:
+    regions = msgspec.json.decode((results / "summary.json").read_bytes())["regions"]
+    return {name: region["cluster_pixels"] for name, region in regions.items()}
