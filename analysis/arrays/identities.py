@@ -120,7 +120,7 @@ def proposed(
     if reset:
         last = replace(last, anchors={}, overruled=False, singles={})
     elif _is_stale(last, history):
-        raise ConfigError(_STALE)
+        raise ConfigError(STALE)
     new = replace(last, time=now(), located=located.time, request="")
     if sheet is not None and sheet != new.sheet:
         new = _with_sheet(new, sheet)
@@ -142,7 +142,7 @@ def proposed(
     return new, decided
 
 
-_STALE = (
+STALE = (
     "The cores were located anew after a person corrected their identities, so the places may "
     "have changed. State the corrections again, with kayser identify FOLDER --reset"
 )
@@ -188,7 +188,7 @@ def _decide(statement: Statement, history: list[CoresLocated]) -> Identities:
     if not history:
         return Identities(sheet, orientation, withheld="No cores have been located yet.")
     if _is_stale(statement, history):
-        return Identities(sheet, orientation, withheld=_STALE)
+        return Identities(sheet, orientation, withheld=STALE)
     if statement.caution and not orientation.confirmed:
         return Identities(sheet, orientation, withheld=f"{statement.caution} {_WHOSE}")
     located = history[-1]

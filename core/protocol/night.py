@@ -51,9 +51,9 @@ class Identify(_Command, frozen=True, kw_only=True, tag="identify"):
     a1: Corner | None = None
     rows_run: Direction | None = None
     confirm: bool = False
-    anchors: _Names = {}
+    anchors: _Names = msgspec.field(default_factory=dict)
     overrule: bool = False
-    singles: _Names = {}  # an empty name is nobody's
+    singles: _Names = msgspec.field(default_factory=dict)  # an empty name is nobody's
     reset: bool = False
     seen: _Word = ""
 
@@ -66,7 +66,7 @@ class _Sequel(_Command, frozen=True, kw_only=True):
 
 
 class ScanRegion(_Sequel, frozen=True, kw_only=True, tag="scan-region"):
-    polygon: Polygon
+    polygon: Polygon  # what is scanned is the rectangle around it, along the stage's axes
 
 
 class RedoCores(_Sequel, frozen=True, kw_only=True, tag="redo"):
@@ -86,7 +86,7 @@ class Core(msgspec.Struct, frozen=True, kw_only=True):
     redo: bool  # it should be measured again
     scanned_share: float
     call: str | None  # a classifier's
-    percent: dict[str, float]  # of each class, or else of each cluster
+    percent: list[float]  # of each class and then of "unknown", or else of each cluster
     patient: str | None = None  # None where it is not told; empty for a marker or control
     label: str | None = None
 
@@ -96,6 +96,7 @@ class Naming(msgspec.Struct, frozen=True, kw_only=True):
 
     a1: Corner | None
     rows_run: Direction | None
+    by_name: bool  # the cores were placed by the sheet's names, so that rows are its own
     confirmed: bool
     withheld: str  # why no core has an identity
     basis: str  # why they have
@@ -108,8 +109,9 @@ class Naming(msgspec.Struct, frozen=True, kw_only=True):
 class Cores(Reply, frozen=True, kw_only=True, tag="cores"):
     cores: list[Core]  # row by row, and then those that were not found; none if it is no array
     naming: Naming | None  # None without a sheet
-    headline: str
+    headline: str  # empty while the run goes on
     warnings: list[str]
+    classes: list[str] = msgspec.field(default_factory=list)
     unlisted: int = 0  # beyond `MAX_PLACES`
 
 
@@ -118,7 +120,7 @@ class Filing(Reply, frozen=True, kw_only=True, tag="filing"):
     after: Cores
     seen: str
     done: bool
-    note: str = ""
+    note: str = ""  # if the report could not be written again
 
 
 class Gauge(msgspec.Struct, frozen=True, kw_only=True):

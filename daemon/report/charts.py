@@ -9,16 +9,9 @@ from matplotlib.axes import Axes
 
 from kayser.analysis.figure_parts import FAINT
 from kayser.analysis.pages import chart
+from kayser.daemon.report.gauges import GAUGES, by_gauge
 from kayser.files.journal import Event, Reading
 
-# What each shows, and the factor to its unit.
-_GAUGES = {
-    "vapour": ("Vapour (mAU)", 1e3),
-    "light": ("Light (%)", 100),
-    "drift": ("Drift (mAU)", 1e3),
-    "noise": ("Noise (mAU)", 1e3),
-    "sharpness": ("Sharpness", 1),
-}
 COLOURS = {"check": "#0072b2", "tile": FAINT, "bad": "#a63603"}
 
 _WIDTH_IN = 8.5
@@ -29,13 +22,10 @@ _LABELS_ACROSS = 40
 
 def charts(readings: Sequence[Reading], alerts: Sequence[Event]) -> dict[str, str]:
     """The address of a chart for each gauge that was read. Alerts are numbered from 1."""
-    measured = {g: [r for r in readings if getattr(r, g) is not None] for g in _GAUGES}
-    measured["drift"] = [r for r in measured["drift"] if r.good]  # a fault's would dwarf the rest
     times = [entry.time for entries in (readings, alerts) for entry in entries]
     return {
         gauge: chart(partial(_draw, gauge, own, alerts, min(times), max(times)), _WIDTH_IN, 1.5)
-        for gauge, own in measured.items()
-        if own
+        for gauge, own in by_gauge(readings).items()
     }
 
 
@@ -47,7 +37,7 @@ def _draw(
     last: datetime,
     axes: Axes,
 ) -> None:
-    title, factor = _GAUGES[gauge]
+    title, factor = GAUGES[gauge]
     series: list[tuple[str, list[Reading], dict[str, Any]]] = [
         ("tile", [r for r in readings if r.tile is not None], {"ls": "", "marker": ".", "ms": 3}),
         ("check", [r for r in readings if r.tile is None], {"marker": ".", "ms": 3}),

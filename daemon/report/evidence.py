@@ -28,9 +28,10 @@ class Evidence:
     results: Json  # the content of summary.json; empty without results that are up to date
 
     @classmethod
-    def of(cls, folder: Path) -> Self:
+    def of(cls, folder: Path, run: RunFolder | None = None) -> Self:
+        """`run` is the folder's, where that has been read already."""
         folder = folder.absolute()
-        run, journal = _run_in(folder), journal_of(folder)
+        run, journal = run or _run_in(folder), journal_of(folder)
         # A tile that was set aside since the last final pass would still be in its results.
         current = run is None or (run.closed is not None and not run.closed.analysis_error)
         results = _summary_in(run.results_path if run else folder) if current else {}

@@ -7,6 +7,9 @@ from kayser.daemon.report.evidence import Evidence
 from kayser.daemon.report.places import Place, State
 from kayser.files.journal import Reading
 
+NOBODY_FILED = "No core is filed under a patient."
+UNFINISHED = "The run is still going on, or was interrupted. This is how it stands now."
+
 _OPENINGS = {
     "complete": "",
     "incomplete": "The job ended incomplete: ",
@@ -90,7 +93,7 @@ def warnings(evidence: Evidence, places: Sequence[Place]) -> list[str]:
     if identities and identities.withheld:
         told = "kayser identify" in identities.withheld or not places
         remedy = "" if told else " `kayser identify FOLDER` shows and corrects them."
-        found.append(f"No core is filed under a patient. {identities.withheld}{remedy}")
+        found.append(f"{NOBODY_FILED} {identities.withheld}{remedy}")
     if nameless := _nameless(evidence, places):
         found.append(f"The sheet has no entry for {', '.join(nameless)}, so no patient is given.")
     if strays := len(evidence.located.strays):
@@ -99,7 +102,7 @@ def warnings(evidence: Evidence, places: Sequence[Place]) -> list[str]:
         doubts = (doubt.text for doubt in evidence.located.doubts if doubt.place is None)
         found += [f"Places may be numbered wrongly. {doubt}" for doubt in doubts]
     if ended is None:
-        found.append("The run is still going on, or was interrupted. This is how it stands now.")
+        found.append(UNFINISHED)
     elif ended.text:
         found.append(ended.text)
     if run and run.closed and run.closed.analysis_error:

@@ -1,0 +1,100 @@
+"""Answers about a night, and a person's word on whose core is whose."""
+
+from dataclasses import replace
+
+import msgspec
+import xxhash
+
+from kayser.analysis.arrays.identities import proposed, record, statements_in
+from kayser.analysis.arrays.matching import Orientation
+from kayser.daemon.inquiry.dispatch import answer
+from kayser.daemon.inquiry.night_cores import cores_of, evidence_of
+from kayser.daemon.inquiry.night_trends import trends_of
+from kayser.daemon.inquiry.subject import Subject
+from kayser.daemon.night import survey_picture
+from kayser.errors import KayserError, explain
+from kayser.files.journal import journal_of
+from kayser.protocol.night import (
+    AskCores,
+    AskSurvey,
+    AskTrends,
+    Cores,
+    Filing,
+    Identify,
+    ShowPatients,
+    Survey,
+    Trends,
+)
+
+
+@answer.register
+def _cores(request: AskCores, subject: Subject) -> Cores:
+    return cores_of(evidence_of(subject), subject.live, patients=False)
+
+
+@answer.register
+def _patients(request: ShowPatients, subject: Subject) -> Cores:
+    return cores_of(evidence_of(subject), subject.live, patients=True)
+
+
+@answer.register
+def _trends(request: AskTrends, subject: Subject) -> Trends:
+    return trends_of(journal_of(subject.folder).entries())
+
+
+@answer.register
+def _survey(request: AskSurvey, subject: Subject) -> Survey:
+    path = subject.folder / survey_picture.FILE_NAME
+    return Survey(picture=path.read_bytes() if path.exists() else b"")
+
+
+@answer.register
+def _identify(request: Identify, subject: Subject) -> Filing:
+    folder, evidence = subject.folder, evidence_of(subject)
+    before = cores_of(evidence, subject.live, patients=True)
+    if any(statement.request == request.id for statement in statements_in(folder)):
+        return Filing(before=before, after=before, seen=request.seen, done=True)
+    stated = request.a1 or request.rows_run or request.confirm
+    statement, decided = proposed(
+        folder,
+        orientation=Orientation(request.a1, request.rows_run, request.confirm) if stated else None,
+        anchors=request.anchors,
+        overrule=request.overrule,
+        singles=request.singles,
+        reset=request.reset,
+    )
+    after = cores_of(replace(evidence, identities=decided), subject.live, True, statement)
+    seen = _fingerprint(before, after)
+    if not request.seen:
+        return Filing(before=before, after=after, seen=seen, done=False)
+    if request.seen != seen:
+        raise KayserError(
+            "Nothing was changed, since the cores or their identities are no longer as you saw "
+            "them. Look at them again."
+        )
+    record(folder, msgspec.structs.replace(statement, request=request.id))
+    return Filing(before=before, after=after, seen=seen, done=True, note=_rewrite_report(subject))
+
+
+def _fingerprint(*views: Cores) -> str:
+    """Of all that a person's word rests on. Tiles may go on arriving meanwhile."""
+    told = [
+        (view.naming, [(c.place, c.centre, c.name, c.patient, c.label) for c in view.cores])
+        for view in views
+    ]
+    return xxhash.xxh3_128_hexdigest(msgspec.msgpack.encode(told, order="sorted"))
+
+
+def _rewrite_report(subject: Subject) -> str:
+    """A job that has written none yet will read the new statement for itself."""
+    from kayser.daemon.report.writing import write_report  # matplotlib is slow to import
+
+    try:
+        if (subject.folder / "report").exists():
+            write_report(subject.folder)
+    except (KayserError, OSError) as error:
+        return (
+            f"The report still has the earlier identities. {explain(error)} Write it again with "
+            "`kayser report`."
+        )
+    return ""
