@@ -63,6 +63,7 @@ class ClassMaps:
                 "name": core.name,
                 "window": msgspec.to_builtins(core.window),
                 "pixels": sum(core.pixels),
+                "class_pixels": core.pixels,  # and then of "unknown"
                 "percent": dict(zip(names, known, strict=True)),
                 "unknown_percent": unknown,
                 "call": None if core.call is None else names[core.call],

@@ -24,6 +24,7 @@ from kayser.analysis.model import Classification, Method, Model, matching_bands,
 from kayser.analysis.online import OnlineClustering
 from kayser.analysis.recipe import Recipe
 from kayser.analysis.spectra import load_spectra
+from kayser.daemon.stored_map import membership_layers
 from kayser.files.tile_file import read_header
 from kayser.files.tile_store import TileStore
 from kayser.image import Piece, Region
@@ -223,10 +224,3 @@ class _Given:
 
     def colours_of(self, final: Model) -> tuple[str, ...]:
         return final.colours
-
-
-def membership_layers(memberships: np.typing.NDArray[np.float32], by_code: bool = False) -> Layers:
-    return {
-        f"membership-{label}": pack_layer(shares, "", (0, 1), by_code)
-        for label, shares in enumerate(memberships)
-    }

@@ -1,20 +1,19 @@
 """One run's live map of classes. Each tile's pixels are exact; the cores are provisional."""
 
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 from numpy.typing import NDArray
 
-from kayser.analysis.calls import SCORE_RANGE
-from kayser.analysis.class_maps import ClassMap, ClassMaps, core_results, count_classes
+from kayser.analysis.class_maps import ClassMap, core_results, count_classes
 from kayser.analysis.classifier import Classifier
-from kayser.analysis.network import Floats
 from kayser.analysis.tile_classifier import TileClassifier
 from kayser.analysis.verdicts import Verdicts
+from kayser.daemon.stored_map import certainty_layers
 from kayser.image import Region
 from kayser.palette import NOT_SCANNED
-from kayser.protocol.layers import CLASSES, CONFIDENCE, SCORE, pack_classes, pack_layer
+from kayser.protocol.layers import CLASSES, pack_classes
 from kayser.protocol.live_map import strided
 from kayser.protocol.messages import MAX_LISTED_CORES, Classes, CoreResult, Layer
 from kayser.tile import Tile, Window
@@ -68,7 +67,9 @@ class LiveClasses:
             self._cores = self._overview.cores(self._classifier, self._region)
             if (spent_s := time.thread_time() - started_s) > _SLOW_SEARCH_S:
                 self._next_search_s = time.monotonic() + _REST_PER_SLOW_SEARCH * spent_s
-        return _summary(self._classifier, self._region, self._pixels.tolist(), self._cores)
+        model, listed = self._classifier, self._cores[:MAX_LISTED_CORES]
+        marks, unlisted = model.marks(self._region), len(self._cores) - len(listed)
+        return Classes(model.classes, model.colours, self._pixels.tolist(), listed, marks, unlisted)
 
     def _take(self, judged: Iterable[tuple[Window, Verdicts]]) -> Iterator[tuple[int, _Layers]]:
         count = len(self._classifier.classes)
@@ -78,7 +79,8 @@ class LiveClasses:
             self._counts[window] = counts
             self._overview.place(window, found.classes.reshape(window.shape))
             scores = None if found.scores is None else found.where_known(found.scores)
-            yield self._numbers[window], _layers(count, found.classes, found.confidence, scores)
+            layers = certainty_layers(found.confidence, scores)
+            yield self._numbers[window], {CLASSES: pack_classes(found.classes, count), **layers}
 
 
 class _Overview:
@@ -117,29 +119,3 @@ class _Overview:
 
     def _reduced(self, length: int) -> int:
         return -(-length // self._step)
-
-
-def final_summary(maps: ClassMaps) -> Classes:
-    return _summary(maps.classifier, maps.region, maps.pixels, maps.cores)
-
-
-def final_layers(maps: ClassMaps, window: Window) -> _Layers:
-    part, count = window.slices, len(maps.classifier.classes)
-    scores = None if maps.scores is None else maps.scores[part]
-    return _layers(count, maps.classes[part], maps.confidence[part], scores)
-
-
-def _layers(count: int, classes: ClassMap, confidence: Floats, scores: Floats | None) -> _Layers:
-    layers = {CLASSES: pack_classes(classes, count), CONFIDENCE: pack_layer(confidence, "", (0, 1))}
-    if scores is not None:
-        layers[SCORE] = pack_layer(scores, "", SCORE_RANGE)
-    return layers
-
-
-def _summary(
-    classifier: Classifier, region: Region, pixels: list[int], cores: Sequence[CoreResult]
-) -> Classes:
-    listed, marks = tuple(cores[:MAX_LISTED_CORES]), classifier.marks(region)
-    return Classes(
-        classifier.classes, classifier.colours, pixels, listed, marks, len(cores) - len(listed)
-    )

@@ -3,7 +3,7 @@
 An unforeseen error ends it, and the daemon starts another.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -17,19 +17,19 @@ from kayser.analysis.compiler import compile_recipe
 from kayser.analysis.export import absorbance
 from kayser.analysis.final_pass import analyze, analyze_with
 from kayser.analysis.model import Classification, Method, recipe_of
-from kayser.analysis.results import RegionMaps, Result
+from kayser.analysis.results import Result
 from kayser.axis import Axis
 from kayser.daemon.array_results import cores_of_run
 from kayser.daemon.helper_process import join_daemon
-from kayser.daemon.live_analysis import Layers, LiveAnalysis, membership_layers
+from kayser.daemon.live_analysis import LiveAnalysis
+from kayser.daemon.stored_map import StoredMap, layer_updates, summaries_in
 from kayser.daemon.tasks import Done, FinalPass, MapTile, Reply, Task, Working, method_from_bytes
 from kayser.errors import KayserError, explain
 from kayser.files.run_folder import RunFolder
 from kayser.image import Image
 from kayser.palette import NOT_SCANNED
-from kayser.protocol.layers import CLASSES, pack_layer
-from kayser.protocol.messages import Cluster, MapUpdate, TileCodes
-from kayser.tile import Window
+from kayser.protocol.layers import CLASSES
+from kayser.protocol.messages import MapUpdate
 from kayser.transform import Transform
 
 
@@ -51,13 +51,15 @@ class Worker:
             live = self._live[task.run] = LiveAnalysis(Path(task.run), task.region, self._method)
         live.follow(task.region)
         for tile in task.remove:
-            self._publish_layers(task.run, live.remove(tile))
+            self._publish(layer_updates(task.run, live.remove(tile)))
         problem = None
         try:
             if task.add is not None:
                 codes, layers = live.add(task.add)
-                self._publish_tile(task.run, codes, layers.pop(task.add))
-                self._publish_layers(task.run, layers)
+                own = layers[task.add]  # its classes go with its codes, which drop the old ones
+                classes = {task.add: {CLASSES: own.pop(CLASSES)}} if CLASSES in own else {}
+                self._publish([MapUpdate(task.run, tiles=(codes,), layers=classes)])
+                self._publish(layer_updates(task.run, {task.add: own} | layers))
         except (KayserError, OSError) as error:
             problem = explain(error)
         return Done(live.recolour() if task.recolour else None, problem)
@@ -90,41 +92,16 @@ class Worker:
         if unread := tuple(tile for tile in task.tiles if tile not in read):
             run.shelve_results()  # they may hold those tiles' only map
         Result([maps]).save(run.results_path)
-        self._publish_final(task.run, maps, read)
+        ((name, summary),) = summaries_in(run.results_path).items()
+        with StoredMap(task.run, run.results_path, name, summary) as stored:
+            self._publish([stored.legends()])
+            for tile, window in read.items():
+                self._publish([stored.tile(tile, window), *stored.layers(tile, window)])
         return Done(unread=unread)
 
-    def _publish_final(self, run: str, maps: RegionMaps, windows: dict[int, Window]) -> None:
-        legend = tuple(map(Cluster, maps.model.colours, maps.sums.pixels.tolist()))
-        self._send(Working(MapUpdate(run, legend=legend)))
-        if maps.classified:
-            from kayser.daemon import live_classes  # onnxruntime is slow to import
-
-            self._send(Working(MapUpdate(run, classes=live_classes.final_summary(maps.classified))))
-        for tile, window in windows.items():
-            codes = TileCodes(tile, window, maps.labels[window.slices].astype(np.uint8).tobytes())
-            layers = {
-                n: pack_layer(maps.bands[n][window.slices], u) for n, u in maps.band_units.items()
-            }
-            if maps.memberships is not None:
-                layers |= membership_layers(maps.memberships[:, *window.slices])
-            if maps.classified:
-                layers |= live_classes.final_layers(maps.classified, window)
-            self._publish_tile(run, codes, layers, bytes(range(len(legend))))
-
-    def _publish_tile(
-        self, run: str, codes: TileCodes, layers: Layers, lookup: bytes | None = None
-    ) -> None:
-        """New codes drop a tile's layers, so its classes go with them, and never blink."""
-        lookups = {} if lookup is None else {codes.tile: lookup}
-        classes = {codes.tile: {CLASSES: layers.pop(CLASSES)}} if CLASSES in layers else {}
-        self._send(Working(MapUpdate(run, tiles=(codes,), lookups=lookups, layers=classes)))
-        self._publish_layers(run, {codes.tile: layers})
-
-    def _publish_layers(self, run: str, by_tile: dict[int, Layers]) -> None:
-        """Each layer goes alone, so that no update is much larger than a tile's codes."""
-        for tile, layers in by_tile.items():
-            for name, layer in layers.items():
-                self._send(Working(MapUpdate(run, layers={tile: {name: layer}})))
+    def _publish(self, updates: Iterable[MapUpdate]) -> None:
+        for update in updates:
+            self._send(Working(update))
 
 
 def warm_up(method: Method) -> None:
@@ -134,11 +111,9 @@ def warm_up(method: Method) -> None:
         make_codebook(image.pieces[0], compile_recipe(recipe, image.region.wavenumber), 0)
         analyze(image, recipe=recipe)
     if isinstance(method, Classification):
-        from kayser.daemon.live_classes import final_summary
-
         field = _protein_field(np.array(method.classifier.wavenumber))
         with suppress(KayserError, OSError):
-            final_summary(method.classifier.predict(field))
+            _ = method.classifier.predict(field).cores
     burst = np.exp(-(np.arange(-32, 32, dtype=np.float32) ** 2))[:, None, None] * np.ones(
         (2, 2), np.float32
     )

@@ -5,18 +5,15 @@ from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
-import msgspec
-
 from kayser.analysis.model import Method, Model
 from kayser.analysis.model_file import MODEL_NAME
 from kayser.analysis.stored_results import source_image
 from kayser.analysis.views import viewed_results
+from kayser.daemon.stored_map import MAPS_NAME, SUMMARY_NAME, summaries_in
 from kayser.errors import KayserError
 from kayser.files.run_folder import RunFolder
 from kayser.image import Image, Piece
 from kayser.protocol.live_map import LiveMap
-
-MAPS_NAME = "maps.h5"
 
 _OPENED_KEPT = 16
 
@@ -92,7 +89,7 @@ class Subject:
         folder, shown = self.folder, [cluster.pixels for cluster in self.live.legend]
         wanted = None if folder == (path := Path(self.live.run)) else path.name
         for results in (folder / "results", viewed_results(folder)) if self.is_run else (folder,):
-            if (results / "summary.json").exists():
+            if (results / SUMMARY_NAME).exists():
                 for name, pixels in _legends(results, self._version(results)).items():
                     if pixels == shown and wanted in (None, name):
                         return results, name
@@ -103,7 +100,7 @@ class Subject:
 
     @staticmethod
     def _version(results: Path) -> int:
-        return (results / "summary.json").stat().st_mtime_ns
+        return (results / SUMMARY_NAME).stat().st_mtime_ns
 
 
 # A `version` is a time of writing, and only tells a cache when a file has been replaced.
@@ -124,5 +121,4 @@ def _model(path: Path, version: int) -> Model:
 
 @lru_cache(_OPENED_KEPT)
 def _legends(results: Path, version: int) -> dict[str, list[int]]:
-    regions = msgspec.json.decode((results / "summary.json").read_bytes())["regions"]
-    return {name: region["cluster_pixels"] for name, region in regions.items()}
+    return {name: region["cluster_pixels"] for name, region in summaries_in(results).items()}
