@@ -8,11 +8,12 @@ from kayser.analysis.calls import SCORE_RANGE
 from kayser.analysis.class_maps import ClassMaps
 from kayser.analysis.csv_text import Table, csv_bytes
 from kayser.analysis.figure import legend_entries, png, ramp_png, thinned
+from kayser.analysis.result_files import CORES_TABLE
 from kayser.palette import UNKNOWN, UNKNOWN_COLOUR, class_palette
 
 
 def class_files(regions: Mapping[str, ClassMaps]) -> Iterator[tuple[str, bytes]]:
-    yield "cores.csv", csv_bytes([_core_table(name, maps) for name, maps in regions.items()])
+    yield CORES_TABLE, csv_bytes([_core_table(name, maps) for name, maps in regions.items()])
     for name, maps in regions.items():
         yield f"{name}-classes.png", _classes_png(maps)
         layers = ("confidence", maps.confidence, (0, 1)), ("score", maps.scores, SCORE_RANGE)

@@ -38,4 +38,4 @@ def _cells(column: NDArray[Any] | str, rows: slice) -> list[str]:
 
 def _as_text(text: str) -> str:
     """An apostrophe keeps a spreadsheet from reading a name as a formula, number or date."""
-    return f"'{text}" if text and not text[0].isalpha() else text
+    return f"'{text}" if text and not (text[0].isalpha() or text[0] == "/") else text

@@ -23,7 +23,7 @@ class RecordedSource(msgspec.Struct, frozen=True):
 
 def recorded_source(image: Image) -> RecordedSource | None:
     """Nothing for an image that was made in memory, or whose files have gone."""
-    source = getattr(image, "source", None)
+    source = image.source
     try:
         return source and RecordedSource(source.path, source.reading, fingerprint(image))
     except (KayserError, OSError):

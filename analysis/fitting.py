@@ -1,7 +1,8 @@
 """Fitting a model on a sample of pixels that is chosen by their coordinates."""
 
 import warnings
-from typing import Any
+from collections.abc import Callable, Iterable
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,10 +14,15 @@ from kayser.analysis.model import Model
 from kayser.analysis.program import Program
 from kayser.analysis.reasons import Reason
 from kayser.analysis.recipe import Recipe
-from kayser.analysis.sampling import Sample
+from kayser.analysis.sampling import Sample, ranks
 from kayser.analysis.tile_reader import TileReader
 from kayser.errors import RecipeError
+from kayser.image import Piece
 from kayser.palette import cluster_colour
+from kayser.tile import Tile
+
+Tiles = Iterable[tuple[Piece, Tile]]
+Counts = NDArray[np.int64]  # of pixels, by `Reason`
 
 _SPREAD_PIXELS = 512  # of each cluster
 
@@ -29,18 +35,44 @@ def fit_model(
     within: tuple[Rule, ...] = (),
 ) -> Model:
     """With rules to keep `within`, the program is an earlier model's and stays as it is."""
-    settings = recipe.clustering
-    sample = Sample.empty(program, settings.fit_pixels, settings.seed)
-    for piece, tile in reader.all_tiles():
-        among = label_tile(tile, program, within).labels >= 0 if within else None
-        sample.draw(tile, piece.window, among)
+    sample = empty_sample(recipe, program)
+    for index, rank in enumerate(ranks([image.name for image in reader.images])):
+        draw_tiles(sample, reader.tiles(index), within, rank)
+    rejections = partial(count_reasons, program, reader.all_tiles())
+    return fit_sample(sample, recipe, wavenumber, within, rejections, reader.report)
+
+
+def empty_sample(recipe: Recipe, program: Program) -> Sample:
+    return Sample.empty(program, recipe.clustering.fit_pixels, recipe.clustering.seed)
+
+
+def draw_tiles(sample: Sample, tiles: Tiles, within: tuple[Rule, ...], rank: int) -> None:
+    for piece, tile in tiles:
+        among = label_tile(tile, sample.program, within).labels >= 0 if within else None
+        sample.draw(tile, piece.window, among, rank)
         del tile  # before the next is read
+
+
+def count_reasons(program: Program, tiles: Tiles) -> Counts:
+    counts = (np.bincount(program.test(tile), minlength=256) for _, tile in tiles)
+    return sum(counts, np.zeros(256, np.int64))
+
+
+def fit_sample(
+    sample: Sample,
+    recipe: Recipe,
+    wavenumber: tuple[float, ...],
+    within: tuple[Rule, ...],
+    rejections: Callable[[], Counts],
+    alive: Callable[[], None] = lambda: None,
+) -> Model:
+    """`rejections` is asked only to explain a sample that is empty."""
+    settings, program = recipe.clustering, sample.program
     _, spectra = sample.tissue.contents()
     if not len(spectra):
         if within:
             raise RecipeError("No pixel belongs to the chosen clusters.")
-        counts = (np.bincount(program.test(t), minlength=256) for _, t in reader.all_tiles())
-        raise _all_rejected(recipe, sum(counts, np.zeros(256, np.int64)))
+        raise _all_rejected(recipe, rejections())
     fitted = program if within else sample.fitted_program()
     features, reasons = fitted.transform(spectra)
     if reasons.all():
@@ -48,7 +80,7 @@ def fit_model(
     kept = np.flatnonzero(reasons == 0)
     features = features[kept] if reasons.any() else features
     whole = len(spectra) < settings.fit_pixels
-    found = cluster(features, np.ones(len(features)), settings, whole=whole, alive=reader.report)
+    found = cluster(features, np.ones(len(features)), settings, whole=whole, alive=alive)
 
     count = len(found.centres)
     members = [np.flatnonzero(found.labels == label)[:_SPREAD_PIXELS] for label in range(count)]
@@ -70,7 +102,7 @@ def _spread(values: NDArray[np.float32], groups: list[Labels]) -> NDArray[np.flo
         return np.array([values[group].std(axis=0) for group in groups], np.float32)
 
 
-def _all_rejected(recipe: Recipe, counts: NDArray[Any]) -> RecipeError:
+def _all_rejected(recipe: Recipe, counts: Counts) -> RecipeError:
     causes = ", ".join(f"{n:,} {Reason(code).key}" for code, n in enumerate(counts) if n)
     remedy = "" if recipe.name == "plain" else " If this is not tissue, use --recipe plain."
     if counts.argmax() == Reason.SATURATED:

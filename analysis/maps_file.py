@@ -1,6 +1,7 @@
 """Writing ``maps.h5``: a group for each image, and for each located core."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,14 @@ RESULTS_FORMAT, RESULTS_VERSION = "kayser-results", 1
 _METADATA_BYTES = 1 << 13  # for each dataset, and far more than it needs
 
 
+@contextmanager
+def new_maps(path: Path, size_bytes: int) -> Iterator[h5py.File]:
+    with atomic_file(path) as raw, h5py.File(raw, "w", track_order=True) as file:
+        reserve(raw, size_bytes)  # HDF5 does not survive a full disk
+        file.attrs.update(format=RESULTS_FORMAT, version=RESULTS_VERSION)
+        yield file
+
+
 def write_maps(path: Path, regions: Mapping[str, RegionMaps]) -> None:
     # A model's tables are stored once, and linked from each group.
     tables = {id(a): a for maps in regions.values() for a in _tables(maps.model).values()}
@@ -26,9 +35,7 @@ def write_maps(path: Path, regions: Mapping[str, RegionMaps]) -> None:
     for _, maps, _ in _groups(regions):
         for array in _datasets(maps).values():
             size += _METADATA_BYTES + (0 if id(array) in tables else array.nbytes)
-    with atomic_file(path) as raw, h5py.File(raw, "w", track_order=True) as file:
-        reserve(raw, size)  # HDF5 does not survive a full disk
-        file.attrs.update(format=RESULTS_FORMAT, version=RESULTS_VERSION)
+    with new_maps(path, size) as file:
         written: dict[int, Any] = {}
         for name, maps, attributes in _groups(regions):
             group = file.create_group(name)
@@ -48,8 +55,7 @@ def _groups(regions: Mapping[str, RegionMaps]) -> Iterator[tuple[str, RegionMaps
             maps,
             {"source": msgspec.json.encode(maps.source).decode()} if maps.source else {},
         )
-    places = [core.name for maps in regions.values() for core in maps.cores]
-    several_arrays = len(set(places)) < len(places)
+    names = core_groups({name: [c.name for c in maps.cores] for name, maps in regions.items()})
     for image, maps in regions.items():
         for core in maps.cores:
             attributes = {
@@ -57,11 +63,14 @@ def _groups(regions: Mapping[str, RegionMaps]) -> Iterator[tuple[str, RegionMaps
                 "window": astuple(core.window),
                 "scanned_share": core.scanned_share,
             }
-            yield (
-                f"{image} {core.name}" if several_arrays else core.name,
-                core.cut(maps),
-                attributes,
-            )
+            yield names[image, core.name], core.cut(maps), attributes
+
+
+def core_groups(places: Mapping[str, Sequence[str]]) -> dict[tuple[str, str], str]:
+    """The group of each image's core: its place, after the image's name if places recur."""
+    cores = [(image, place) for image, own in places.items() for place in own]
+    several_arrays = len({place for _, place in cores}) < len(cores)
+    return {core: " ".join(core) if several_arrays else core[1] for core in cores}
 
 
 def _tables(model: Model) -> dict[str, NDArray[Any]]:

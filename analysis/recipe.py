@@ -10,7 +10,7 @@ import msgspec
 from msgspec import Meta
 
 from kayser.analysis.band_settings import MAX_MAPS, PRESETS, BandMap
-from kayser.analysis.step_base import Range, Settings
+from kayser.analysis.step_base import Range, Settings, is_file
 from kayser.analysis.steps import Cut, NormaliseStep, Step, step_name
 from kayser.analysis.training_settings import Training
 from kayser.errors import RecipeError
@@ -68,6 +68,15 @@ def without_files(recipe: Recipe) -> Recipe:
     tree["steps"] = [
         {k: v for k, v in step.items() if not k.endswith("file")} for step in tree["steps"]
     ]
+    return msgspec.convert(tree, Recipe)
+
+
+def with_absolute_files(recipe: Recipe) -> Recipe:
+    """For a process that has another working folder."""
+    tree = msgspec.to_builtins(recipe)
+    for step in tree["steps"]:
+        named = {k: v for k, v in step.items() if k.endswith("file") and is_file(v)}
+        step |= {key: str(Path(path).absolute()) for key, path in named.items()}
     return msgspec.convert(tree, Recipe)
 
 

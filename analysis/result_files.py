@@ -4,8 +4,12 @@
 holds a whole set, and never a mixture of two.
 """
 
-from collections.abc import Iterator, Sequence
+import shutil
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import ExitStack
+from functools import partial
 from importlib import import_module
+from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -23,43 +27,77 @@ from kayser.analysis.maps_file import RESULTS_FORMAT, RESULTS_VERSION, write_map
 from kayser.analysis.model_file import MODEL_NAME, model_bytes
 from kayser.analysis.results import RegionMaps, Result, count_rejections
 from kayser.errors import FormatError, KayserError
-from kayser.files.durable import PARTIAL_SUFFIX, replace, safe_name, sync_folder, write_atomically
+from kayser.files.durable import (
+    PARTIAL_SUFFIX,
+    replace,
+    safe_name,
+    sync_file,
+    sync_folder,
+    write_atomically,
+)
 
-_SUMMARY, _MAPS = "summary.json", "maps.h5"
+SUMMARY, MAPS, CORES_TABLE = "summary.json", "maps.h5", "cores.csv"
+_STAGING = ".results-"
+
+Summary = dict[str, Any]
 
 
-def save_result(result: Result, folder: Path) -> dict[str, object]:
+def save_result(result: Result, folder: Path) -> Summary:
     regions = dict(zip(region_names(result.regions), result.regions, strict=True))
+    return replace_set(folder, partial(write_set, regions))
+
+
+def replace_set(folder: Path, write: Callable[[Path], Summary]) -> Summary:
+    """Have `write` make a set in an empty folder, and put that in place of the one there is."""
     folder.mkdir(parents=True, exist_ok=True)
-    with (
-        filelock.FileLock(folder / ".lock"),
-        TemporaryDirectory(PARTIAL_SUFFIX, ".", folder) as staging,
-    ):
-        stale, names = earlier_files(folder), [_MAPS]
-        write_maps(Path(staging, _MAPS), regions)
-        for name, content in _small_files(regions):
-            if name in names:
-                raise KayserError(
-                    f"Two maps would both be called {name}. Rename an image or a map."
-                )
-            names.append(name)
-            write_atomically(Path(staging, name), content)
-        summary = _summary(regions, names)
-        write_atomically(Path(staging, _SUMMARY), msgspec.json.format(msgspec.json.encode(summary)))
-        for name in stale:
-            (folder / name).unlink(missing_ok=True)
-        for part in (names, [_SUMMARY]):
+    with filelock.FileLock(folder / ".lock"):
+        stale = earlier_files(folder)
+        for abandoned in folder.glob(f"{_STAGING}*{PARTIAL_SUFFIX}"):
+            shutil.rmtree(abandoned, ignore_errors=True)
+        with TemporaryDirectory(PARTIAL_SUFFIX, _STAGING, folder) as staging:
+            summary = write(Path(staging))
+            for name in stale:
+                (folder / name).unlink(missing_ok=True)
+            for part in (summary["files"], [SUMMARY]):
+                sync_folder(folder)
+                for name in part:
+                    replace(Path(staging, name), folder / name)
             sync_folder(folder)
-            for name in part:
-                replace(Path(staging, name), folder / name)
-        sync_folder(folder)
     return summary
 
 
-def _small_files(regions: dict[str, RegionMaps]) -> Iterator[tuple[str, bytes]]:
+def write_set(regions: dict[str, RegionMaps], folder: Path, with_models: bool = True) -> Summary:
+    write_maps(folder / MAPS, regions)
+    models = _model_files(regions) if with_models else ()
+    names = write_files(folder, chain(models, _map_files(regions)))
+    return write_summary(folder, _summary(regions, [MAPS, *names]))
+
+
+def write_files(folder: Path, files: Iterable[tuple[str, bytes]]) -> list[str]:
+    """Into a folder that nobody reads yet. Returns their names."""
+    names = []
+    for name, content in files:
+        if (folder / name).exists():
+            raise KayserError(f"Two maps would both be called {name}. Rename an image or a map.")
+        with (folder / name).open("wb") as file:
+            file.write(content)
+            sync_file(file)
+        names.append(name)
+    return names
+
+
+def write_summary(folder: Path, summary: Summary) -> Summary:
+    write_atomically(folder / SUMMARY, msgspec.json.format(msgspec.json.encode(summary)))
+    return summary
+
+
+def _model_files(regions: dict[str, RegionMaps]) -> Iterator[tuple[str, bytes]]:
     models = {id(maps.model): (name, maps.model) for name, maps in regions.items()}
     for name, model in models.values():
         yield MODEL_NAME if len(models) == 1 else f"{name}-{MODEL_NAME}", model_bytes(model)
+
+
+def _map_files(regions: dict[str, RegionMaps]) -> Iterator[tuple[str, bytes]]:
     classified = {name: maps.classified for name, maps in regions.items() if maps.classified}
     if classified:
         from kayser.analysis.class_files import class_files
@@ -73,63 +111,78 @@ def _small_files(regions: dict[str, RegionMaps]) -> Iterator[tuple[str, bytes]]:
 
 def earlier_files(folder: Path) -> list[str]:
     """The files of the set that is in a folder now. Refuses a summary that is not Kayser's."""
-    if not (folder / _SUMMARY).exists():
-        if (folder / _MAPS).exists():
-            read_labels(folder / _MAPS)  # ours, if a crash left it without its summary
+    if not (folder / SUMMARY).exists():
+        if (folder / MAPS).exists():
+            open_maps(folder / MAPS).close()  # ours, if a crash left it without its summary
         return []
     try:
-        summary = msgspec.json.decode((folder / _SUMMARY).read_bytes())
+        summary = msgspec.json.decode((folder / SUMMARY).read_bytes())
         if summary["format"] == RESULTS_FORMAT:
-            return [_SUMMARY, *(Path(name).name for name in summary["files"])]
+            return [SUMMARY, *(Path(name).name for name in summary["files"])]
     except (msgspec.DecodeError, UnicodeDecodeError, KeyError, TypeError):
         pass
     raise KayserError(
-        f"{folder / _SUMMARY} is not Kayser's, and is left as it is. Choose another folder."
+        f"{folder / SUMMARY} is not Kayser's, and is left as it is. Choose another folder."
     )
 
 
 def find_maps(path: Path) -> Path | None:
     """The maps file that a path names: itself, or that of a results folder."""
-    maps = path / _MAPS if path.is_dir() else path
-    return maps if maps.name == _MAPS and maps.is_file() else None
+    maps = path / MAPS if path.is_dir() else path
+    return maps if maps.name == MAPS and maps.is_file() else None
 
 
-def read_labels(
-    maps: Path, core: str | None = None
-) -> dict[str, tuple[LabelMap, tuple[float, float] | None]]:
-    """The labels and pixel size of each whole image, and of any `core` of that name."""
+def open_maps(maps: Path) -> h5py.File:
+    """For reading, once it is known to be Kayser's."""
     foreign = FormatError(f"{maps} does not hold Kayser's results, and is left as it is.")
     if not h5py.is_hdf5(maps):
         raise foreign
-    with h5py.File(maps, "r", locking=False) as file:
+    with ExitStack() as on_error:
+        file = on_error.enter_context(h5py.File(maps, "r", locking=False))
         if file.attrs.get("format") != RESULTS_FORMAT:
             raise foreign
         if (version := file.attrs["version"]) > RESULTS_VERSION:
             raise FormatError(
                 f"{maps} holds results of version {version}. Upgrade Kayser to open it."
             )
-        return {
-            name: (group["labels"][:], tuple(group.attrs.get("pixel_size_um", ())) or None)
-            for name, group in file.items()
-            if "window" not in group.attrs or name == core
-        }
+        on_error.pop_all()
+    return file
+
+
+def image_names(file: h5py.File) -> list[str]:
+    """The groups of a maps file that are not cores."""
+    return [name for name, group in file.items() if "window" not in group.attrs]
+
+
+def labels_of(group: h5py.Group) -> tuple[LabelMap, tuple[float, float] | None]:
+    """With the pixel size."""
+    return group["labels"][:], tuple(group.attrs.get("pixel_size_um", ())) or None
+
+
+def read_labels(maps: Path) -> dict[str, tuple[LabelMap, tuple[float, float] | None]]:
+    """The labels and pixel size of each whole image."""
+    with open_maps(maps) as file:
+        return {name: labels_of(file[name]) for name in image_names(file)}
 
 
 def region_names(regions: Sequence[RegionMaps]) -> list[str]:
     """What each image's group and files are called."""
-    names: dict[str, str] = {}  # by the spelling under which Windows would confuse them
     places = {core.name for maps in regions for core in maps.cores}
-    for maps in regions:
-        name = base = safe_name(maps.region.name)
-        copy = 1
-        while name.casefold() in names or name in places:
+    return distinct_names([maps.region.name for maps in regions], places)
+
+
+def distinct_names(wanted: Iterable[str], taken: Collection[str]) -> list[str]:
+    names: dict[str, str] = {}  # by the spelling under which Windows would confuse them
+    for base in map(safe_name, wanted):
+        name, copy = base, 1
+        while name.casefold() in names or name in taken:
             copy += 1
             name = f"{base}-{copy}"
         names[name.casefold()] = name
     return list(names.values())
 
 
-def _summary(regions: dict[str, RegionMaps], files: list[str]) -> dict[str, Any]:
+def _summary(regions: dict[str, RegionMaps], files: list[str]) -> Summary:
     models = [maps.model for maps in regions.values()]
     largest = max(models, key=lambda model: len(model.centres))
     shared = all(model is largest for model in models)

@@ -1,7 +1,8 @@
 """Choosing the pixels to fit on, by their coordinates alone.
 
 Each pixel's priority is a hash of its row and column, and a sample is the pixels of lowest
-priority. So it depends neither on how a region was tiled nor on the order of its tiles.
+priority. So it depends neither on how a region was tiled nor on the order of its tiles. Where
+images share a sample, each has a hash of its own, or all would give the same few places.
 """
 
 from collections.abc import Callable, Sequence
@@ -39,6 +40,12 @@ class Reservoir:
         self._count += len(priorities)
         if self._count > 1.5 * self.size:
             self.contents()
+
+    def merge(self, priorities: Priorities, spectra: Spectra) -> None:
+        """Offer another reservoir's contents. Doing so twice changes nothing."""
+        held = np.concatenate([part[0] for part in self._parts])
+        new = (priorities <= self.limit) & ~np.isin(priorities, held)
+        self.offer(priorities[new], spectra if new.all() else spectra[new])
 
     def contents(self) -> tuple[Priorities, Spectra]:
         """In order of priority, which is a random order."""
@@ -83,13 +90,20 @@ class Sample:
         pairs = Reservoir(_PAIRS if program.wants_neighbours else 0, 2 * bands)
         return cls(program, seed, Reservoir(size, bands), blank, pairs)
 
+    @property
+    def reservoirs(self) -> tuple[Reservoir, ...]:
+        return self.tissue, self.blank, self.pairs
+
     def fitted_program(self) -> Program:
         """The program with whatever it learns settled on this sample, which must hold tissue."""
         pairs = self.pairs.contents()[1].reshape(-1, 2, self.program.wavenumber.size)
         return self.program.fit(self.tissue.contents()[1], self.blank.contents()[1], None, pairs)
 
-    def draw(self, tile: Tile, window: Window, among: Mask | None = None) -> None:
-        """Offer a tile's pixels, or only those `among`. The tile holds the program's bands."""
+    def draw(self, tile: Tile, window: Window, among: Mask | None = None, rank: int = 0) -> None:
+        """Offer a tile's pixels, or only those `among`. `rank` is its image's, from `ranks`.
+
+        The tile holds the program's bands.
+        """
 
         def read(chosen: Pixels, wanted: Sequence[int] = (0,)) -> tuple[Spectra, Mask]:
             spectra = np.empty((len(chosen), self.program.wavenumber.size), np.float32)
@@ -101,7 +115,7 @@ class Sample:
 
         gate = self.program.gate
         first_look = gate.test(tile.bands(gate.bands))
-        priorities, passed = pixel_priorities(window, self.seed), first_look == Reason.NONE
+        priorities, passed = pixel_priorities(window, self.seed, rank), first_look == Reason.NONE
         if among is not None:
             passed &= among
         self.tissue.fill(np.flatnonzero(passed), priorities, read)
@@ -126,12 +140,18 @@ def pair_starts(window: Window) -> Pixels:
     return pixels[:, window.left % 2 : -1 : 2].ravel()
 
 
-def pixel_priorities(window: Window, seed: int) -> Priorities:
+def ranks(names: Sequence[str]) -> list[int]:
+    """Each image's place by name, so that the order in which they are given does not matter."""
+    order = sorted(range(len(names)), key=names.__getitem__)
+    return sorted(range(len(names)), key=order.__getitem__)
+
+
+def pixel_priorities(window: Window, seed: int, rank: int = 0) -> Priorities:
     """The SplitMix64 hash of each pixel's place. It is one-to-one, so no two pixels tie."""
     rows = np.arange(window.top, window.bottom, dtype=np.uint64)
     columns = np.arange(window.left, window.right, dtype=np.uint64)
     state = ((rows[:, None] << 32) | columns).ravel()
-    state += (seed + 1) * 0x9E3779B97F4A7C15 % (1 << 64)
+    state += ((seed + 1) * 0x9E3779B97F4A7C15 + rank * 0xD1B54A32D192ED03) % (1 << 64)
     for shift, multiplier in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
         state ^= state >> shift
         state *= multiplier

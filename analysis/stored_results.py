@@ -13,10 +13,11 @@ from numpy.typing import NDArray
 
 import kayser
 from kayser.analysis.fingerprint import RecordedSource, fingerprint
-from kayser.analysis.result_files import find_maps, read_labels
+from kayser.analysis.result_files import find_maps, image_names, labels_of, open_maps
 from kayser.errors import KayserError
 from kayser.image import Image
 
+_NAMES_LISTED = 24
 _FUZZY = "--set method=fcm"
 _HIERARCHY = "--set method=hca or --set method=hhac"
 # What a part is called, and what makes it.
@@ -72,14 +73,12 @@ def open_regions(paths: Sequence[Path], name: str | None = None) -> Iterator[lis
         regions = []
         for path in paths:
             maps = _maps_at(path)
-            stored = read_labels(maps, name)
-            if name is not None and name not in stored:
-                raise KayserError(f"{path} has no region {name}. It has {', '.join(stored)}.")
-            file = files.enter_context(h5py.File(maps, "r", locking=False))
+            file = files.enter_context(open_maps(maps))
+            if name is not None and name not in list(file):
+                raise KayserError(f"{path} has no region {name}. It has {_listing(file)}.")
             regions += [
-                StoredRegion(_result_name(maps), each, labels, pixel_size_um, file[each])
-                for each, (labels, pixel_size_um) in stored.items()
-                if name in (None, each)
+                StoredRegion(_result_name(maps), each, *labels_of(file[each]), file[each])
+                for each in (image_names(file) if name is None else [name])
             ]
         yield regions
 
@@ -90,11 +89,11 @@ def source_image(results: Path, name: str | None = None) -> Image:
     `name` is a group of ``maps.h5``, and may be left out where that holds one image.
     """
     maps = _maps_at(results)
-    with h5py.File(maps, "r", locking=False) as file:
-        images = [each for each, group in file.items() if "image" not in group.attrs]
-        if name not in set(file) and (name or len(images) != 1):
-            raise KayserError(f"Name one of the images in {results}: {', '.join(images)}.")
-        name = name or images[0]
+    with open_maps(maps) as file:
+        if name is None and len(images := image_names(file)) == 1:
+            name = images[0]
+        if name not in list(file):
+            raise KayserError(f"Name one of the images in {results}: {_listing(file)}.")
         text = file[file[name].attrs.get("image", name)].attrs.get("source")
     folder = maps.resolve().parent
     if folder.name == "results" and (folder.parent / "run.json").exists():
@@ -111,6 +110,11 @@ def source_image(results: Path, name: str | None = None) -> Image:
     if fingerprint(image) != source.fingerprint:
         raise KayserError(f"{source.path} has changed since it was analysed. Analyse it again.")
     return image
+
+
+def _listing(file: h5py.File) -> str:
+    names = image_names(file)
+    return ", ".join(names[:_NAMES_LISTED]) + " …" * (len(names) > _NAMES_LISTED)
 
 
 def _maps_at(path: Path) -> Path:

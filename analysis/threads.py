@@ -5,6 +5,7 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
 from functools import cache
 from typing import TypeVar
 
@@ -17,7 +18,22 @@ _Job = TypeVar("_Job")
 _Outcome = TypeVar("_Outcome")
 
 
+_hands_of_lone_thread: ContextVar[int] = ContextVar("hands", default=0)
+
+
+@contextmanager
+def on_this_thread(hands: int) -> Iterator[None]:
+    """Use no other thread, as on a cluster's worker, and round as `hands` threads would."""
+    before = _hands_of_lone_thread.set(hands)
+    try:
+        yield
+    finally:
+        _hands_of_lone_thread.reset(before)
+
+
 def thread_count() -> int:
+    if hands := _hands_of_lone_thread.get():
+        return hands
     affinity = getattr(os, "sched_getaffinity", None)
     return min(_MAX_THREADS, len(affinity(0)) if affinity else os.cpu_count() or 1)
 
@@ -34,6 +50,8 @@ def in_shares(work: Callable[[Sequence[_Job]], _Outcome], jobs: Sequence[_Job]) 
 
     count = max(1, min(thread_count(), len(jobs)))
     with single_threaded_blas():
+        if _hands_of_lone_thread.get():
+            return [quietly(jobs[i::count]) for i in range(count)]
         others = [_pool(os.getpid()).submit(quietly, jobs[i::count]) for i in range(1, count)]
         return [quietly(jobs[::count]), *(other.result() for other in others)]
 

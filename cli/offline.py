@@ -1,5 +1,7 @@
 """Commands that work on finished files and run folders."""
 
+from contextlib import nullcontext
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -20,11 +22,19 @@ if TYPE_CHECKING:
     from kayser.analysis.model import Method
     from kayser.daemon.array_results import Array
 
+_IMAGES_PRINTED = 24
+
 
 @click.command()
 @click.argument("inputs", metavar="INPUT...", nargs=-1, required=True, type=PATH)
 @click.option(
-    "--out", type=PATH, metavar="DIR", help="Where results go.  [default: a new NAME-results]"
+    "--out",
+    type=PATH,
+    metavar="DIR",
+    help="Where results go.  [default: a new NAME-results, or cohort-results]",
+)
+@click.option(
+    "--scheduler", metavar="ADDRESS", help="Work on a Dask cluster, as in tcp://HOST:8786."
 )
 @click.option("--per-image", is_flag=True, help="Cluster each input alone.")
 @click.option(
@@ -42,6 +52,7 @@ if TYPE_CHECKING:
 def analyze(
     inputs: tuple[Path, ...],
     out: Path | None,
+    scheduler: str | None,
     per_image: bool,
     within: tuple[int, ...],
     as_json: bool,
@@ -51,9 +62,17 @@ def analyze(
 ) -> None:
     """Cluster finished files or run folders, and with a --model classify them.
 
-    Several inputs share one model, so a colour means the same in all of them. With a --sheet,
-    the input is a tissue microarray: one mosaic, or a file for each core.
+    Several inputs are a cohort: they share one model, so a colour means the same in all of them,
+    and one table. A cohort that was stopped goes on when the command is given again. With a
+    --sheet, the input is a tissue microarray: one mosaic, or a file for each core.
     """
+    if array and scheduler is not None:
+        raise click.UsageError("An array with a --sheet is analysed here. Omit --scheduler.")
+    if not array and (len(inputs) > 1 or scheduler is not None):
+        options = {"reading": reading, "within": within, "per_image": per_image}
+        _analyze_cohort(method, inputs, out, scheduler, as_json, options)
+        return
+
     from kayser.analysis.final_pass import analyze_with
     from kayser.daemon.array_inputs import ArrayInputs
     from kayser.files.durable import safe_name, unused_path
@@ -75,6 +94,40 @@ def analyze(
         print_json({"folder": out, **summary, **facts, "events": [e.text for e in events]})
     elif facts:
         click.echo(f"The report is {facts['report']}.")
+
+
+def _analyze_cohort(
+    method: "Method",
+    inputs: tuple[Path, ...],
+    out: Path | None,
+    scheduler: str | None,
+    as_json: bool,
+    options: dict[str, Any],
+) -> None:
+    from kayser.analysis.cohorts.analysing import analyze_cohort
+    from kayser.analysis.cohorts.executor import InProcess
+    from kayser.analysis.cohorts.store import usual_folder
+    from kayser.analysis.cohorts.table import TABLE_NAME
+    from kayser.daemon.array_inputs import forget_array
+    from kayser.daemon.cluster import cluster_at
+
+    folder = out or usual_folder(inputs)
+    events: list[str] = []
+    with nullcontext(InProcess()) if scheduler is None else cluster_at(scheduler, note) as executor:
+        summary = analyze_cohort(
+            method, inputs, folder, executor, stage=progress_bar, tell=note, **options,
+            before_saving=lambda: events.extend(event.text for event in forget_array(folder)),
+        )  # fmt: skip
+    if as_json:
+        print_json({"folder": folder, **summary, "events": events})
+        return
+    images, left_out = summary["regions"], summary["left_out"]
+    print_summary(summary | {"regions": dict(islice(images.items(), _IMAGES_PRINTED))}, folder)
+    for text in events:
+        click.echo(text)
+    click.echo(f"Images in {folder / TABLE_NAME}: {len(images):,}.")
+    if left_out:
+        click.echo(f"Left out: {', '.join(each['input'] for each in left_out)}.")
 
 
 @click.command()

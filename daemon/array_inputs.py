@@ -49,7 +49,7 @@ class ArrayInputs:
         marker, notes = self._out / _INPUTS, []
         drops_sheet = self._array is None and (self._out / FILE_NAME).exists()
         if marker.exists() and (drops_sheet or marker.read_text() != digest):
-            notes.append(self._shelve())
+            notes.append(_shelve(self._out))
         own = self._located[0] if len(self._images) == 1 and not _is_run(self._out) else None
         if self._array or own:
             self._out.mkdir(parents=True, exist_ok=True)
@@ -90,14 +90,20 @@ class ArrayInputs:
             "core, so named; or one mosaic, with --a1 CORNER and --rows-run across or down."
         )
 
-    def _shelve(self) -> Event:
-        """What was stated of other images must not hold for these."""
-        shelf = durable.unused_path(self._out / "array-earlier")
-        shelf.mkdir()
-        for path in (journal_of(self._out).path.name, FILE_NAME, "report", _INPUTS):
-            if (self._out / path).exists():
-                durable.replace(self._out / path, shelf / path)
-        return Event(text=f"The earlier journal, identities and report are now in {shelf}.")
+
+def forget_array(out: Path) -> list[Event]:
+    """Before a folder that may have held an array's results is given a cohort's."""
+    return [_shelve(out)] if (out / _INPUTS).exists() else []
+
+
+def _shelve(out: Path) -> Event:
+    """What was stated of other images must not hold for these."""
+    shelf = durable.unused_path(out / "array-earlier")
+    shelf.mkdir()
+    for path in (journal_of(out).path.name, FILE_NAME, "report", _INPUTS):
+        if (out / path).exists():
+            durable.replace(out / path, shelf / path)
+    return Event(text=f"The earlier journal, identities and report are now in {shelf}.")
 
 
 def _is_run(folder: Path) -> bool:

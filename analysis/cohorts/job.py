@@ -1,0 +1,96 @@
+"""What is to be done with each of a cohort's images, in a form that can travel to a worker."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from pathlib import Path
+from typing import TYPE_CHECKING, cast
+
+import kayser
+from kayser.analysis.cohorts.members import Member, stamps
+from kayser.analysis.cohorts.store import Store, stored_model
+from kayser.analysis.compiler import compile_recipe
+from kayser.analysis.fingerprint import digest
+from kayser.analysis.labelling import Rule
+from kayser.analysis.learned_steps import named_files
+from kayser.analysis.maps_file import RESULTS_VERSION
+from kayser.analysis.model import Classification, Method, Model, recipe_of
+from kayser.analysis.model_file import model_bytes
+from kayser.analysis.program import Program
+from kayser.analysis.recipe import Recipe, with_absolute_files
+from kayser.files.fileset import set_of
+
+if TYPE_CHECKING:
+    from kayser.analysis.classifier import Classifier
+
+
+@dataclass(frozen=True)
+class Job:
+    store: Store
+    recipe: Recipe
+    references: str  # a digest of the files that the recipe names
+    model_file: Path | None
+    within: tuple[int, ...]
+    classifier_file: Path | None
+    wavenumber: tuple[float, ...] = ()  # of the sample, while one is drawn
+
+    @classmethod
+    def of(cls, method: Method, within: Sequence[int], store: Store) -> "Job":
+        recipe, model_file, classifier_file = with_absolute_files(recipe_of(method)), None, None
+        if isinstance(method, Model):
+            method.rules_within(within)  # refuses clusters that it does not have
+            model_file = store.put_model(model_bytes(method))
+        if isinstance(method, Classification):
+            from kayser.analysis.classifier_file import classifier_bytes  # needs onnxruntime
+
+            classifier_file = store.put_model(classifier_bytes(method.classifier))
+        references = digest(stamps(() if model_file else _reference_files(recipe)))
+        return cls(store, recipe, references, model_file, tuple(within), classifier_file)
+
+    @property
+    def fits(self) -> bool:
+        """Whether there are clusters still to be found."""
+        return self.model_file is None or bool(self.within)
+
+    @property
+    def clustering(self) -> Recipe | Model:
+        if self.model_file is None:
+            return self.recipe
+        return replace(cast(Model, stored_model(self.model_file)), recipe=self.recipe)
+
+    @property
+    def classifier(self) -> "Classifier | None":
+        return self.classifier_file and cast("Classifier", stored_model(self.classifier_file))
+
+    @property
+    def program(self) -> Program:
+        """The one that draws the sample."""
+        if isinstance(model := self.clustering, Model):
+            return model.program
+        return _compiled(self.recipe, self.wavenumber, self.references)
+
+    @property
+    def rules_within(self) -> tuple[Rule, ...]:
+        model = self.clustering
+        return model.rules_within(self.within) if isinstance(model, Model) else ()
+
+    def key(self, members: Sequence[Member]) -> str:
+        """The name of what this job makes of these images."""
+        models = [path and path.name for path in (self.model_file, self.classifier_file)]
+        settings = self.recipe, self.references, models, self.within, self.wavenumber
+        images = [(member.name, member.source.path, member.state) for member in members]
+        return digest([kayser.__version__, RESULTS_VERSION, settings, images])
+
+
+@lru_cache(maxsize=1)
+def _compiled(recipe: Recipe, wavenumber: tuple[float, ...], references: str) -> Program:
+    """A recipe's files are read again only when they have changed."""
+    return compile_recipe(recipe, wavenumber)
+
+
+def _reference_files(recipe: Recipe) -> Iterator[Path]:
+    for path in map(Path, named_files(recipe.steps)):
+        if path.is_dir():
+            yield from sorted(filter(Path.is_file, path.rglob("*")))
+        else:
+            yield from files.paths if (files := set_of(path)) else [path]

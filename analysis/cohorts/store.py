@@ -1,0 +1,111 @@
+"""A cohort's finished work, in a hidden folder that every worker can reach.
+
+Each entry appears whole, and is named by a digest of all that it was made from. So what was made
+with other settings, or from a file that has changed since, is simply never found.
+"""
+
+import secrets
+import shutil
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import count
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import filelock
+import xxhash
+
+from kayser.analysis.archive import Archive
+from kayser.analysis.fingerprint import digest
+from kayser.analysis.model import Model
+from kayser.analysis.model_file import load_model
+from kayser.analysis.result_files import SUMMARY
+from kayser.errors import KayserError
+from kayser.files.durable import PARTIAL_SUFFIX, replace, write_atomically
+
+if TYPE_CHECKING:
+    from kayser.analysis.classifier import Classifier
+
+_FOLDER, _LOCK, _INPUTS = ".cohort", ".lock", "inputs"
+
+
+@dataclass(frozen=True)
+class Store:
+    folder: Path
+
+    def put_model(self, content: bytes) -> Path:
+        """Its name depends on what it holds, and not on the dates inside the archive."""
+        members = Archive.of(content).members
+        key = digest({name: xxhash.xxh3_128_hexdigest(part) for name, part in members.items()})
+        if not (path := self.folder / f"{key}.kayser").exists():
+            write_atomically(path, content)
+        return path
+
+    def has_part(self, key: str) -> bool:
+        return (self.folder / key / SUMMARY).exists()
+
+    def put_part(self, key: str, write: Callable[[Path], object]) -> None:
+        """One image's results. Two workers may both come to write them."""
+        staging = self.folder / f".{secrets.token_hex(8)}{PARTIAL_SUFFIX}"
+        staging.mkdir()
+        try:
+            write(staging)
+            replace(staging, self.folder / key)
+        except OSError:
+            if not self.has_part(key):
+                raise
+        finally:
+            shutil.rmtree(staging, ignore_errors=True)
+
+    def keep_only(self, names: Collection[str]) -> None:
+        for entry in self.folder.iterdir():
+            if entry.name in names or entry.name in (_LOCK, _INPUTS):
+                continue
+            if entry.is_dir():
+                shutil.rmtree(entry, ignore_errors=True)
+            else:
+                entry.unlink(missing_ok=True)
+
+    def require_reachable(self) -> None:
+        if not (self.folder / _INPUTS).exists():
+            raise KayserError(
+                f"A worker cannot see {self.folder.parent}. Put the inputs and --out on a file "
+                "system that all workers share, under the same paths."
+            )
+
+
+@contextmanager
+def locked_store(out: Path, inputs: Collection[Path]) -> Iterator[Store]:
+    (folder := out.absolute() / _FOLDER).mkdir(parents=True, exist_ok=True)
+    try:
+        lock = filelock.FileLock(folder / _LOCK).acquire(blocking=False)
+    except filelock.Timeout:
+        raise KayserError(
+            f"Another analysis is writing to {out}. Wait for it, or choose another --out."
+        ) from None
+    with lock:
+        write_atomically(folder / _INPUTS, _inputs_mark(inputs))
+        yield Store(folder)
+
+
+def usual_folder(inputs: Collection[Path]) -> Path:
+    """Where these inputs were left unfinished, or else a new folder."""
+    for copy in count(1):
+        out = Path("cohort-results" if copy == 1 else f"cohort-results-{copy}")
+        mark = out / _FOLDER / _INPUTS
+        unfinished = mark.exists() and not (out / SUMMARY).exists()
+        if not out.exists() or (unfinished and mark.read_bytes() == _inputs_mark(inputs)):
+            break
+    return out
+
+
+@lru_cache(maxsize=2)
+def stored_model(path: Path) -> "Model | Classifier":
+    """A worker reads it once, and not for each image."""
+    return load_model(path)
+
+
+def _inputs_mark(inputs: Collection[Path]) -> bytes:
+    return digest(sorted(str(path.resolve()) for path in inputs)).encode()
