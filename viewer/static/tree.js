@@ -1,1 +1,103 @@
-export {};
+// Another K for this viewer alone. The page holds each pixel's leaf, so a cut costs no transfer.
+
+import { ask } from "./api.js";
+import { element, icon, svgElement } from "./dom.js";
+import { addSection } from "./shell.js";
+import { askClusters } from "./spectra.js";
+import { clusterColour, colourOf, inPalette, state, update, watch } from "./store.js";
+import { coloursOf, cutOf, nodesOf } from "./tree-cut.js";
+import { HEIGHT, WIDTH, dendrogram } from "./tree-drawing.js";
+
+const MOST_CLUSTERS = 32;
+
+let held = null; // {tree, nodes, legend}: the legend is the run's when the tree was asked for
+let wanted = false;
+let fetching = false;
+let count = null; // none while the run's own clusters are shown
+let levels = [];
+
+const open = element("button", { onclick: () => want(!wanted) }, icon("tree"), "Try another K");
+const means = element("button", { onclick: () => askClusters() }, icon("spectrum"), "Mean spectra");
+const picture = svgElement("svg", { id: "dendrogram", viewBox: `0 0 ${WIDTH} ${HEIGHT}`, role: "img", "aria-label": "Dendrogram" });
+const slider = element("input", { id: "k", type: "range", min: 2, className: "grow", oninput: () => cut(slider.valueAsNumber) });
+const figure = element("output", { id: "k-value" });
+const controls = element("div", { className: "stack" }, picture, element("div", { className: "row" }, element("label", { htmlFor: "k" }, "K"), slider, figure));
+const remark = element("p", { id: "tree-remark", role: "status" });
+const node = element("div", { className: "stack" }, element("div", { className: "row" }, open, means), controls, remark);
+addSection({ order: 30, title: "Clusters", node });
+
+function say(text, mood = "quiet") {
+  Object.assign(remark, { textContent: text, className: `small ${mood}`, hidden: !text });
+}
+
+function want(value) {
+  wanted = value;
+  open.ariaPressed = String(value);
+  held = count = null;
+  controls.hidden = true;
+  update({ cut: null });
+  say(value ? "Building the hierarchy…" : "");
+  refresh();
+}
+
+// One request at a time; a map that has changed meanwhile is asked about again.
+async function refresh() {
+  if (fetching || !wanted) return;
+  fetching = true;
+  const { run, legend, status } = state;
+  const tree = await ask({ request: "tree" }).catch((error) => error);
+  fetching = false;
+  if (!wanted) return;
+  if (run === state.run && tree instanceof Error) say(tree.message, "bad");
+  else if (run === state.run) take(tree, legend);
+  if (run !== state.run || legend !== state.legend || status.state !== state.status.state) refresh();
+}
+
+function take(tree, legend) {
+  if (tree.pixels.length < 2) return say("There is too little tissue to divide.");
+  held = { tree, legend, nodes: nodesOf(tree) };
+  slider.max = Math.min(MOST_CLUSTERS, tree.pixels.length);
+  controls.hidden = false;
+  say(`${tree.method}. ${tree.provisional ? "Provisional. " : ""}Only this page changes.`);
+  cut(count ?? legend.length, false);
+}
+
+function cut(chosen, byHand = true) {
+  const { tree, nodes, legend } = held;
+  const own = legend.map(({ colour }) => ({ colour: inPalette(colour) }));
+  const k = Math.max(2, Math.min(chosen, slider.max));
+  if (byHand) count = k;
+  slider.value = figure.value = k;
+  const made = cutOf(nodes.at(-1), k, tree, coloursOf(nodes.at(-1), tree, own, clusterColour));
+  held.preview = made;
+  update({ cut: count && made, ...(byHand && state.layer.name !== "clusters" && { layer: { name: "clusters" } }) });
+  draw();
+}
+
+function draw() {
+  if (!held) return;
+  const colour = state.cut ? colourOf : (cluster) => inPalette(held.preview.legend[cluster].colour);
+  const drawn = dendrogram(held.nodes, Number(slider.max), slider.valueAsNumber, colour);
+  levels = drawn.levels;
+  picture.replaceChildren(...drawn.parts);
+}
+
+function cutAt(event) {
+  if (!(event.buttons & 1)) return;
+  picture.setPointerCapture(event.pointerId);
+  const { top, height } = picture.getBoundingClientRect();
+  const distance = (k) => Math.abs(levels[k] - (HEIGHT * (event.clientY - top)) / height);
+  const nearest = levels.reduce((best, _, k) => (distance(k) < distance(best) ? k : best), 2);
+  if (nearest !== count) cut(nearest);
+}
+
+picture.onpointerdown = picture.onpointermove = cutAt;
+watch("run", () => want(false));
+watch("legend", () => (node.hidden = !state.legend.length));
+let settled;
+watch(["legend", "status", "connected"], () => {
+  const now = [state.legend, state.status?.state, state.connected];
+  if (now.some((value, index) => value !== settled?.[index]) && state.connected) refresh();
+  settled = now;
+});
+watch(["names", "palette"], draw);
