@@ -140,7 +140,8 @@ def _print_answer(answer: "Answer", as_json: bool, picture: Path | None = None) 
             {"job": msgspec.to_builtins(answer.job), "notes": answer.notes, "picture": picture}
         )
     else:
-        _echo([*_job_lines(answer.job), *answer.notes, *[f"Wrote {picture}."] * bool(picture)])
+        job = _job_lines(answer.job) if answer.job else []
+        _echo([*job, *answer.notes, *[f"Wrote {picture}."] * bool(picture)])
 
 
 def _status_lines(found: "ServiceStatus") -> list[str]:

@@ -8,18 +8,21 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from kayser.analysis.model import Method, require_suited
 from kayser.analysis.recipe import Recipe, recipe_toml
 from kayser.cli.output import RunBoard, note, print_json, print_summary
+from kayser.daemon.desk import steer_scan
 from kayser.daemon.hub import Hub
 from kayser.daemon.pipeline import Pipeline
 from kayser.errors import DeviceError, KayserError, explain
 from kayser.files.durable import safe_name, unused_path
 from kayser.files.run_writer import RunWriter
 from kayser.home import state_folder
+from kayser.protocol.service import Steer
 from kayser.viewer.launch import browser_at, viewer_process
 
 if TYPE_CHECKING:
@@ -69,6 +72,7 @@ def run_scan(
     out = out or _new_run(engine.plan.name)
     resume = f"The finished tiles are kept; the same command with --out {out} resumes."
     with RunWriter(out, engine.source) as run, daemon(method, headless) as (pipeline, board):
+        pipeline.hub.on_command(Steer, partial(steer_scan, engine.control))
         try:
             with devices, board.bars:
                 _take_requests(engine.control)

@@ -77,6 +77,7 @@ class Pipeline:
             known = self._jobs.pop(run.path, None)
             job = self._jobs[run.path] = known or Job(run, run.region)
             job.refresh()
+            self.hub.methods[str(run.path)] = self.method
             if message is not None and job.state is State.SCANNING:
                 job.message = message
             if ending is not None:

@@ -1,7 +1,6 @@
-"""How subscribers find daemons: a file for each, with a lock that dies with its process."""
+"""How clients find daemons: a file for each, with a lock that dies with its process."""
 
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -22,83 +21,73 @@ class Address(msgspec.Struct, frozen=True, kw_only=True):
     server_key: str
     updates: str
     queries: str
-    service: str = ""  # this and the rest only for `kayser serve`: a name that outlasts a restart
+    control: str
+    service: str = ""  # this and the next only for `kayser serve`: a name that outlasts a restart
     instrument: str = ""
-    control: str = ""
+    private: bool = False  # it shows stored results, and is found only by its name
+    port: int = 0  # for other machines: updates, with queries and control on the next two
+    problem: str = ""  # why other machines cannot reach it
+
+    def goes_by(self, name: str | None) -> bool:
+        return name in (self.daemon, self.service) if name else not self.private
 
 
-@contextmanager
-def advertise(address: Address) -> Iterator[None]:
-    path = private_folder("daemons") / f"{address.daemon}.json"
-    try:
-        with filelock.FileLock(path.with_suffix(".lock"), thread_local=False):
-            write_atomically(path, msgspec.json.encode(address))
-            yield
-    finally:
-        _withdraw(path)
+class DaemonsRequest(msgspec.Struct, frozen=True, tag="daemons", tag_field="request"):
+    pass
 
 
-def find_daemon(daemon: str | None, wait_s: float) -> Address:
-    """The daemon of this name, or else the newest. Waits for one that is starting."""
-    if not (found := _await(daemon, wait_s, lambda address: True)):
-        raise _none_running(daemon, "`kayser demo`, `kayser watch` or `kayser serve`")
-    return _understood(max(found, key=lambda candidate: candidate.started_s))
+class Daemons(msgspec.Struct, frozen=True, tag="daemons", tag_field="reply"):
+    daemons: list[Address]
+    control: bool  # whether the key that asked has that right
 
 
-def find_service(daemon: str | None, wait_s: float) -> Address:
-    """The `kayser serve` of this name; or else the only one, or the only one with an instrument."""
-    found = _await(daemon, wait_s, lambda address: bool(address.service))
-    if not found and _await(daemon, 0, lambda address: True):
-        raise DaemonError(
-            "The daemon that is running belongs to a single command, such as `kayser demo` or "
-            "`kayser watch`, and has no queue. Start one with `kayser serve CONFIG`."
+class Register:
+    """This user's daemons on this machine."""
+
+    def __init__(self) -> None:
+        self._folder = private_folder("daemons")
+
+    @contextmanager
+    def advertising(self, address: Address) -> Iterator[None]:
+        path = self._path(address)
+        try:
+            with filelock.FileLock(path.with_suffix(".lock"), thread_local=False):
+                self.amend(address)
+                yield
+        finally:
+            _withdraw(path)
+
+    def amend(self, address: Address) -> None:
+        write_atomically(self._path(address), msgspec.json.encode(address))
+
+    def running(self) -> list[Address]:
+        found = []
+        # Two seekers probing at once would each take the other's hold for a living daemon's.
+        with filelock.FileLock(self._folder / "search.lock"):
+            for path in list(self._folder.glob("*.json")):
+                try:
+                    with filelock.FileLock(path.with_suffix(".lock"), blocking=False):
+                        pass
+                except filelock.Timeout:
+                    with suppress(OSError, msgspec.DecodeError):
+                        found.append(msgspec.json.decode(path.read_bytes(), type=Address))
+                else:
+                    _withdraw(path)
+        return sorted(found, key=lambda address: address.started_s)
+
+    def _path(self, address: Address) -> Path:
+        return self._folder / f"{address.daemon}.json"
+
+
+def the_only(found: list[Address]) -> Address:
+    """The one that a command is meant for: an instrument's queue, a single scan, or watches."""
+    queues = [address for address in found if address.instrument]
+    if len(found := queues or [address for address in found if not address.service] or found) > 1:
+        names = sorted(
+            f"{a.service} ({a.instrument or 'watches'})" if a.service else a.daemon for a in found
         )
-    if not found:
-        raise _none_running(daemon, "`kayser serve CONFIG`")
-    if len(found := [address for address in found if address.instrument] or found) > 1:
-        names = ", ".join(sorted(f"{a.service} ({a.instrument or 'watches'})" for a in found))
-        raise DaemonError(f"Several daemons serve. Choose one with --daemon: {names}.")
-    return _understood(found[0])
-
-
-def _await(daemon: str | None, wait_s: float, suits: Callable[[Address], bool]) -> list[Address]:
-    deadline_s = time.monotonic() + wait_s
-    while True:
-        found = [a for a in _running() if daemon in (None, a.daemon, a.service) and suits(a)]
-        if found or time.monotonic() >= deadline_s:
-            return found
-        time.sleep(0.05)
-
-
-def _none_running(daemon: str | None, commands: str) -> DaemonError:
-    return DaemonError(
-        f"No Kayser daemon{f' named {daemon}' if daemon else ''} is running for this user "
-        f"and KAYSER_HOME. Start one with {commands}."
-    )
-
-
-def _understood(address: Address) -> Address:
-    if address.protocol != PROTOCOL_VERSION:
-        raise DaemonError(
-            f"The daemon speaks version {address.protocol} of the protocol, and this Kayser "
-            f"version {PROTOCOL_VERSION}. Use the same release for both."
-        )
-    return address
-
-
-def _running() -> Iterator[Address]:
-    folder = private_folder("daemons")
-    # Two seekers probing at once would each take the other's hold for a living daemon's.
-    with filelock.FileLock(folder / "search.lock"):
-        for path in list(folder.glob("*.json")):
-            try:
-                with filelock.FileLock(path.with_suffix(".lock"), blocking=False):
-                    pass
-            except filelock.Timeout:
-                with suppress(OSError, msgspec.DecodeError):
-                    yield msgspec.json.decode(path.read_bytes(), type=Address)
-            else:
-                _withdraw(path)
+        raise DaemonError(f"Several daemons run. Choose one with --daemon: {', '.join(names)}.")
+    return found[0]
 
 
 def _withdraw(path: Path) -> None:

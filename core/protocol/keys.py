@@ -1,7 +1,7 @@
 """CURVE keys, and sockets that admit only the holders of known keys."""
 
 import threading
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from typing import Any, Self
 
 import filelock
@@ -15,7 +15,7 @@ from kayser.home import private_folder
 
 Socket = zmq.Socket[bytes]
 
-_DOMAIN = b"kayser"
+_KEEPALIVE = {"tcp_keepalive": 1, "tcp_keepalive_idle": 60}  # to let go of a laptop that has left
 
 
 class KeyPair(msgspec.Struct, frozen=True):
@@ -58,7 +58,8 @@ def connect(
         **{f"curve_{n}": k.encode() for n, k in curve.items()},
     }.items():
         setattr(socket, name, value)
-    socket.connect(endpoint)
+    if endpoint:
+        socket.connect(endpoint)
     return socket
 
 
@@ -71,6 +72,7 @@ class Gate:
 
     def __init__(self, keys: KeyPair, admitted: Collection[str]) -> None:
         self._keys, self._admitted = keys, admitted
+        self._admits: dict[bytes, Callable[[str], bool]] = {}  # by domain, one for each binding
         self._context = zmq.Context()
         requests = self._context.socket(zmq.REP)
         requests.bind("inproc://zeromq.zap.01")
@@ -87,26 +89,33 @@ class Gate:
         self._context.term()
         self._thread.join()
 
-    def listen(self, kind: int, **options: Any) -> tuple[Socket, str]:
-        """A socket on a free port, and its endpoint."""
+    def listen(
+        self, kind: int, admitted: Collection[str] | None = None, **options: Any
+    ) -> tuple[Socket, str]:
+        """A socket on a free port, and its endpoint. A frame's `User-Id` is its sender's key."""
         socket = self._context.socket(kind)
-        for name, value in {"linger": 0, **options}.items():
+        for name, value in {"linger": 0, **_KEEPALIVE, **options}.items():
             setattr(socket, name, value)
         socket.curve_server = True
         socket.curve_secretkey = self._keys.secret.encode()
-        socket.zap_domain = _DOMAIN
         socket.zap_enforce_domain = True  # without an answer, refuse
-        socket.bind("tcp://127.0.0.1:*")
-        return socket, socket.getsockopt_string(zmq.LAST_ENDPOINT)
+        known = self._admitted if admitted is None else admitted
+        return socket, self.bind(socket, "tcp://127.0.0.1:*", known.__contains__)
+
+    def bind(self, socket: Socket, endpoint: str, admits: Callable[[str], bool]) -> str:
+        """Listen there too. Unbinding the endpoint that this returns ends its connections."""
+        socket.zap_domain = domain = f"{socket.underlying} {endpoint}".encode()
+        self._admits[domain] = admits
+        socket.bind(endpoint)
+        return socket.getsockopt_string(zmq.LAST_ENDPOINT)
 
     def _answer(self, requests: Socket) -> None:
         with requests:
             try:
                 while True:
-                    version, request, *_, mechanism, key = requests.recv_multipart()
-                    known = mechanism == b"CURVE" and z85.encode(key).decode() in self._admitted
-                    requests.send_multipart(
-                        [version, request, b"200" if known else b"400", b"", b"", b""]
-                    )
+                    version, request, domain, *_, mechanism, key = requests.recv_multipart()
+                    public = z85.encode(key) if mechanism == b"CURVE" else b""
+                    code = b"200" if public and self._admits[domain](public.decode()) else b"400"
+                    requests.send_multipart([version, request, code, b"", public, b""])
             except zmq.ContextTerminated:
                 return

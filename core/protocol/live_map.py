@@ -39,6 +39,7 @@ class LiveMap:
     class_summary: Classes | None = None  # only with a classifier
     layout: Layout | None = None  # this and the next only where Kayser drives the instrument
     activity: Activity | None = None
+    coarse: bool = False  # a first picture, in blocks of pixels, with no layer but the classes
 
     @property
     def final(self) -> bool:

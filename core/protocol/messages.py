@@ -10,9 +10,9 @@ from kayser.protocol.service import Alert
 from kayser.tile import Window
 
 HEARTBEAT_S = 1.0
-MAX_REQUEST_BYTES = 4096
-# An update holds at most one tile, at two bytes for each pixel, so this bounds a queue's bytes.
-QUEUED_UPDATES = 64
+QUEUED_UPDATES = 64  # with the next, this bounds what a stalled subscriber costs
+MAX_BROADCAST_BYTES = 512 << 10
+PAGE_BYTES = 512 << 10  # a page of a snapshot ends with the tile or layer that passes this
 MAX_LISTED_CORES = 2000
 
 
@@ -125,6 +125,7 @@ class MapUpdate(msgspec.Struct, frozen=True, omit_defaults=True):
 class Broadcast(msgspec.Struct, frozen=True, omit_defaults=True):
     """An update or an alert, and its number. A heartbeat has neither, and repeats the number."""
 
+    daemon: str  # another after a restart, when the numbers start again
     sequence: int
     update: MapUpdate | None = None
     closing: bool = False
@@ -132,12 +133,27 @@ class Broadcast(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 class SnapshotRequest(msgspec.Struct, frozen=True, tag="snapshot", tag_field="request"):
+    since: int = 0  # the number of the last update that the subscriber has
+    more: int = 0  # as the last page gave it
+
+
+class Snapshot(msgspec.Struct, frozen=True, omit_defaults=True, tag="snapshot", tag_field="reply"):
+    """A page of what has changed. After the last, every map is as at update number `sequence`."""
+
+    daemon: str
+    sequence: int
+    maps: list[MapUpdate]
+    more: int = 0  # 0 on the last page, which alone has the next two
+    runs: tuple[str, ...] = ()  # all that there are, oldest first
+    alerts: tuple[Alert, ...] = ()  # the recent ones, oldest first
+
+
+class OverviewRequest(msgspec.Struct, frozen=True, tag="overview", tag_field="request"):
     pass
 
 
-class Snapshot(msgspec.Struct, frozen=True, omit_defaults=True):
-    """Every map as it stood after update number `sequence`."""
+class Overview(msgspec.Struct, frozen=True, tag="overview", tag_field="reply"):
+    """Every map, with each tile's codes and classes cut down to ``[::step, ::step]``."""
 
-    sequence: int
+    step: int
     maps: list[MapUpdate]
-    alerts: tuple[Alert, ...] = ()  # the recent ones, oldest first

@@ -8,6 +8,7 @@ import msgspec
 from msgspec import Meta
 
 MAX_COMMAND_BYTES = 72 << 20  # a plan, with up to 64 MiB of its files
+MAX_REQUEST_BYTES = 64 << 10  # a question, with its polygon
 ALERTS_KEPT = 50
 
 JobState = Literal[
@@ -84,7 +85,7 @@ class Steer(_Command, frozen=True, kw_only=True, tag="steer"):
 
 
 class Answer(msgspec.Struct, frozen=True, kw_only=True, tag="answer", tag_field="reply"):
-    job: JobStatus  # after a dry run, as it would be, with the number 0
+    job: JobStatus | None = None  # where there is a queue; after a dry run, with the number 0
     notes: tuple[str, ...] = ()  # whole sentences
     picture: bytes = b""  # a PNG
 

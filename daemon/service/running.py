@@ -7,12 +7,12 @@ from typing import Protocol
 
 import msgspec
 
+from kayser.daemon.desk import cause_of
 from kayser.daemon.night.duty import Interrupted
 from kayser.daemon.night.host import Host
 from kayser.daemon.night.job import conclude_night
 from kayser.daemon.night.plan import Parcel
 from kayser.daemon.report.writing import write_report
-from kayser.daemon.service.desk import cause_of
 from kayser.daemon.service.jobs import Attempt, Job
 from kayser.daemon.service.owner import Owner
 from kayser.daemon.service.schedule import Schedule

@@ -15,13 +15,13 @@ import filelock
 
 from kayser.daemon.alerts import Alerts
 from kayser.daemon.awake import kept_awake
+from kayser.daemon.desk import cause_of
 from kayser.daemon.hub import Hub
 from kayser.daemon.night.duty import Interrupted
 from kayser.daemon.night.host import Clock, Host
 from kayser.daemon.night.job import run_night
 from kayser.daemon.notify import Notifier
 from kayser.daemon.service.commands import Commands
-from kayser.daemon.service.desk import Desk, cause_of
 from kayser.daemon.service.jobs import Attempt, Job, statuses
 from kayser.daemon.service.owner import Owner
 from kayser.daemon.service.running import RunJob, report_on, work
@@ -77,11 +77,10 @@ class Server:
             store = self._open_store(stack)
             self._schedule = Schedule(store, self._clock, settings.zone, settings.runs, self._tell)
             self._commands = Commands(self._schedule)
-            self._desk = stack.enter_context(Desk(self._handle))
             self._instrument = owner.config.microscope.instrument if owner else ""
-            self.hub = stack.enter_context(
-                Hub(service=settings.name, instrument=self._instrument, control=self._desk.endpoint)
-            )
+            self.hub = stack.enter_context(Hub(service=settings.name, instrument=self._instrument))
+            self.hub.on_command(Submit, self._handle)
+            self.hub.on_command(Steer, self._handle)
             with store.transaction():
                 for alert in store.alerts():
                     self.hub.alert(alert)
@@ -105,7 +104,9 @@ class Server:
     def run(self) -> None:
         """Until `stop`, and until the running job has let go of the devices."""
         try:
-            self._spawn("the control socket", _LOOP_LIMIT_S, self._take_commands)
+            self._spawn(
+                "the sockets", _LOOP_LIMIT_S, partial(self.hub.attend, lambda: self._stopping)
+            )
             for watch in self._watches:
                 self._spawn("a watch", _WORK_LIMIT_S, partial(watch.run, self.hub, self._tell))
             with self._notifier.worker("the scheduler", _LOOP_LIMIT_S) as beat:
@@ -220,9 +221,6 @@ class Server:
         if self._awake:
             self._awake.close()
             self._awake = None
-
-    def _take_commands(self, beat: Callable[[], None]) -> None:
-        self._desk.serve(lambda: self._stopping, beat)
 
     def _handle(self, command: Submit | Steer) -> Answer:
         if self._owner is None:

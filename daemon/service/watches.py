@@ -9,9 +9,9 @@ from kayser.analysis.arrays.sheet import CoreSheet, read_core_sheet
 from kayser.analysis.final_pass import choose_method
 from kayser.analysis.recipe import built_in_recipes
 from kayser.daemon.array_results import Array
+from kayser.daemon.desk import cause_of
 from kayser.daemon.hub import Hub
 from kayser.daemon.pipeline import Pipeline
-from kayser.daemon.service.desk import cause_of
 from kayser.daemon.service.settings import Settings, WatchTable
 from kayser.daemon.watch import Watch, check_folders
 from kayser.drivers.folder import WatchSettings

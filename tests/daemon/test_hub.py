@@ -115,18 +115,15 @@ def test_an_unknown_key_is_refused(endpoint):
             socket.disable_monitor()
 
 
-def test_nonsense_is_ignored_and_the_next_request_answered():
+def test_nonsense_is_refused_and_the_next_request_answered():
     with Hub() as hub, zmq.Context() as context:
         keys, address = stored_keys("local"), hub.address
         with connect(context, zmq.DEALER, address.queries, address.server_key, keys) as socket:
-            for request in (
-                b"",
-                b"\xc1",
-                b"\x91" * 3000,
-                msgspec.msgpack.encode(SnapshotRequest()),
-            ):
+            for request in (b"", b"\xc1", b"\x91" * 3000, msgspec.msgpack.encode({"request": 1})):
                 socket.send(request)
-            assert msgspec.msgpack.decode(socket.recv()) == {"sequence": 0, "maps": []}
+                assert "not a question" in msgspec.msgpack.decode(socket.recv())["cause"]
+            socket.send(msgspec.msgpack.encode(SnapshotRequest()))
+            assert msgspec.msgpack.decode(socket.recv())["maps"] == []
 
 
 @pytest.mark.skipif(os.name != "posix", reason="Windows has no mode bits")

@@ -34,7 +34,7 @@ from kayser.drivers.instrument import open_claimed
 from kayser.errors import ConfigError, DaemonError, DeviceError, KayserError
 from kayser.files.journal import Ended, Event, journal_of
 from kayser.files.toml import toml_text
-from kayser.protocol import service_client
+from kayser.protocol import line
 from kayser.protocol.keys import connect, stored_keys
 from kayser.protocol.service import Refusal, Submit
 from kayser.protocol.service_client import ServiceClient
@@ -96,7 +96,6 @@ def serving(config, job=None, clock=None):
         ran = thread.submit(daemon.run)
         try:
             with Client(daemon.hub.address.daemon, timeout_s=60) as client:
-                client.address = daemon.hub.address
                 yield client
         finally:
             daemon.stop()
@@ -326,7 +325,7 @@ def test_a_slow_check_keeps_no_pause_waiting_and_is_made_once(ftir, plan, job, m
         return real(*arguments, **options)
 
     real, checks, done = submission.check, [], threading.Event()
-    monkeypatch.setattr(service_client, "_RESEND_S", 0.01)
+    monkeypatch.setattr(line, "_RESEND_S", 0.01)
     with serving(ftir, job) as client, Client(timeout_s=60) as other, ThreadPoolExecutor(1) as pool:
         client.submit(plan)
         job.started()
@@ -342,11 +341,13 @@ def test_a_slow_check_keeps_no_pause_waiting_and_is_made_once(ftir, plan, job, m
 
 
 def test_a_command_that_a_daemon_never_answered_reaches_the_next(ftir, plan, monkeypatch):
-    monkeypatch.setattr(service_client, "_RESEND_S", 0.01)
+    monkeypatch.setattr(line, "_RESEND_S", 0.01)
     with ThreadPoolExecutor(1) as pool, ServiceClient(timeout_s=60) as client:
         with Server(ftir) as hung:
+            dropped = threading.Event()
+            monkeypatch.setattr(hung.hub, "_command", lambda sender, command: dropped.set())
             sent = pool.submit(client.submit_parcel, read_plan(plan), at="22:00")
-            assert hung._desk._socket.poll(60_000)
+            assert dropped.wait(60)
         with serving(ftir, clock=SetClock()):
             assert sent.result().job.number == 1
 
