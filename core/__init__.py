@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 from kayser.lazy import lazy_exports
 
 if TYPE_CHECKING:
+    from kayser.analysis.exports.exporting import export
     from kayser.daemon.service.client import Client
     from kayser.errors import KayserError
     from kayser.files.opening import open
@@ -12,12 +13,13 @@ if TYPE_CHECKING:
     from kayser.transform import Transform
 
 __version__ = "0.1.0"
-__all__ = ["Client", "Image", "KayserError", "Transform", "open"]
+__all__ = ["Client", "Image", "KayserError", "Transform", "export", "open"]
 __getattr__ = lazy_exports(
     __name__,
     Client="daemon.service.client",
     Image="image",
     KayserError="errors",
     Transform="transform",
+    export="analysis.exports.exporting",
     open="files.opening",
 )

@@ -12,7 +12,6 @@ from kayser.analysis import analyze
 from kayser.analysis.arrays.filing import file_cores
 from kayser.analysis.arrays.locating import located
 from kayser.analysis.cores import find_cores
-from kayser.analysis.export import export
 from kayser.analysis.reasons import Reason
 from kayser.analysis.results import Result
 from kayser.analysis.stored_results import open_regions
@@ -99,7 +98,7 @@ def test_readers_take_the_whole_image_unless_a_core_is_named(tmp_path):
         np.testing.assert_array_equal(whole.labels, maps.labels)
     with open_regions([tmp_path / "one"], "r2c3") as (core,):
         assert core.labels.shape == cores[6].window.shape
-    export(tmp_path / "one", tmp_path / "map.hdr")
+    kayser.export(tmp_path / "one", tmp_path / "map.hdr")
     np.testing.assert_array_equal(np.fromfile(tmp_path / "map.img", "<i2"), maps.labels.ravel())
 
     Result([filed, replace(filed, region=whole_image().region)]).save(tmp_path / "two")

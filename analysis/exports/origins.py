@@ -1,0 +1,223 @@
+"""From an input to the images and cores that it holds, none of them read yet."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import h5py
+import msgspec
+
+import kayser
+from kayser.analysis.arrays.identities import Identities, identities_of
+from kayser.analysis.arrays.sheet import SheetEntry
+from kayser.analysis.arrays.sources import run_of
+from kayser.analysis.fingerprint import RecordedSource, files_behind, fingerprint
+from kayser.analysis.maps_file import RESULTS_VERSION
+from kayser.analysis.model_file import MODEL_NAME
+from kayser.analysis.result_files import earlier_files, find_maps
+from kayser.analysis.stored_results import source_image
+from kayser.errors import FormatError, KayserError
+from kayser.files.durable import safe_name
+from kayser.files.journal import CoresLocated, journal_of
+from kayser.files.run_folder import RunFolder
+from kayser.image import Image
+from kayser.tile import Window
+
+
+@dataclass(frozen=True)
+class Core:
+    place: str
+    group: str
+    window: Window
+    scanned_share: float
+    entry: SheetEntry | None  # only where its identity is beyond doubt
+    doubts: tuple[str, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Results:
+    """A whole set of results."""
+
+    maps: Path
+
+    @cached_property
+    def summary(self) -> dict[str, Any]:
+        if "summary.json" not in earlier_files(self.maps.parent):
+            raise FormatError(
+                f"{self.maps.parent} has no summary.json, so its results are not whole. "
+                "Analyse again."
+            )
+        summary: dict[str, Any] = msgspec.json.decode(
+            self.maps.with_name("summary.json").read_bytes()
+        )
+        if summary["version"] > RESULTS_VERSION:
+            raise FormatError(f"{self.maps} holds results of a later Kayser. Upgrade to open it.")
+        return summary
+
+    @cached_property
+    def run(self) -> Path | None:
+        """The run whose own results these are."""
+        folder = self.maps.resolve().parent
+        is_own = folder.name == "results" and (folder.parent / "run.json").exists()
+        return folder.parent if is_own else None
+
+    @cached_property
+    def identities(self) -> Identities | None:
+        return identities_of(self.run or self.maps.parent)
+
+    def open(self) -> h5py.File:
+        if not h5py.is_hdf5(self.maps):
+            raise FormatError(f"{self.maps} is damaged. Analyse again.")
+        return h5py.File(self.maps, "r", locking=False)
+
+    def origins(self, image: Image | None = None) -> list["Origin"]:
+        located = journal_of(self.run or self.maps.parent).last(CoresLocated)
+        found = {name: Origin(name, image, self) for name in self.summary["regions"]}
+        with self.open() as file:
+            for name, group in file.items():
+                if "window" in group.attrs:
+                    origin = found[group.attrs["image"]]
+                    origin.cores.append(self._core(name, group.attrs, located))
+        return list(found.values())
+
+    def _core(self, group: str, stored: Mapping[str, Any], located: CoresLocated | None) -> Core:
+        place, window = group.rpartition(" ")[2], Window(*stored["window"].tolist())
+        # The journal may have gone on to other cores since these maps were made.
+        placed = next(
+            (
+                core
+                for core in (located.cores if located else ())
+                if (core.name, core.image or stored["image"]) == (place, stored["image"])
+                and (max(core.window.top, 0), max(core.window.left, 0)) == (window.top, window.left)
+            ),
+            None,
+        )
+        entry, doubts = None, []
+        if located and placed:
+            entry = self.identities.entries.get(place) if self.identities else None
+            doubts = [d.text for d in located.doubts if d.place == (placed.row, placed.column)]
+        return Core(place, group, window, float(stored["scanned_share"]), entry, tuple(doubts))
+
+
+@dataclass(frozen=True, eq=False)
+class Origin:
+    """An image, its results, or both."""
+
+    name: str
+    given: Image | None
+    results: Results | None = None
+    cores: list[Core] = field(default_factory=list)
+
+    def image(self) -> Image:
+        if self.given:
+            return self.given
+        assert self.results is not None
+        if (run := self.results.run) and not RunFolder(run).closed:
+            raise KayserError(f"{run} has changed since its results were made. Let it finish.")
+        return source_image(self.results.maps, self.name)
+
+    def recorded_source(self) -> RecordedSource | None:
+        assert self.results is not None
+        with self.results.open() as file:
+            text = file[self.name].attrs.get("source")
+        return None if text is None else msgspec.json.decode(text, type=RecordedSource)
+
+    def model_path(self) -> Path | None:
+        if self.results is None:
+            return None
+        listed = self.results.summary["files"]
+        names = (name for name in (MODEL_NAME, f"{self.name}-{MODEL_NAME}") if name in listed)
+        return next((self.results.maps.with_name(name) for name in names), None)
+
+    def files(self) -> Iterator[Path]:
+        """All that it was made from, whether or not the export reads them."""
+        if self.results and (source := self.recorded_source()):
+            yield Path(source.path)
+            with suppress(KayserError, OSError):
+                yield from files_behind(kayser.open(source.path, **source.reading))
+        if self.given:
+            yield from files_behind(self.given)
+
+
+def origins_of(
+    source: Path | Image, results: Path | None, reading: Mapping[str, Any]
+) -> list[Origin]:
+    if isinstance(source, Path) and (maps := find_maps(source)):
+        given = {**reading, "results": results}
+        if stated := [key for key, value in given.items() if value and key != "saved"]:
+            raise KayserError(
+                f"{source} holds results, whose image is read as it was for the analysis. "
+                f"Omit --{stated[0].removesuffix('_um').replace('_', '-')}."
+            )
+        return Results(maps).origins()
+    image = kayser.open(source, **reading) if isinstance(source, Path) else source
+    maps = find_maps(results) if results else _own_results(image)
+    found = Results(maps).origins(image) if maps else []
+    if results and len(found) != 1:
+        raise KayserError(f"{results} must hold the results of this image alone.")
+    return found or [Origin(safe_name(image.name), image)]
+
+
+def _own_results(image: Image) -> Path | None:
+    """Those of a run that has not changed since its final pass, and is read as it was then."""
+    run = run_of(image)
+    if run is None or not RunFolder(run).closed:
+        return None
+    return (
+        find_maps(run / "results") if fingerprint(image) == fingerprint(kayser.open(run)) else None
+    )
+
+
+@dataclass(frozen=True)
+class Pick:
+    """An image, or one of its cores, and what it is to be called."""
+
+    name: str
+    origin: Origin
+    core: Core | None = None
+
+
+def pick(
+    origins: Sequence[Origin], image: str | None, cores: Sequence[str], anonymous: bool
+) -> list[Pick]:
+    named = {f"image-{n}" if anonymous else each.name: each for n, each in enumerate(origins, 1)}
+    if image is not None:
+        named = {key: each for key, each in named.items() if each.name == safe_name(image)}
+        if not named:
+            raise KayserError(f"There is no image {image!r}. {_choices(o.name for o in origins)}")
+    if not cores:
+        return [Pick(name, origin) for name, origin in named.items()]
+    held = [(name, origin, core) for name, origin in named.items() for core in origin.cores]
+    if not held:
+        raise KayserError(
+            "No cores have been located here. Name an array's finished run, or its results from "
+            "'kayser analyze --sheet'."
+        )
+    for wanted in cores:
+        if not any(_is_called(wanted, origin, core) for _, origin, core in held):
+            names = (" or ".join([c.place, *([c.entry.name] if c.entry else [])]) for *_, c in held)
+            raise KayserError(f"There is no core {wanted!r}. {_choices(names)}")
+    uses = Counter(core.place for *_, core in held)
+    return [
+        Pick(core.place if max(uses.values()) == 1 else f"{name}-{core.place}", origin, core)
+        for name, origin, core in held
+        if any(_is_called(wanted, origin, core) for wanted in cores)
+    ]
+
+
+def _is_called(wanted: str, origin: Origin, core: Core) -> bool:
+    if wanted.strip().lower() in ("all", core.place):
+        return True
+    if core.entry and origin.results and origin.results.identities:
+        with suppress(FormatError):
+            return origin.results.identities.sheet.entry_named(wanted) == core.entry
+    return False
+
+
+def _choices(names: Iterable[str]) -> str:
+    listed = list(dict.fromkeys(names))
+    return f"There are {', '.join(listed[:12])}{' …' if len(listed) > 12 else '.'}"
