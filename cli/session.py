@@ -28,7 +28,7 @@ from kayser.viewer.launch import browser_at, viewer_process
 if TYPE_CHECKING:
     from kayser.daemon.control import Control
     from kayser.daemon.engine import Engine
-    from kayser.files.journal import Event
+    from kayser.files.journal import Ended, Event
 
 
 @contextmanager
@@ -99,28 +99,33 @@ def run_demo_night(
     out: Path | None, recipe: Recipe, fast: bool, ideal: bool, headless: bool, as_json: bool
 ) -> None:
     from kayser.daemon.demos import demo_night
-    from kayser.daemon.night.host import Host
-    from kayser.daemon.night.job import run_night
-    from kayser.daemon.night.parcel import read_plan
+    from kayser.daemon.service.demo import demo_server
 
     def say(event: "Event") -> None:
         note(f"{event.time.astimezone():%H:%M} {'ALERT ' * bool(event.alert)}{event.text}")
 
-    out = out or _new_run("demo")
-    with demo_night(fast, ideal) as scene, Hub() as hub, _viewer(hub, headless):
-        note(f"{scene.notes[0]} Recording to {out}")
-        scene.plan.with_name("recipe.toml").write_text(recipe_toml(recipe), "utf-8")
-        host = Host(
-            config=scene.config, hub=hub, clock=scene.clock, notes=scene.notes, on_event=say
-        )
-        ended = run_night(read_plan(scene.plan), out, host, arm=False)
-        page = out / "report" / "report.html"
-        if as_json:
-            print_json({"run": out, "ending": ended.outcome, "report": page})
+    def conclude(run: Path, ended: "Ended") -> None:
+        page = run / "report" / "report.html"
+        if not as_json:
+            print(f"The job is {ended.outcome}. Its report is {page}.", flush=True)
+        elif run == first:
+            print_json({"run": run, "ending": ended.outcome, "report": page})
+        done.set()
+        if headless:
+            server.stop()
         else:
-            print(f"The job is {ended.outcome}. Its report is {page}.")
-        if not headless:
-            _stay()
+            note("The viewer stays open, and can add jobs. Press Ctrl-C to end.")
+
+    first, done = (out or _new_run("demo")).absolute(), threading.Event()
+    with demo_night(fast, ideal) as scene:
+        note(f"{scene.notes[0]} Recording to {first}")
+        scene.plan.with_name("recipe.toml").write_text(recipe_toml(recipe), "utf-8")
+        with demo_server(scene, first, say, conclude) as server, _viewer(server.hub, headless):
+            try:
+                server.run()
+            except KeyboardInterrupt:
+                if not done.is_set():
+                    raise
 
 
 def _new_run(name: str) -> Path:

@@ -147,6 +147,9 @@ class Hub:
                     self._send(MapUpdate(run, reset=True))
                     self.methods.pop(run, None)
 
+    def map_of(self, run: str) -> LiveMap | None:
+        return self._subject(run)[0]
+
     def alert(self, alert: Alert) -> None:
         with self._mutex:
             self._alerts = (*self._alerts, alert)[-ALERTS_KEPT:]
@@ -205,8 +208,7 @@ class Hub:
     def _tend(self) -> None:
         if not self.address.private:
             self._porch.tend(self._mutex)
-            address = replace(self.address, port=self._porch.port, problem=self._porch.problem)
-            if address != self.address:
+            if (address := self._porch.described(self.address)) != self.address:
                 with suppress(OSError):  # as on a full disk; the next look tries again
                     self._register.amend(address)
                     self.address = address

@@ -163,7 +163,7 @@ class Schedule:
         if job.started is None:
             job.started, job.state = self.now(), "running"
             when = f"{job.started.astimezone(self.zone):%Y%m%d-%H%M%S}"
-            job.run = str(
+            job.run = job.run or str(
                 unused_path(self._runs / f"{job.number:04}-{when}-{safe_name(job.slide)}")
             )
             self.say(job, f"It starts, in {job.run}.")

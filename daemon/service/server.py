@@ -26,7 +26,8 @@ from kayser.daemon.service.jobs import Attempt, Job, statuses
 from kayser.daemon.service.owner import Owner
 from kayser.daemon.service.running import RunJob, report_on, work
 from kayser.daemon.service.schedule import Schedule
-from kayser.daemon.service.settings import settings_of
+from kayser.daemon.service.sequels import as_submission
+from kayser.daemon.service.settings import Settings, settings_of
 from kayser.daemon.service.store import Store
 from kayser.daemon.service.submission import submit
 from kayser.daemon.service.watches import LastingWatch
@@ -35,6 +36,7 @@ from kayser.drivers.safe import claim_instrument, clear_halt, is_halted
 from kayser.errors import DaemonError, KayserError
 from kayser.files.journal import Ended, Event
 from kayser.home import private_folder
+from kayser.protocol.night import RedoCores, ScanRegion
 from kayser.protocol.service import ALERTS_KEPT, Alert, Answer, ServiceStatus, Steer, Submit
 
 _log = logging.getLogger(__name__)
@@ -48,9 +50,13 @@ class Server:
     """Entering claims the instrument, recovers the queue and binds; `run` does the work."""
 
     def __init__(
-        self, config: Config | Path, *, clock: Clock | None = None, run_job: RunJob = run_night
+        self,
+        config: Config | Path | Settings,
+        *,
+        clock: Clock | None = None,
+        run_job: RunJob = run_night,
     ) -> None:
-        self.settings = settings_of(config)
+        self.settings = config if isinstance(config, Settings) else settings_of(config)
         self._clock, self._run_job = clock or Clock(), run_job
         self._owner = Owner(self.settings.instrument) if self.settings.instrument else None
         self._watches = [LastingWatch(table, self.settings) for table in self.settings.watches]
@@ -79,8 +85,10 @@ class Server:
             self._commands = Commands(self._schedule)
             self._instrument = owner.config.microscope.instrument if owner else ""
             self.hub = stack.enter_context(Hub(service=settings.name, instrument=self._instrument))
-            self.hub.on_command(Submit, self._handle)
-            self.hub.on_command(Steer, self._handle)
+            self.hub.on_command(Submit, self.submit)
+            self.hub.on_command(Steer, self._steer)
+            self.hub.on_command(ScanRegion, self._add_sequel)
+            self.hub.on_command(RedoCores, self._add_sequel)
             with store.transaction():
                 for alert in store.alerts():
                     self.hub.alert(alert)
@@ -130,7 +138,7 @@ class Server:
             raise DaemonError(f"The daemon has stopped. {cause_of(self._fault)}")
 
     def _open_store(self, stack: ExitStack) -> Store:
-        path = private_folder("queues") / f"{self.settings.name}.sqlite"
+        path = (self.settings.queues or private_folder("queues")) / f"{self.settings.name}.sqlite"
         lock = filelock.FileLock(path.with_suffix(".lock"), blocking=False, thread_local=False)
         try:
             stack.enter_context(lock)
@@ -222,18 +230,32 @@ class Server:
             self._awake.close()
             self._awake = None
 
-    def _handle(self, command: Submit | Steer) -> Answer:
+    def submit(self, command: Submit, into: Path | None = None) -> Answer:
+        """For one thread at a time."""
+        facts, now = self._instrument_owner().facts, self._schedule.now
+        with self._notifier.worker("the check of a plan", _WORK_LIMIT_S):
+            return self._heeded(submit(command, self._commands, facts, self.settings, now, into))
+
+    def _steer(self, command: Steer) -> Answer:
+        self._instrument_owner()
+        return self._heeded(self._commands.steer(command))
+
+    def _add_sequel(self, command: ScanRegion | RedoCores) -> Answer:
+        owner, status = self._instrument_owner(), self.hub.status
+        assert status
+        if (live := self.hub.map_of(command.run)) is None:
+            raise KayserError("The daemon no longer holds that run's map. Submit a plan instead.")
+        return self.submit(as_submission(command, live, status.jobs, owner.facts()))
+
+    def _instrument_owner(self) -> Owner:
         if self._owner is None:
             raise KayserError(
                 "This daemon only watches folders, and has no jobs. To scan, serve a configuration "
                 "with an instrument."
             )
-        if isinstance(command, Steer):
-            answer = self._commands.steer(command)
-        else:
-            with self._notifier.worker("the check of a plan", _WORK_LIMIT_S):
-                facts, now = self._owner.facts, self._schedule.now
-                answer = submit(command, self._commands, facts, self.settings, now)
+        return self._owner
+
+    def _heeded(self, answer: Answer) -> Answer:
         self._publish()  # so that its sender's next look at the status shows it
         self._wake.put(None)
         return answer

@@ -62,6 +62,7 @@ class Settings:
     zone: tzinfo
     folder: Path  # that of the configuration
     name: str  # of the queue: the same for an instrument, or else for a file, at every start
+    queues: Path | None = None  # in place of the user's own folder of them
 
     def path(self, text: str) -> Path:
         return self.folder / Path(text).expanduser()

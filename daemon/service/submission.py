@@ -36,13 +36,16 @@ def submit(
     facts: Callable[[], Facts],
     settings: Settings,
     clock: Callable[[], datetime],
+    into: Path | None = None,
 ) -> Answer:
+    """`into` is the job's run folder, if that is not to be a new one."""
     if not command.dry_run and (answer := commands.repeated(command, _digest(command))):
         return answer
     promised_bytes = 0 if command.new_slide else commands.promised_bytes()
     job, parcel, notes = _checked(command, known := facts(), settings, clock(), promised_bytes)
     if command.dry_run:
         return _drawn(command, commands.rehearse(command, job, *notes), parcel, known)
+    job.run = str(into or "")
     return commands.submit(command, job, msgspec.msgpack.encode(parcel), *notes)
 
 
