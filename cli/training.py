@@ -111,8 +111,8 @@ def train(
 ) -> None:
     """Train a classifier, and validate it on patients that it has not seen.
 
-    DATA is a table of spectra, a cohort sheet, or images with --annotations. The report goes
-    beside the model, as HTML and JSON.
+    DATA is a table of spectra, a cohort sheet, or images and runs: taught in `kayser view`, or
+    with --annotations. The report goes beside the model, as HTML and JSON.
     """
     from kayser.analysis.training import trainer
     from kayser.analysis.training.outputs import make_room_for_model, make_room_for_report

@@ -32,7 +32,7 @@ class Registration:
     _click_error: float  # along one axis
 
     def to_map(self, points: Points) -> Points:
-        return _homogeneous(points) @ np.array(self.fit.matrix).T
+        return np.asarray(_homogeneous(points) @ np.array(self.fit.matrix).T)
 
     def expected_error(self, points: Points) -> NDArray[np.float64]:
         """Of where places on the photograph land. It grows with the distance from the landmarks."""

@@ -8,11 +8,12 @@ import filelock
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
-from xxhash import xxh3_64_hexdigest, xxh3_128_hexdigest
+from xxhash import xxh3_128_hexdigest
 
 from kayser.analysis.shapes import Shape
 from kayser.analysis.teaching.state import State
 from kayser.analysis.teaching.steps import VERSION, Entry
+from kayser.analysis.views import view_folder
 from kayser.errors import RunFolderError
 from kayser.files.durable import sync_folder, write_atomically
 from kayser.files.journal import Ledger
@@ -35,7 +36,7 @@ class Notebook:
         self._ledger: Ledger[Entry] = Ledger(folder / "steps.jsonl", Entry)  # type: ignore[arg-type]
 
     @classmethod
-    def of(cls, home: Path, image: Callable[[], Image]) -> "Notebook":
+    def of(cls, home: Path, image: Image) -> "Notebook":
         """In a run folder, or in a folder of results.
 
         Results may be made again from another file, or from the same one turned over. So there the
@@ -43,12 +44,19 @@ class Notebook:
         """
         if (home / "run.json").exists():
             return cls(home / FOLDER)
-        return cls(home / FOLDER / _identity(image()))
+        return cls(home / FOLDER / view_folder(image).name)
 
     @property
-    def size(self) -> int:
-        """It grows with every change."""
-        return self._ledger.path.stat().st_size if self._ledger.path.exists() else 0
+    def is_empty(self) -> bool:
+        return not self._ledger.path.exists()
+
+    @property
+    def version(self) -> tuple[int, int]:
+        """Another after every change."""
+        if self.is_empty:
+            return 0, 0
+        facts = self._ledger.path.stat()
+        return facts.st_size, facts.st_mtime_ns
 
     def state(self) -> State:
         versions = (line.version for line in Ledger(self._ledger.path, _Versioned).entries())
@@ -104,9 +112,3 @@ def shapes_json(shapes: Sequence[Shape]) -> bytes:
     return msgspec.json.encode(
         [Outline(shape.name, [ring.tolist() for ring in shape.rings]) for shape in shapes]
     )
-
-
-def _identity(image: Image) -> str:
-    piece, band = image.pieces[len(image.pieces) // 2], image.wavenumber.size // 2
-    place = msgspec.json.encode([image.name, image.shape[:2], piece.window])
-    return xxh3_64_hexdigest(place + piece.load(slice(band, band + 1)).values.tobytes())

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from kayser.analysis import shapes
 from kayser.analysis.teaching import landmarks
 from kayser.analysis.teaching.notebook import NO_CLUSTER, Clusters, Notebook
+from kayser.analysis.teaching.state import State
 from kayser.errors import RunFolderError
 from kayser.protocol.teaching import ClusterName, Crop
 
@@ -22,9 +23,13 @@ class Painting:
     """Drawn regions lie over QuPath's annotations, and those over named clusters."""
 
     def __init__(
-        self, notebook: Notebook, shape: tuple[int, int], pixel_size_um: tuple[float, float] | None
+        self,
+        notebook: Notebook,
+        state: State,
+        shape: tuple[int, int],
+        pixel_size_um: tuple[float, float] | None,
     ) -> None:
-        self.notebook, self.shape, self.state = notebook, shape, notebook.state()
+        self.notebook, self.shape, self.state = notebook, shape, state
         self.classes = self.state.classes
         self.registration = None
         if photograph := self.state.photograph:

@@ -19,8 +19,7 @@ _MOST_PAGES = 32
 def reduce_photograph(content: bytes) -> tuple[bytes, tuple[int, int]]:
     """A JPEG, and the original's width and height.
 
-    The pixels stay as they are stored, whatever a camera's note says of turning them: annotations
-    refer to those, and landmarks find any turn.
+    A camera's note on turning a JPEG is not followed: landmarks find any turn.
     """
     too_large = FormatError(
         f"The photograph is over the limit of {MAX_DECODED_PIXELS:,} pixels. {_REMEDY}"

@@ -1,4 +1,4 @@
-"""Labels for an image's pixels: from outlines, a label image, or earlier results' clusters."""
+"""Labels for an image's pixels: from the viewer, outlines, a label image, or results' clusters."""
 
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -15,6 +15,7 @@ from kayser.analysis.stored_results import open_regions
 from kayser.analysis.training import label_image
 from kayser.analysis.training.data import Annotation
 from kayser.analysis.training.spellings import wording
+from kayser.analysis.training.taught import TaughtImage, taught_images
 from kayser.errors import FormatError, TrainingError
 from kayser.files.durable import safe_name
 from kayser.files.sheet import folded
@@ -49,6 +50,7 @@ class Annotator:
         self._shared = _keyed(names.items())
         self._first_model: tuple[bytes, str] | None = None  # to be given the shared names
         self._images: dict[tuple[Path, str], tuple[object, Path]] = {}  # by file and region
+        self._taught: dict[object, list[TaughtImage]] = {}
         self._regions: dict[Path, dict[str, tuple[int, bytes]]] = {}  # clusters, and their centres
 
     def spelled(self, name: str) -> str:
@@ -72,8 +74,33 @@ class Annotator:
                 "a folder that `kayser analyze` wrote, or a finished run."
             )
         self._claim(source, "", image, identity)
-        read = self._from_shapes if suffix in shapes.SUFFIXES else self._from_picture
-        return partial(read, source, names)
+        if suffix not in shapes.SUFFIXES:
+            return partial(self._from_picture, source, names)
+        for taught in self.taught_images(image, identity):
+            if taught.state.photograph:
+                taught.require_added(shapes.read_shapes(source), source)
+                return self.from_viewer(taught, names, only_annotations=True)
+        return partial(self._from_shapes, source, names)
+
+    def taught_images(self, path: Path, identity: object) -> list[TaughtImage]:
+        """The same ones for every row of an image, so that its cores are surveyed together."""
+        if identity not in self._taught:
+            self._taught[identity] = taught_images(path)
+        return self._taught[identity]
+
+    def from_viewer(
+        self, taught: TaughtImage, names: Mapping[str, str] = {}, only_annotations: bool = False
+    ) -> Callable[[Image], Annotation]:
+        named = [names.get(_key(name), name) for name in taught.classes]
+
+        def read(image: Image) -> Annotation:
+            labels = taught.labels(only_annotations)
+            # A name that was wholly painted over is no class.
+            present = np.bincount(labels[labels >= 0], minlength=len(named)) > 0
+            lookup, classes = self._indexed(np.where(present, named, "").tolist(), taught.source)
+            return Annotation(np.append(lookup, np.int16(-1))[labels], classes)
+
+        return read
 
     def _claim(self, source: Path, region: str, image: Path, identity: object) -> None:
         owner, other = self._images.setdefault((source.resolve(), region), (identity, image))
@@ -107,7 +134,7 @@ class Annotator:
         if not names:
             raise TrainingError(
                 f"The clusters of {maps} have no names. Name those to learn, from 0 to "
-                f'{clusters - 1}, as in --names "0=stroma; 1=tumour".'
+                f'{clusters - 1}, as in --names "0=stroma; 1=tumour", or in `kayser view`.'
             )
         if unknown := [key for key in names if key not in map(str, range(clusters))]:
             raise TrainingError(

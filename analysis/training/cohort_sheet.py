@@ -9,6 +9,7 @@ from kayser.analysis.training.annotations import Annotator, has_results, parse_n
 from kayser.analysis.training.columns import Columns
 from kayser.analysis.training.data import Origin, Specimen
 from kayser.analysis.training.spellings import identity
+from kayser.analysis.training.taught import TaughtImage
 from kayser.errors import FormatError, KayserError, TrainingError
 from kayser.files.headings import is_record
 from kayser.files.opening import find_file_set
@@ -84,13 +85,24 @@ class _Cohort:
             return Specimen(image=image, label=label, **asdict(origin))
         names = parse_names(cells["names"])
         source = self._path(cells["annotations"]) if cells["annotations"] else self._annotations
+        if not (source or names or self._names) and (taught := self._taught_image(image)):
+            labels = self._annotator.from_viewer(taught)
+            return Specimen(image=taught.image, annotations=labels, **asdict(origin))
         if source is None and not ((names or self._names) and has_results(image)):
             raise TrainingError(
                 "it has no label. Fill in a column 'label' or 'annotations' (or, for a finished "
-                "run, 'names'), or remove the row."
+                "run, 'names'), teach it in `kayser view`, or remove the row."
             )
         labels = self._annotator.annotations(source or image, image, self._identities[image], names)
         return Specimen(image=image, annotations=labels, **asdict(origin))
+
+    def _taught_image(self, path: Path) -> TaughtImage | None:
+        if len(found := self._annotator.taught_images(path, self._identities[path])) > 1:
+            raise TrainingError(
+                f"{path} holds several images that were taught, and a row is for one. Give "
+                "`kayser train` that folder itself."
+            )
+        return found[0] if found else None
 
     def _path(self, cell: str) -> Path:
         typed = Path(cell.strip('"').replace("\\", "/"))

@@ -26,7 +26,7 @@ def read_labelled(
     annotations: Path | None = None,
     names: Mapping[str, str] = {},
 ) -> LabelledData:
-    """Read a table of spectra, a cohort sheet, or images and their annotations.
+    """Read a table of spectra, a cohort sheet, or images that are annotated or were taught.
 
     `label` and `group` name columns; `group=""` says that there are no patients. `names` gives the
     classes of a label image's values or of clusters.
@@ -66,13 +66,18 @@ def _read_images(
         if path.suffix.lower() in (*shapes.SUFFIXES, *label_image.SUFFIXES):
             raise TrainingError(f"{path} is not an image of spectra. Give it as --annotations.")
         images.setdefault(image_identity(path), path)
-        if annotations is None and not ((path / "run.json").exists() and has_results(path)):
+    annotator, specimens = Annotator(names), []
+    for identity, path in images.items():
+        if not (annotations or names) and (found := annotator.taught_images(path, identity)):
+            specimens += [
+                Specimen(image=t.image, annotations=annotator.from_viewer(t)) for t in found
+            ]
+        elif annotations or ((path / "run.json").exists() and has_results(path)):
+            labels = annotator.annotations(annotations or path, path, identity)
+            specimens.append(Specimen(image=path, annotations=labels))
+        else:
             raise TrainingError(_what_is_missing(path))
-    annotator = Annotator(names)
-    return [
-        Specimen(image=path, annotations=annotator.annotations(annotations or path, path, identity))
-        for identity, path in images.items()
-    ]
+    return specimens
 
 
 def _what_is_missing(path: Path) -> str:
@@ -80,7 +85,8 @@ def _what_is_missing(path: Path) -> str:
         return f"{path} holds results, but no spectra. Name the images, and it as --annotations."
     return (
         f"{path} has no labels. Give --annotations (QuPath's GeoJSON, a label image, or results "
-        "with --names for their clusters), or list it in a cohort sheet with a column 'label'."
+        "with --names for their clusters), list it in a cohort sheet with a column 'label', or "
+        "teach it in `kayser view`."
     )
 
 

@@ -175,8 +175,8 @@ class Annotations(msgspec.Struct, frozen=True, kw_only=True):
 class Teaching(Reply, frozen=True, kw_only=True, tag="teaching"):
     stamp: str
     revision: int
-    clusters: list[ClusterName]  # the run's own, or the cut's
-    pixels: list[int]  # of each of those, to tell which map this describes
+    clusters: list[ClusterName]  # the run's own, or the cut's; none before any is named
+    pixels: list[int]  # of the run's own clusters, to tell which map this describes
     classes: list[TaughtClass]
     regions: list[LabelledRegion]
     photograph: Photograph | None
