@@ -1,1 +1,55 @@
-export {};
+// The Teach tab.
+
+import { element, icon } from "./dom.js";
+import { addTab } from "./shell.js";
+import { state, watch } from "./store.js";
+import "./teaching-drawing.js";
+import { classesSection } from "./teaching-classes.js";
+import { clustersSection } from "./teaching-clusters.js";
+import { setNotice } from "./teaching-parts.js";
+import { annotationsSection, photographSection } from "./teaching-photograph.js";
+import { regionsSection } from "./teaching-regions.js";
+import { teach } from "./teaching-state.js";
+
+// One at a time, so that each is given the revision that the one before has left.
+let undoing = Promise.resolve();
+function undo(redo) {
+  undoing = undoing.then(() => {
+    const { teaching } = state;
+    return teaching?.[redo ? "redo" : "undo"] && teach({ request: "undo", revision: teaching.revision, redo });
+  });
+}
+
+const undoButton = element("button", { onclick: () => undo(false) }, icon("undo"), "Undo");
+const redoButton = element("button", { onclick: () => undo(true) }, icon("redo"), "Redo");
+const lastStep = element("span", { className: "quiet small grow clip" });
+const history = element("div", { className: "row needs-control taught-history" }, element("span", { className: "segmented" }, undoButton, redoButton), lastStep);
+const notice = element("p");
+const sections = element("div", { className: "sections" }, clustersSection, regionsSection, photographSection, annotationsSection, classesSection);
+const pane = element("div", { id: "teaching" }, history, notice, sections);
+
+const tab = addTab({ id: "teach", label: "Teach", order: 30, node: pane });
+watch("draftRegion", ({ draftRegion }) => draftRegion && tab.show());
+
+watch(["teaching", "teachingTrouble", "mayControl", "run", "connected"], ({ teaching, teachingTrouble, mayControl, run, connected }) => {
+  pane.classList.toggle("watching", !mayControl);
+  sections.hidden = history.hidden = !teaching;
+  sections.inert = history.inert = !connected;
+  if (teachingTrouble) setNotice(notice, teachingTrouble, "bad");
+  else if (!teaching) setNotice(notice, run ? "Reading what has been taught…" : "There is no map to teach on yet.", "");
+  else setNotice(notice, mayControl ? "" : "This viewer may only watch. Teaching needs the right to control.", "");
+  Object.assign(undoButton, { disabled: !teaching?.undo, title: `Undo ${teaching?.undo ?? ""}` });
+  Object.assign(redoButton, { disabled: !teaching?.redo, title: `Redo ${teaching?.redo ?? ""}` });
+  lastStep.textContent = teaching?.undo ? `Saved: ${teaching.undo}` : "Every step is saved with the run.";
+});
+
+// In an input that holds unsaved text, the keys undo the typing.
+document.addEventListener("keydown", (event) => {
+  const { target } = event;
+  const typing = target.closest?.("dialog, textarea, input[type=number]") || (target.type === "text" && target.value !== target.defaultValue);
+  const key = event.key?.toLowerCase();
+  if (!(event.ctrlKey || event.metaKey) || !["z", "y"].includes(key) || typing || !state.mayControl) return;
+  if (!pane.checkVisibility()) return;
+  event.preventDefault();
+  undo(key === "y" || event.shiftKey);
+});
