@@ -1,0 +1,43 @@
+"""What subscribers hear of a scan's layout and of its instrument."""
+
+from types import SimpleNamespace
+
+import numpy as np
+from support import before_sweeps, running, small_scan
+
+from kayser.daemon.herald import layout_of
+from kayser.drivers.geometry import Mounting, Rectangle
+from kayser.drivers.plan import lay_out
+
+
+def test_a_turned_and_mirrored_map_lies_where_the_stage_goes():
+    mounting, field = Mounting(5.0, rotation_deg=20, mirrored=True), (16, 24)
+    steps = lay_out(Rectangle((1000, -300), (1500, 100)), mounting, *field).steps
+    instrument = SimpleNamespace(
+        settings=SimpleNamespace(mounting=mounting), microscope=SimpleNamespace(shape=field)
+    )
+    layout = layout_of(instrument, steps)
+    middles = [(window.top + 8, window.left + 12) for window in layout.planned]
+    told_um = layout.origin_um + np.dot(middles, [layout.per_row_um, layout.per_column_um])
+    np.testing.assert_allclose(told_um, [step.centres_um[0] for step in steps])
+
+
+def test_each_tile_and_each_change_of_the_laser_is_told(tmp_path, monkeypatch):
+    told = []
+    with small_scan(1, 3) as (engine, _), running(engine, tmp_path) as live:
+        publish = live.pipeline.hub.publish
+
+        def spy(update):
+            told.extend(filter(None, [update.activity]))
+            publish(update)
+
+        monkeypatch.setattr(live.pipeline.hub, "publish", spy)
+        before_sweeps(engine, s2=engine.control.cancel)
+        live.scan()
+    last = live.follower.seen[-1]
+    lit = [activity for activity in told if activity.laser == "emitting"]
+    assert [activity.measuring for activity in lit] == [None, *last.layout.planned[:2]]
+    assert [activity.phase for activity in lit] == ["running", "running", "cancelling"]
+    assert [activity.finish is None for activity in lit] == [True, True, False]
+    assert [activity.laser for activity in (*told[:2], last.activity)] == ["off", "armed", "off"]
+    assert last.activity.phase == "ended"
