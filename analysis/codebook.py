@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from kayser.analysis.kmeans import Labels, Points, Subspace, means, quantise
 from kayser.analysis.labelling import Rule, SpectrumSums, label_tile
-from kayser.analysis.program import Program
+from kayser.analysis.program import Program, Reasons
 from kayser.analysis.sampling import Priorities, Sample, Spectra
 from kayser.analysis.spectra import load_spectra
 from kayser.analysis.threads import single_threaded_blas
@@ -29,6 +29,7 @@ class Codebook:
     """It depends on its own tile alone, so it holds whatever is learned from other tiles later."""
 
     codes: NDArray[np.uint8]  # one for each pixel
+    reasons: Reasons  # one for each pixel
     pixels: NDArray[np.int64]  # one for each code; may be zero
     spectra: Spectra  # codes × bands: mean uncorrected absorbance
     spreads: NDArray[np.float64]  # one for each code: its pixels' mean squared scatter
@@ -59,7 +60,7 @@ def make_codebook(piece: Piece, program: Program, seed: int) -> Codebook:
     with single_threaded_blas():
         sample.draw(tile, piece.window)
         (_, tissue), blank = sample.tissue.contents(), sample.blank.contents()
-        if len(tissue):
+        if sampled := len(tissue):
             program = sample.fitted_program()
             features, reasons = program.transform(tissue)
             tissue = features[reasons == 0]
@@ -73,9 +74,14 @@ def make_codebook(piece: Piece, program: Program, seed: int) -> Codebook:
             residuals = tissue - means(tissue, weights, groups)[0][groups]
             spreads = _spreads(residuals, groups, reduced, subspace)
             sums = SpectrumSums.zeros(len(centres), program.wavenumber.size)
-            labels = label_tile(tile, program, (Rule(centres, subspace=subspace),), sums).labels
-            codes = labels.astype(np.uint8)  # −1 wraps round to the last value
-    return Codebook(codes, sums.pixels, np.nan_to_num(sums.means()), spreads, *blank)
+            found = label_tile(tile, program, (Rule(centres, subspace=subspace),), sums)
+            codes = found.labels.astype(np.uint8)  # −1 wraps round to the last value
+            reasons = found.reasons
+        elif sampled:
+            reasons = label_tile(tile, program, (Rule(np.zeros_like(features[:1])),)).reasons
+        else:
+            reasons = program.test(tile)
+    return Codebook(codes, reasons, sums.pixels, np.nan_to_num(sums.means()), spreads, *blank)
 
 
 def _spreads(

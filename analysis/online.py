@@ -36,6 +36,7 @@ class Colouring:
     lookups: dict[int, NDArray[np.int8]]
     pixels: NDArray[np.int64]  # of each label
     memberships: dict[int, NDArray[np.float32]]  # by tile: labels × codes, for a fuzzy method
+    program: Program | None  # as fitted for this model; None without tissue
 
 
 class OnlineClustering:
@@ -105,6 +106,7 @@ class OnlineClustering:
             {tile: labels[own] for tile, own in self._entries.items()},
             pixels.astype(np.int64),
             {} if shares is None else {tile: shares[:, own] for tile, own in self._entries.items()},
+            fitted if len(entries) else None,
         )
 
     def live_labels_of(self, final: Model) -> list[int]:

@@ -67,11 +67,14 @@ class Exhibit:
                 failed=(*self.status.failed, *unread),
                 notes=tuple(dict.fromkeys([*self.status.notes, *summaries[name]["notes"]])),
             )
-            loading = msgspec.structs.replace(status, state=State.FINISHING, message="Loading")
-            yield msgspec.structs.replace(stored.legends(), status=loading)
-            for number, window in read.items():
-                yield stored.tile(number, window)
-            yield MapUpdate(self.run, status=msgspec.structs.replace(status, message="Loading"))
+            tiles = [stored.tile(number, window) for number, window in read.items()]
+            yield msgspec.structs.replace(
+                stored.legends(),
+                status=msgspec.structs.replace(status, message="Loading"),
+                tiles=tuple(codes for each in tiles for codes in each.tiles),
+                lookups={n: table for each in tiles for n, table in each.lookups.items()},
+                layers={n: layers for each in tiles for n, layers in each.layers.items()},
+            )
             for number, window in read.items():
                 yield from stored.layers(number, window)
             yield MapUpdate(self.run, status=status)

@@ -1,29 +1,20 @@
-"""One run's live map inside the analysis process.
+"""One run's live map inside the analysis process."""
 
-Codebooks and colours are kept in the run's ``cache`` folder, so that a restarted process catches
-up without clustering the tiles again, and gives the same colours.
-"""
-
-import io
-import shutil
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
-import msgspec
 import numpy as np
-import xxhash
 
-import kayser
 from kayser.analysis.band_maps import BandMaps
-from kayser.analysis.codebook import MAX_CODES, Codebook, make_codebook
+from kayser.analysis.codebook import MAX_CODES, make_codebook
 from kayser.analysis.compiler import compile_recipe
 from kayser.analysis.labelling import label_tile
 from kayser.analysis.model import Classification, Method, Model, matching_bands, recipe_of
 from kayser.analysis.online import OnlineClustering
 from kayser.analysis.recipe import Recipe
 from kayser.analysis.spectra import load_spectra
+from kayser.daemon.live_cache import LiveCache
 from kayser.daemon.stored_map import membership_layers
 from kayser.files.tile_file import read_header
 from kayser.files.tile_store import TileStore
@@ -148,36 +139,30 @@ class _Learning:
             compile_recipe(recipe, region.wavenumber),
             recipe.clustering.seed,
         )
-        identity = (kayser.__version__, recipe, region.spectral_identity)
-        self._cache = run / "cache" / xxhash.xxh3_64_hexdigest(msgspec.json.encode(identity))
-        self._cache.mkdir(parents=True, exist_ok=True)
-        for outdated in set(self._cache.parent.iterdir()) - {self._cache}:
-            shutil.rmtree(outdated, ignore_errors=True)
-        self._colours_path = self._cache / "clusters.npy"
-        spectra = None
-        with suppress(OSError, ValueError, EOFError):
-            spectra = np.load(io.BytesIO(self._colours_path.read_bytes()))
-        self._clustering = OnlineClustering(self._program, recipe.clustering, spectra)
+        self._cache = LiveCache(run, region, recipe)
+        self._cache.take_over()
+        self._clustering = OnlineClustering(
+            self._program, recipe.clustering, self._cache.cluster_spectra()
+        )
 
     def add(self, tile: int, piece: Piece) -> tuple[Codes, Layers]:
-        if (codebook := Codebook.load(self._codebook_path(tile))) is None:
+        if (codebook := self._cache.codebook(tile)) is None:
             codebook = make_codebook(piece, self._program, self._seed)
-            codebook.save(self._codebook_path(tile))
+            self._cache.keep_codebook(tile, codebook)
         if tile not in self._clustering:
             self._clustering.add(tile, codebook)
         return codebook.codes, {}
 
     def remove(self, tile: int) -> None:
         if tile in self._clustering:
-            if (codebook := Codebook.load(self._codebook_path(tile))) is None:
+            if (codebook := self._cache.codebook(tile)) is None:
                 raise RuntimeError("A codebook was lost; a fresh process will rebuild the map.")
             self._clustering.remove(tile, codebook)
 
     def recolour(self) -> _Colouring:
         colouring = self._clustering.recolour()
-        if self._clustering.cluster_spectra is not None:
-            with suppress(OSError):
-                np.save(self._colours_path, self._clustering.cluster_spectra)
+        if colouring.program:
+            self._cache.keep_model(colouring.program, self._clustering.cluster_spectra)
         legend = tuple(
             Cluster(cluster_colour(k), n) for k, n in enumerate(colouring.pixels.tolist())
         )
@@ -190,9 +175,6 @@ class _Learning:
 
     def colours_of(self, final: Model) -> tuple[str, ...]:
         return tuple(map(cluster_colour, self._clustering.live_labels_of(final)))
-
-    def _codebook_path(self, tile: int) -> Path:
-        return self._cache / f"{tile:06}.npz"
 
 
 class _Given:

@@ -30,7 +30,7 @@ def showing(path: Path, method: Method | None = None, **reading: Any) -> Iterato
     Kayser's state folder.
     """
     exhibits, stopping = exhibits_at(path, method, reading), threading.Event()
-    with Hub() as hub:
+    with Hub(private=True) as hub:
         for exhibit in exhibits:
             hub.publish(_meanwhile(exhibit, "Analysing" if exhibit.due else "Loading"))
         thread = threading.Thread(

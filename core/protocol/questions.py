@@ -45,7 +45,11 @@ class AskTree(OfRun, frozen=True, kw_only=True, tag="tree"):
 
 
 class AskLayer(OfRun, frozen=True, kw_only=True, tag="layer"):
-    """`band` is the mean absorbance over `band_cm1`; with `over_cm1`, its ratio to that range's."""
+    """`band` is the mean absorbance over `band_cm1`; with `over_cm1`, its ratio to that range's.
+
+    A band has a value in rejected pixels too. A ratio has none there, nor where it would divide by
+    zero or less.
+    """
 
     kind: Literal["leaves", "reasons", "band"]
     tiles: Annotated[list[int], Meta(min_length=1, max_length=MAX_TILES_ASKED)]
@@ -77,15 +81,19 @@ class Spectra(Reply, frozen=True, kw_only=True, tag="spectra"):
 
 
 class Tree(Reply, frozen=True, kw_only=True, tag="tree"):
-    """A hierarchy whose leaves divide the tissue finely. Cutting it gives any K."""
+    """A hierarchy whose leaves divide the tissue finely. Leaving out the last K − 1 merges gives K.
+
+    Each leaf lies within one of the run's own clusters, and their number gives those very clusters.
+    """
 
     version: str  # another whenever the leaves change
     merges: list[tuple[int, int, float]]  # two nodes and their height; merge i makes leaves + i
     pixels: list[int]  # of each leaf
-    labels: list[int]  # the run's own cluster that holds most of each leaf
+    labels: list[int]  # the run's own cluster that holds each leaf
     means: Spectra  # of each leaf
     method: str  # in a few words
     provisional: bool
+    estimated: bool = False  # `pixels` are from a sample until each tile's leaves were asked for
 
 
 class Layers(Reply, frozen=True, kw_only=True, tag="layers"):

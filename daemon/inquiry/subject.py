@@ -2,17 +2,25 @@
 
 import threading
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
+from typing import Any
 
-from kayser.analysis.model import Method, Model
+import h5py
+import numpy as np
+
+from kayser.analysis.labelling import LabelMap
+from kayser.analysis.model import Method, Model, recipe_of
 from kayser.analysis.model_file import MODEL_NAME
+from kayser.analysis.program import Program
 from kayser.analysis.stored_results import source_image
 from kayser.analysis.views import viewed_results
+from kayser.daemon.live_cache import LiveCache
 from kayser.daemon.stored_map import MAPS_NAME, SUMMARY_NAME, summaries_in
 from kayser.errors import KayserError
 from kayser.files.run_folder import RunFolder
 from kayser.image import Image, Piece
+from kayser.palette import REJECTED
 from kayser.protocol.live_map import LiveMap
 
 _OPENED_KEPT = 16
@@ -25,7 +33,10 @@ def run_name(results: Path, region_name: str | None) -> str:
 
 @dataclass(frozen=True, eq=False)
 class Subject:
-    """Nothing is read before it is asked for. `live` has no layers and no preview."""
+    """For one request: nothing is read before it is asked for, or twice.
+
+    `live` has no layers and no preview.
+    """
 
     live: LiveMap
     method: Method | None = None  # of a scan
@@ -47,17 +58,19 @@ class Subject:
     @property
     def results_path(self) -> Path | None:
         """The results that the map shows; None while it is provisional."""
-        return self._results()[0] if self.final else None
+        return self._results[0] if self.final else None
 
     @property
     def region_name(self) -> str:
         """Of the image's group in the results."""
-        return self._results()[1] if self.final else self.live.status.name
+        return self._results[1] if self.final else self.live.status.name
 
-    @property
+    @cached_property
     def image(self) -> Image:
         """Of a run, only the tiles that the map shows."""
         thread = threading.get_ident()  # a run's store of backgrounds serves one thread
+        if not (self.is_run or self.final):
+            raise KayserError(f"{self.live.status.name} has not been analysed yet.")
         if not self.is_run:
             return _source(self.folder, self._version(self.folder), self.region_name, thread)
         created_ns = (self.folder / "run.json").stat().st_mtime_ns
@@ -65,16 +78,45 @@ class Subject:
         run.catch_up()
         return run.image([tile for tile in self.live.tiles if tile in run.headers])
 
-    @property
+    @cached_property
     def model(self) -> Model | None:
         """What gave the map's labels, unless they are still being learned."""
         if not self.final:
             return self.method if isinstance(self.method, Model) else None
-        results, name = self._results()
+        results, name = self._results
         own = results / f"{name}-{MODEL_NAME}"
         path = own if own.exists() else results / MODEL_NAME
         return _model(path, self._version(results))
 
+    @cached_property
+    def tiles(self) -> list[int]:
+        """Those that the map shows, by place, so that the order of scanning plays no part."""
+        windows = {n: tile.window for n, tile in self.live.tiles.items() if n in self.live.lookups}
+        return sorted(windows, key=lambda n: (windows[n].top, windows[n].left))
+
+    def labels(self, tile: int) -> LabelMap:
+        """As the map shows them, row by row."""
+        table, lookup = np.full(256, REJECTED, np.int16), self.live.lookups[tile]
+        table[: len(lookup)] = np.frombuffer(lookup, np.int8)
+        return table.take(np.frombuffer(self.live.tiles[tile].codes, np.uint8))
+
+    def stored(self, key: str, part: object = ()) -> Any:
+        """A part of a dataset of the results; None if they have no such thing."""
+        results, name = self._results
+        with h5py.File(results / MAPS_NAME, "r", locking=False) as file:
+            return file[name][key][part] if key in file[name] else None
+
+    def cache(self) -> LiveCache:
+        """Of clusters that are still being learned."""
+        if self.method is None:
+            raise KayserError(f"{self.live.status.name} has not been analysed yet.")
+        return LiveCache(self.folder, self.image.region, recipe_of(self.method))
+
+    def program(self) -> Program | None:
+        """What corrects the spectra; None until there has been tissue to learn from."""
+        return model.program if (model := self.model) else self.cache().program()
+
+    @cached_property
     def pieces(self) -> dict[int, Piece]:
         """By tile."""
         image = self.image
@@ -84,6 +126,7 @@ class Subject:
         except KeyError:
             raise KayserError(f"{image.name} has changed since its map was made.") from None
 
+    @cached_property
     def _results(self) -> tuple[Path, str]:
         """Results may be replaced while they are shown, so they are known by their legend."""
         folder, shown = self.folder, [cluster.pixels for cluster in self.live.legend]
