@@ -3,7 +3,7 @@
 import math
 from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -14,12 +14,11 @@ from kayser.cli.options import (
     command_words,
     headless_option,
     json_option,
-    origin_options,
     recipe_options,
-    signal_option,
     wavenumber_range,
 )
 from kayser.cli.output import note, noting, print_json, print_validation, progress_bar
+from kayser.cli.reading import override_options
 from kayser.home import private_folder, state_folder
 
 if TYPE_CHECKING:
@@ -153,8 +152,7 @@ def demo(
     help="Run this for each alert, which it finds in KAYSER_ALERT_TEXT.",
 )
 @array_options
-@signal_option
-@origin_options
+@override_options
 @headless_option
 @json_option
 @recipe_options
@@ -168,12 +166,10 @@ def watch(
     stall: float,
     alert_command: list[str],
     array: "Array | None",
-    signal: str | None,
-    instrument: str | None,
-    mode: str | None,
     headless: bool,
     as_json: bool,
     method: "Method",
+    **overrides: Any,
 ) -> None:
     """Follow a vendor's folder and map what appears.
 
@@ -184,13 +180,11 @@ def watch(
     from kayser.daemon.alerts import Alerts
     from kayser.daemon.watch import Watch, check_folders
     from kayser.drivers.folder import WatchSettings
-    from kayser.tile import Signal
+    from kayser.files.overrides import Overrides
 
     out = out or state_folder("runs")
     check_folders(folder, out)
-    settings = WatchSettings(
-        settle, idle, axis, Signal(signal) if signal else None, instrument, mode
-    )
+    settings = WatchSettings(settle, idle, axis, Overrides.of(**overrides))
     with ExitStack() as afterwards, daemon(method, headless) as (pipeline, board):
         note(f"Watching {folder}. Runs go to {out}. Press Ctrl-C to stop.")
         afterwards.enter_context(noting(Alerts.__module__))

@@ -11,7 +11,6 @@ from kayser.cli.options import (
     PATH,
     array_options,
     json_option,
-    origin_options,
     recipe_options,
     set_option,
 )
@@ -46,7 +45,6 @@ _IMAGES_PRINTED = 24
 )
 @array_options
 @reading_options
-@origin_options
 @json_option
 @recipe_options
 def analyze(

@@ -16,11 +16,6 @@ PATH = click.Path(path_type=Path)
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the report as JSON.")
 headless_option = click.option("--headless", is_flag=True, help="Start no viewer.")
-signal_option = click.option(
-    "--signal",
-    type=click.Choice(["absorbance", "transmittance", "percent"], case_sensitive=False),
-    help="What the values are, where a file does not say or says wrongly.",
-)
 all_bands_option = click.option(
     "--all-bands", is_flag=True, help="Sweep in full, even for a --model of selected lines."
 )

@@ -245,8 +245,10 @@ def pitch_um(pixel_size_um: PixelSize) -> tuple[float, float] | None:
     if pixel_size_um is None:
         return None
     sizes_um = np.asarray(pixel_size_um, np.float64)
-    if sizes_um.shape not in ((), (2,)) or not (np.isfinite(sizes_um) & (sizes_um > 0)).all():
-        raise FormatError(f"The pixel size must be one or two positive numbers; got {sizes_um}.")
+    if sizes_um.shape not in ((), (2,)) or not ((sizes_um > 1e-6) & (sizes_um < 1e6)).all():
+        raise FormatError(
+            f"The pixel size must be one or two positive numbers, in µm; got {sizes_um}."
+        )
     row_um, column_um = np.broadcast_to(sizes_um, 2).tolist()
     return row_um, column_um
 

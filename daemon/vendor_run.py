@@ -3,24 +3,36 @@
 from collections.abc import Callable
 from functools import cache, partial
 from pathlib import Path
+from typing import Any
 
+import numpy as np
+import xxhash
 from msgspec.structs import replace
 
 from kayser.files.fileset import FileImage
-from kayser.files.raw import FilePiece, RawCube, Stamp, checksum_at, has_blank_stretch
+from kayser.files.raw import RawCube, Stamp, checksum_at, has_blank_stretch
 from kayser.files.records import now
 from kayser.files.run_folder import RunFolder
 from kayser.files.run_writer import RunWriter
-from kayser.files.tile_file import Role, TileHeader, VendorRows
+from kayser.files.tile_file import Copied, Frames, Role, TileHeader, VendorRows
+from kayser.files.vendor_image import VendorImage
 from kayser.image import Region
+from kayser.tile import Window
 
 # One mosaic can be read from several kinds of file. The reader takes the best that is there.
 _STITCHED = (".dms", ".dat")
 _RANKS = {".dmd": 2, **dict.fromkeys(_STITCHED, 1), ".drd": 0, ".seq": 0}
 
 
-def is_another_slide(run: RunFolder, image: FileImage, was_emptied: bool) -> bool:
+def is_another_slide(run: RunFolder, image: VendorImage, was_emptied: bool) -> bool:
     """Whether these files have only taken over the name of the run's, which are gone."""
+    if not isinstance(image, FileImage):
+        all_new = min(s.changed_ns for p in image.pieces for s in p.stamps.values()) > _ended_ns(
+            run
+        )
+        return bool(
+            run.samples and all_new and (was_emptied or (run.closed and len(image.files) > 1))
+        )
     recorded = _cubes(run)
     if not recorded or any(map(_is_intact, recorded)):
         return False
@@ -28,11 +40,14 @@ def is_another_slide(run: RunFolder, image: FileImage, was_emptied: bool) -> boo
         return True
     first = min((piece.cube for piece in image.pieces), key=lambda cube: cube.stamp.changed_ns)
     if _rank(first) < _rank(recorded[0]):  # they may be what is left of this very slide
-        ended_ns = 1e9 * max(header.started.timestamp() for header in run.samples.values())
-        return _suffix(first) not in _STITCHED and first.stamp.changed_ns > ended_ns
+        return _suffix(first) not in _STITCHED and first.stamp.changed_ns > _ended_ns(run)
     paths = {cube.path for cube in recorded}
     # One file that is written again in place supersedes itself.
     return any(_stamp(Path(path)) is None for path in paths) or bool(run.closed and len(paths) > 1)
+
+
+def _ended_ns(run: RunFolder) -> float:
+    return 1e9 * max((header.started.timestamp() for header in run.samples.values()), default=0)
 
 
 def _is_intact(cube: RawCube) -> bool:
@@ -42,13 +57,73 @@ def _is_intact(cube: RawCube) -> bool:
 
 
 def take_in(
-    run: RunWriter, image: FileImage, idle: bool, on_commit: Callable[[], None]
+    run: RunWriter, image: VendorImage, idle: bool, on_commit: Callable[[], None]
 ) -> list[str]:
     """Commit the tiles that are new or rewritten, and return the files that have to wait."""
-    if _rank(image.pieces[0].cube) < max(map(_rank, _cubes(run)), default=0):
-        return []  # the better files are being moved away
+    first = next(iter(run.samples.values()), None)
+    if first and run.region and first.turn != image.turn:
+        # What was drawn or identified on the run holds only in the orientation that it began with.
+        image = image.turned(first.turn).described(notes=run.region.notes)
+    last_tile, waiting = run.last_tile, []
+
+    def commit(window: Window, frames: Frames | None = None, **origin: Any) -> None:
+        covers = any(window.overlaps(header.window) for header in run.samples.values())
+        if run.closed and covers and not run.rewritten_tiles():
+            run.shelve_results()  # what they were made from is being overwritten
+        run.declare(_region(run.region, image.region, tiles_changed=True))
+        run.commit(_header(image, window, **origin), frames)
+        on_commit()
+
+    if _is_being_moved_away(run, image):
+        return []
+    if isinstance(image, FileImage):
+        waiting = _point_to(run, image, idle, commit)
+    else:
+        _copy(run, image, idle, commit)
+    # Metadata alone may be the next slide's, so it can only settle what a finished run had assumed.
+    held = run.region
+    settled = run.closed and held and held.wavenumber and (image.region.assumed or not held.assumed)
+    if run.last_tile == last_tile and not settled:
+        run.declare(_region(run.region, image.region, tiles_changed=False))
+    return waiting
+
+
+def _is_being_moved_away(run: RunFolder, image: VendorImage) -> bool:
+    """What is left would then replace better files, or shift or shrink the image."""
+    if not isinstance(image, FileImage):
+        held = sum(header.window.pixels for header in run.samples.values())
+        return len(image.files) > 1 and sum(p.window.pixels for p in image.pieces) < held
+    cubes = _cubes(run)
+    if _rank(image.pieces[0].cube) < max(map(_rank, cubes), default=0):
+        return True
+    stated_extent = image.region.planned_tiles or image.complete
+    floats = image.turn or _suffix(image.pieces[0].cube) == ".mat"
+    return bool(floats and not stated_extent and not all(Path(c.path).exists() for c in cubes))
+
+
+def _copy(run: RunWriter, image: VendorImage, idle: bool, commit: Callable[..., None]) -> None:
+    recorded = {header.window: header.copied for header in run.samples.values()}
+    for piece in image.pieces:
+        old = recorded.get(piece.window)
+        stamps = xxhash.xxh3_64_hexdigest(repr(sorted(piece.stamps.items())).encode())
+        if (old and old.stamps == stamps) or (getattr(piece, "growing", False) and not idle):
+            continue
+        values = np.ascontiguousarray(piece.load(slice(None)).values)
+        copied = Copied(
+            stamps, xxhash.xxh3_128_hexdigest(values.tobytes() + image.wavenumber.tobytes())
+        )
+        if not old or old.values != copied.values:  # not merely touched
+            frames = values.reshape(-1, *piece.window.shape)
+            commit(piece.window, Frames(frames, values.dtype, image.wavenumber), copied=copied)
+
+
+def _point_to(
+    run: RunWriter, image: FileImage, idle: bool, commit: Callable[..., None]
+) -> list[str]:
     recorded = {h.window: h.vendor for h in run.samples.values() if h.vendor}
-    checked, waiting, changed = cache(partial(_with_checksum, idle=idle)), [], False
+    # A mosaic that grows upwards or to the left moves the tiles that it has.
+    numbers = {_rows(h.vendor): n for n, h in run.samples.items() if h.vendor}
+    checked, waiting = cache(partial(_with_checksum, idle=idle)), []
     for piece in image.pieces:
         old = recorded.get(piece.window)
         blank = piece.background.cube if piece.background else None
@@ -63,19 +138,14 @@ def take_in(
         if cube is None or (blank and background is None):
             waiting.append(Path(piece.cube.path).name)
         elif not old or replace(old.cube, stamp=cube.stamp) != cube:  # not merely touched
-            covers = any(piece.window.overlaps(window) for window in recorded)
-            if run.closed and covers and not run.rewritten_tiles():
-                run.shelve_results()  # what they were made from is being overwritten
-            run.declare(_region(run.region, image.region, tiles_changed=True))
-            run.commit(_header(image, piece, VendorRows(cube, piece.first_row, background)))
-            on_commit()
-            changed = True
-    # Metadata alone may be the next slide's, so it can only settle what a finished run had assumed.
-    held = run.region
-    settled = run.closed and held and held.wavenumber and (image.region.assumed or not held.assumed)
-    if not changed and not settled:
-        run.declare(_region(run.region, image.region, tiles_changed=False))
+            rows = VendorRows(cube, piece.first_row, background, piece.turn)
+            earlier = (numbers[_rows(rows)],) if _rows(rows) in numbers else ()
+            commit(piece.window, vendor=rows, supersedes=earlier)
     return waiting
+
+
+def _rows(vendor: VendorRows) -> tuple[str, int, int]:
+    return vendor.cube.path, vendor.cube.offset, vendor.first_row
 
 
 def _region(held: Region | None, found: Region, tiles_changed: bool) -> Region:
@@ -123,14 +193,15 @@ def _path(cube: RawCube | None) -> str | None:
     return cube.path if cube else None
 
 
-def _header(image: FileImage, piece: FilePiece, rows: VendorRows) -> TileHeader:
+def _header(image: VendorImage, window: Window, **origin: Any) -> TileHeader:
     return TileHeader(
         role=Role.SAMPLE,
-        signal=piece.signal,
+        signal=image.region.signal,
         region=image.name,
-        window=piece.window,
+        window=window,
         started=now(),
         pixel_size_um=image.pixel_size_um,
         transform=image.region.transform,
-        vendor=rows,
+        turn=image.turn,
+        **origin,
     )

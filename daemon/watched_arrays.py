@@ -22,9 +22,9 @@ from kayser.analysis.model import Method
 from kayser.daemon.array_results import Array, save_array, verdict, write_report
 from kayser.daemon.lookout import Teller
 from kayser.files import durable
-from kayser.files.fileset import FileImage
 from kayser.files.journal import CoresLocated, Doubt, Event, journal_of
 from kayser.files.run_folder import RunFolder
+from kayser.files.vendor_image import VendorImage
 
 _SHARED = "This is not the only mosaic for the sheet, and blocks often share a layout."
 _OLDER = "The mosaic was begun before the sheet was changed, so it may be of the earlier slide."
@@ -43,7 +43,7 @@ class Mosaics:
         self._offered: set[Path] = set()
         self._first: tuple[Path, int] | None = None  # with the time at which it got the sheet
 
-    def offer(self, run: Path, image: FileImage) -> list[Path]:
+    def offer(self, run: Path, image: VendorImage) -> list[Path]:
         """Before its final pass. Returns any other run whose report this outdates."""
         if run in self._offered:
             return []
@@ -54,7 +54,7 @@ class Mosaics:
             return []
         folders = (path.parent for path in run.parent.glob(f"*/{FILE_NAME}"))
         sheets = [statement.sheet for folder in folders for statement in statements_in(folder)]
-        begun_ns = min(cube.stamp.changed_ns for cube in vendor_files(image))
+        begun_ns = min(s.changed_ns for piece in image.pieces for s in piece.stamps.values())
         if self._sheet not in sheets:
             if sheets and begun_ns < self._saved_ns:
                 unsettle(run, self._sheet, self._orientation, _OLDER)

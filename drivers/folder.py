@@ -14,12 +14,16 @@ import numpy as np
 from kayser.drivers.folder_changes import FolderChanges, SeenSet
 from kayser.errors import FormatError, explain
 from kayser.files.agilent import AssumedAxis, background_axis, is_agilent_data
-from kayser.files.agilent_interferograms import matching_backgrounds, read_interferograms
+from kayser.files.agilent_interferograms import matching_backgrounds
 from kayser.files.agilent_metadata import read_metadata
-from kayser.files.fileset import FileImage, FileSet, group_files
-from kayser.files.opening import read_file_set
+from kayser.files.fileset import FileSet, Kind, group_files
+from kayser.files.numbered import gather, spectra_in
+from kayser.files.opus_blocks import is_opus
+from kayser.files.overrides import Overrides
 from kayser.files.raw import RawCube, Stamp
-from kayser.tile import Signal
+from kayser.files.reading import SetReader
+from kayser.files.saved_overrides import read_with
+from kayser.files.vendor_image import NoImageError, VendorImage
 
 Key = tuple[Path, str]  # an acquisition's folder, and its name in one spelling
 
@@ -29,9 +33,7 @@ class WatchSettings:
     settle_s: float = 1.0  # a file is read once it has not changed for this long
     idle_s: float = 15 * 60  # an unfinished acquisition ends when nothing has changed for this long
     axis_cm1: tuple[float, float] | None = None  # first and last band, until a .dmt says otherwise
-    signal: Signal | None = None
-    instrument: str | None = None  # this and the optical mode are recorded with each run
-    mode: str | None = None
+    overrides: Overrides = field(default_factory=Overrides)
 
 
 @dataclass(frozen=True)
@@ -39,7 +41,7 @@ class Acquisition:
     """What is ready of one acquisition."""
 
     key: Key
-    image: FileImage | None
+    image: VendorImage | None
     problems: tuple[str, ...]
     complete: bool
     idle: bool
@@ -53,16 +55,18 @@ class FolderWatcher:
     next_look_s: float = math.inf  # when time alone will change the answer
     present: set[Key] = field(default_factory=set)  # as of the last poll
     _reported: dict[Key, object] = field(default_factory=dict)
+    _passed_over: set[Key] = field(default_factory=set)  # such as a log, which never goes quiet
 
     def poll(self) -> Iterator[Acquisition]:
         """The acquisitions that have changed, settled or gone idle since they were last yielded.
 
         The most recently written comes first, so that a backlog does not hold up a live scan.
         """
-        seen = self.changes.scan()
+        seen = self.changes.scan(partial(gather, overrides=self.settings.overrides))
         ages_s = [age_s for one in seen for age_s in one.steady_s.values()]
         limits_s = (self.settings.settle_s, self.settings.idle_s)
-        self.quiet_s = min(ages_s, default=math.inf)
+        wanted = (one for one in seen if _key(one) not in self._passed_over)
+        self.quiet_s = min((min(one.steady_s.values()) for one in wanted), default=math.inf)
         waits_s = (limit - age for age in ages_s for limit in limits_s if age < limit)
         self.next_look_s = min(waits_s, default=math.inf)
 
@@ -72,6 +76,7 @@ class FolderWatcher:
                 if one.steady_s[path] >= limits_s[0]:
                     backgrounds.setdefault(one.files.folder, {})[path] = one.stamps[path]
         self.present = set(map(_key, seen))
+        self._passed_over &= self.present
         self._reported = {key: self._reported[key] for key in self.present & self._reported.keys()}
         for one in sorted(seen, key=lambda s: -max(t.modified_ns for t in s.stamps.values())):
             ready = {p: t for p, t in one.stamps.items() if one.steady_s[p] >= limits_s[0]}
@@ -95,28 +100,30 @@ class FolderWatcher:
     ) -> Acquisition | None:
         """None for files that are no image, and for an Agilent background."""
         files, settled = one.files, len(ready) == len(one.stamps)
-        if not files.is_mosaic and not files.members.keys() & {".fsm", ".hdr", ".bsp"}:
+        if not (settled or files.grows):
             return None
+        begun_ns = min(stamp.modified_ns for stamp in one.stamps.values())
+        read = SetReader(
+            files,
+            ready,
+            partial(self._assume, nearby),
+            partial(_latest_background, nearby, begun_ns),
+        )
         try:
+            _require_image(files, self.settings.overrides)
             _require_text(files.paths[0])
-            if not settled and not files.tiles and not files.interferograms:
-                return None
-            if not files.is_mosaic and _is_agilent_background(files):
-                return None
-            if files.has_only_interferograms:
-                begun_ns = min(stamp.modified_ns for stamp in one.stamps.values())
-                assume = partial(_latest_background, nearby, begun_ns)
-                image = read_interferograms(files, None, assume, ready)
-            else:
-                signal = self.settings.signal
-                image = read_file_set(files, partial(self._assume, nearby), signal, ready)
+            image, _ = read_with(read, self.settings.overrides, files.maker)
+        except NoImageError:
+            if files.kind is Kind.TABLE:
+                self._passed_over.add(_key(one))
+            return None
         except (FormatError, OSError) as error:
             problems = (explain(error),) if settled and (idle or not files.is_mosaic) else ()
             return Acquisition(_key(one), None, problems, False, idle)
-        if any(piece.cube.stamp != ready.get(Path(piece.cube.path)) for piece in image.pieces):
+        self._passed_over.discard(_key(one))
+        if not all(piece.stamps.items() <= ready.items() for piece in image.pieces):
             return None  # it changed while being read, and the next scan will see that
         complete = image.complete and settled and bool(image.region.wavenumber)
-        image = image.made_on(self.settings.instrument, self.settings.mode)
         return Acquisition(_key(one), image, image.problems, complete, idle)
 
     def _assume(self, nearby: list[dict[Path, Stamp]], bands: int) -> AssumedAxis | None:
@@ -149,6 +156,22 @@ def _require_text(path: Path) -> None:
 
 def _key(one: SeenSet) -> Key:
     return one.files.folder, one.files.key
+
+
+def _require_image(files: FileSet, overrides: Overrides) -> None:
+    """A lone spectrum makes no map, and Kayser's own export has had one."""
+    path = files.paths[0]
+    if files.kind is Kind.SET:
+        is_described = files.members.keys() & {".hdr", ".bsp"}
+        is_image = files.is_mosaic or (is_described and not _is_agilent_background(files))
+    elif files.grows or files.kind is Kind.FSM:
+        is_image = True
+    elif files.kind is Kind.HDF5 or (files.kind is Kind.OPUS and not is_opus(path)):
+        is_image = False
+    else:
+        is_image = spectra_in(path, overrides) > 1
+    if not is_image:
+        raise NoImageError(f"{path} is no image.")
 
 
 def _is_agilent_background(files: FileSet) -> bool:

@@ -6,7 +6,7 @@ Notifications get lost, and shares send none, so they only hasten a scan that al
 import os
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -23,6 +23,8 @@ _SYSTEM_FOLDERS = ("System Volume Information", "lost+found")
 _RESCAN_S = 2.0
 _LONGEST_RESCAN_S = 30.0
 _SHORTEST_PAUSE_S = 0.1
+
+Regroup = Callable[[list[FileSet]], list[FileSet]]
 
 
 @dataclass(frozen=True)
@@ -69,10 +71,11 @@ class FolderChanges(events.FileSystemEventHandler):
         self._stirred.wait(min(longest_s, timer_s))
         self._stirred.clear()
 
-    def scan(self) -> list[SeenSet]:
+    def scan(self, regroup: Regroup = list) -> list[SeenSet]:
+        """`regroup` is given each folder's sets, and may join some."""
         started_s = time.monotonic()
         since, found = {}, []
-        for files in self._file_sets():
+        for files in self._file_sets(regroup):
             try:
                 stamps = {path: Stamp.of(path.stat()) for path in files.paths}
             except OSError:  # renamed or removed a moment ago
@@ -85,7 +88,7 @@ class FolderChanges(events.FileSystemEventHandler):
         self._since, self._scan_s = since, time.monotonic() - started_s
         return found
 
-    def _file_sets(self) -> Iterator[FileSet]:
+    def _file_sets(self, regroup: Regroup) -> Iterator[FileSet]:
         errors: list[OSError] = []
         for folder, subfolders, names in os.walk(self.root, onerror=errors.append):
             subfolders[:] = sorted(
@@ -93,7 +96,6 @@ class FolderChanges(events.FileSystemEventHandler):
                 for name in subfolders
                 if not name.startswith((".", "$")) and name not in _SYSTEM_FOLDERS
             )
-            yield from group_files(
-                Path(folder), (name for name in names if Path(folder, name).is_file())
-            )
+            files = (name for name in names if Path(folder, name).is_file())
+            yield from regroup(group_files(Path(folder), files))
         self.unreadable = tuple(f"A folder cannot be read. {explain(error)}" for error in errors)

@@ -8,22 +8,24 @@ from typing import TypeVar, cast, get_args
 
 import numpy as np
 
-from kayser.axis import Axis, ascending
+from kayser.axis import Axis
 from kayser.errors import FormatError
-from kayser.files.fileset import FileImage
-from kayser.files.raw import Interleave, RawCube, Stamp, pieces_of, require_written
-from kayser.files.signals import signal_of
-from kayser.image import Region
-from kayser.tile import Signal
+from kayser.files.fileset import FileImage, cube_image
+from kayser.files.overrides import Overrides
+from kayser.files.raw import Interleave, RawCube, Stamp, require_written
+from kayser.files.signals import AxisUnit, axis_in, sample_of, signal_of
 
 DATA_TYPES = {1: "u1", 2: "i2", 3: "i4", 4: "f4", 5: "f8", 12: "u2", 13: "u4", 14: "i8", 15: "u8"}
 MAX_HEADER_BYTES = 1 << 22
 
-_CM_PER_UNIT = {"micrometers": 1e-4, "micrometres": 1e-4, "microns": 1e-4, "um": 1e-4, "µm": 1e-4,
-                "nanometers": 1e-7, "nanometres": 1e-7, "nm": 1e-7}  # fmt: skip
-_WAVENUMBER_UNITS = r"wavenumbers?.*|cm-1|cm\^-1|1/cm|cm⁻¹|unknown|"
-_UM_PER_UNIT = {"meters": 1e6, "millimeters": 1e3, "micrometers": 1.0, "microns": 1.0, "um": 1.0}
-_RESCALING_KEYS = {"data gain values": 1, "data offset values": 0, "reflectance scale factor": 1}
+_UM_PER_UNIT = {
+    "meters": 1e6, "m": 1e6, "millimeters": 1e3, "mm": 1e3,
+    "micrometers": 1.0, "microns": 1.0, "um": 1.0, "µm": 1.0,
+}  # fmt: skip
+_UNSUPPORTED = (
+    "data offset values", "major frame offsets", "minor frame offsets", "file compression",
+)  # fmt: skip
+_LAYOUT = ("samples", "lines", "bands", "data type", "interleave", "byte order", "header offset")
 
 _Number = TypeVar("_Number", int, float)
 
@@ -51,7 +53,10 @@ class EnviHeader:
                     raise FormatError(f"{path}: the list of '{key}' has no closing brace.")
                 if not more.lstrip().startswith(";"):
                     parts.append(more)
-            self._fields[key] = " ".join(parts).strip().strip("{}").strip()
+            value = " ".join(parts).strip().strip("{}").strip()
+            if key in (*_LAYOUT, "wavelength") and self._fields.get(key, value) != value:
+                raise FormatError(f"{path} gives '{key}' twice. Remove the wrong one.")
+            self._fields[key] = value
 
     def text(self, key: str) -> str:
         return self._fields.get(key, "")
@@ -77,7 +82,7 @@ class EnviHeader:
         words = re.split(r"[,;\s]+", self.text(key))
         return [self.number(key, float, word) for word in words if word]
 
-    def axis(self) -> tuple[Axis, bool]:
+    def axis(self, stated: AxisUnit | None) -> tuple[Axis, bool]:
         """Ascending wavenumbers, and whether the file stores them the other way."""
         values, bands = np.array(self.numbers("wavelength")), self.count("bands", 1)
         if values.size != bands:
@@ -85,21 +90,21 @@ class EnviHeader:
                 f"{self.path} has {bands} bands, but its 'wavelength' list holds {values.size} "
                 "numbers. Give one for each band, with commas between them and decimal points."
             )
-        unit = self.text("wavelength units").lower()
-        if unit in _CM_PER_UNIT and values.min() > 0:
-            values = 1 / (values * _CM_PER_UNIT[unit])
-        elif not re.fullmatch(_WAVENUMBER_UNITS, unit) or values.max() < 100:
-            raise FormatError(
-                f"{self.path}: the axis is not in a unit that Kayser can be sure of. "
-                "Set 'wavelength units' to Wavenumber, Micrometers or Nanometers."
-            )
-        return ascending(values, str(self.path))
+        return axis_in(self.path, values, self.text("wavelength units"), stated)
+
+    def scale(self) -> float:
+        gains = set(self.numbers("data gain values")) or {1.0}
+        divisors = set(self.numbers("reflectance scale factor")) or {1.0}
+        if len(gains) + len(divisors) > 2 or not all(1e-12 < n < 1e12 for n in gains | divisors):
+            raise FormatError(f"{self.path} rescales its bands unevenly; export them unscaled.")
+        return gains.pop() / divisors.pop()
 
     def pixel_size_um(self) -> tuple[float, float] | None:
         items = self.items("pixel size")
         if len(items) < 2:
             return None
         unit = items[2].rpartition("=")[2].strip().lower() if len(items) > 2 else "meters"
+        unit = unit.replace("metres", "meters")
         scale = _UM_PER_UNIT.get(unit, math.nan)
         x_um, y_um = (self.number("pixel size", float, item) * scale for item in items[:2])
         # A pixel of a centimetre or more is a placeholder, or in a unit that was not stated.
@@ -107,10 +112,10 @@ class EnviHeader:
 
 
 def read_envi(
-    header_path: Path, data_path: Path, stated: Signal | None = None, bottom_up: bool = False
+    header_path: Path, data_path: Path, overrides: Overrides, bottom_up: bool = False
 ) -> FileImage:
     header = EnviHeader(header_path)
-    axis, descending = header.axis()
+    axis, descending = header.axis(overrides.axis_unit)
     interleave = header.text("interleave").lower()
     if interleave not in get_args(Interleave):
         raise FormatError(f"{header_path}: 'interleave' must be bsq, bil or bip.")
@@ -120,11 +125,9 @@ def read_envi(
             f"{header_path}: Kayser reads data types {', '.join(map(str, DATA_TYPES))} in byte "
             f"order 0 or 1, not type {data_type} in order {byte_order}."
         )
-    for key, neutral in _RESCALING_KEYS.items():
-        if any(value != neutral for value in header.numbers(key)):
-            raise FormatError(
-                f"{header_path} rescales its values with '{key}'; export them unscaled."
-            )
+    for key in _UNSUPPORTED:
+        if any(header.numbers(key)):
+            raise FormatError(f"{header_path} has '{key}'. Export the image without that.")
     cube = RawCube(
         str(data_path),
         Stamp.of(data_path.stat()),
@@ -134,6 +137,7 @@ def read_envi(
         rows=header.count("lines", 1),
         columns=header.count("samples", 1),
         bands=axis.size,
+        scale=header.scale(),
         bottom_up=bottom_up,
         descending=descending,
         missing_value=next(filter(math.isfinite, header.numbers("data ignore value")), None),
@@ -146,13 +150,20 @@ def read_envi(
             f"{data_path} has {cube.stamp.size:,} bytes, but {header_path.name} describes only "
             f"{cube.end:,}. Check its sizes, 'data type' and 'header offset'."
         )
-    signal = signal_of(cube, "".join(header.items("z plot titles")[1:]), stated)
-    region = Region(
-        data_path.stem,
-        cube.rows,
-        cube.columns,
-        signal,
-        tuple(axis.tolist()),
-        header.pixel_size_um(),
-    )
-    return FileImage(region, pieces_of(cube, signal))
+    _require_plausible(cube, header_path)
+    signal = signal_of(cube, "".join(header.items("z plot titles")[1:]), overrides.stated_signal)
+    return cube_image(data_path.stem, cube, signal, axis, header.pixel_size_um())
+
+
+def _require_plausible(cube: RawCube, header_path: Path) -> None:
+    """Floats in the wrong byte order or type have exponents at random."""
+    if np.dtype(cube.dtype).kind != "f":
+        return
+    with np.errstate(all="ignore"):
+        sizes = np.unique(np.abs(sample_of(cube, most_rows=3)))
+        absurd = np.count_nonzero((sizes > 1e12) | ((sizes > 0) & (sizes < 1e-20)))
+    if absurd > max(2, sizes.size / 4):
+        raise FormatError(
+            f"Read as {header_path.name} says, {cube.path} holds values that no instrument gives. "
+            "Check 'byte order', 'data type' and 'header offset'."
+        )

@@ -2,25 +2,29 @@
 
 import dataclasses
 import os
-from collections.abc import Collection, Iterable
-from functools import partial
+from collections.abc import Iterable
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
-from msgspec.structs import replace
+import msgspec
 
 from kayser.errors import FormatError
-from kayser.files import agilent, opus
-from kayser.files.agilent_interferograms import matching_backgrounds, read_interferograms
-from kayser.files.envi import read_envi
-from kayser.files.fileset import ENVI_DATA_SUFFIXES, FileImage, FileSet, set_of, sets_in
-from kayser.files.perkinelmer import read_fsm
+from kayser.files import agilent, saved_overrides
+from kayser.files.agilent_interferograms import matching_backgrounds
+from kayser.files.fileset import FileSet, Kind, kind_of, set_of, sets_in
+from kayser.files.numbered import gather
+from kayser.files.opus_blocks import is_opus
+from kayser.files.overrides import Overrides
 from kayser.files.raw import FilePiece, RawCube
-from kayser.image import Image, Source, ratio_signal
-from kayser.tile import Signal
+from kayser.files.reading import SetReader
+from kayser.files.single_files import require_fitting_name
+from kayser.files.vendor_image import VendorImage
+from kayser.image import Image, PixelSize, Source, pitch_um
 
 _FORMATS = (
-    "Agilent tiles and mosaics, PerkinElmer .fsm, OPUS spectra, ENVI, and its own run folders"
+    "Agilent tiles and mosaics, PerkinElmer .fsm and .sp, OPUS, Spero .mat, ENVI, tables of "
+    "spectra, and its own run folders and .h5 exports"
 )
 
 
@@ -28,120 +32,161 @@ def open(
     path: str | os.PathLike[str],
     *,
     signal: str | None = None,
+    axis_unit: str | None = None,
+    flip: str | None = None,
+    transpose: bool = False,
+    pixel_size_um: PixelSize = None,
+    grid: tuple[int, int] | None = None,
+    serpentine: bool = False,
     from_interferograms: bool = False,
     background: str | os.PathLike[str] | None = None,
     instrument: str | None = None,
     mode: str | None = None,
+    saved: bool = True,
 ) -> Image:
-    """Open an image lazily, by any one of its files or by its run folder.
+    """Open an image lazily, by any one of its files or by its folder.
 
-    `signal` ("absorbance", "transmittance" or "percent") overrides what the file declares.
+    `signal` ("absorbance", "transmittance" or "percent") and `axis_unit` ("cm-1", "um" or "nm")
+    override what the file declares. The image is transposed first, and then gets its `flip`
+    ("none", "vertical", "horizontal" or "both") and its `pixel_size_um`.
+    `grid` is the rows and columns that a series, a table or numbered files fill, row by row.
     `from_interferograms` passes over the vendor's spectra, as does naming a `background` file.
     `instrument` and the optical `mode` are what a classifier compares with those of its training.
+    The overrides that are saved for that instrument apply too, unless `saved` is false.
     """
+    overrides = Overrides.of(
+        signal=signal, axis_unit=axis_unit, flip=flip, transpose=transpose,
+        pixel_size_um=pixel_size_um, grid=grid, serpentine=serpentine, instrument=instrument,
+        mode=mode, saved=saved,
+    )  # fmt: skip
     location, blank = _existing(path), None if background is None else _existing(background)
-    image = _open(location, signal, from_interferograms or blank is not None, blank)
-    reading = {
-        "signal": signal, "from_interferograms": from_interferograms,
-        "background": blank and str(blank), "instrument": instrument, "mode": mode,
-    }  # fmt: skip
-    source = Source(str(location), {key: value for key, value in reading.items() if value})
-    return dataclasses.replace(image.made_on(instrument, mode), source=source)
-
-
-def _open(
-    location: Path, signal: str | None, from_interferograms: bool, blank: Path | None
-) -> Image:
-    if (location / "run.json").exists():
-        return _open_run(location, from_interferograms, blank)
-    stated = None if signal is None else ratio_signal(signal)
-    if location.is_file() and opus.is_opus(location):
-        return opus.read_opus(location, stated, from_interferograms, blank)
-    files = find_file_set(location)
-    near = (files.folder, files.folder.parent)
-    if from_interferograms or files.has_only_interferograms:
-        image = read_interferograms(files, blank, partial(_only_background, near), files.paths)
+    image: Image
+    if is_run(location):
+        image, used = _open_run(location, overrides, from_interferograms, blank), overrides
     else:
-        backgrounds = (p for folder in near for p in folder.glob("*.[bB][sS][pP]"))
-        image = read_file_set(files, partial(agilent.background_axis, backgrounds), stated)
-    if not image.region.wavenumber:
-        raise FormatError(
-            f"{files.folder / files.name} has no spectral axis. Put its .dmt file beside it, or "
-            "the .bsp file of a background taken with the same settings."
-        )
-    notes = (*image.region.notes, *(f"Left out: {problem}" for problem in image.problems))
-    return FileImage(replace(image.region, notes=notes), image.pieces, image.complete)
+        read = _reader(location, overrides, from_interferograms, blank)
+        if read.files.kind is Kind.HDF5:  # an export has had them already
+            overrides = msgspec.structs.replace(overrides, saved=False)
+        image, used = saved_overrides.read_with(read, overrides, read.files.maker)
+        if not image.region.wavenumber:
+            raise FormatError(
+                f"{read.files.folder / read.files.name} has no spectral axis. Put its .dmt file "
+                "beside it, or the .bsp file of a background taken with the same settings."
+            )
+        image = image.noted(*(f"Left out: {problem}" for problem in image.problems))
+    others = {"from_interferograms": from_interferograms, "background": blank and str(blank)}
+    reading = msgspec.json.decode(msgspec.json.encode(used))
+    reading |= {name: value for name, value in others.items() if value}
+    return dataclasses.replace(image, source=Source(str(location), reading))
 
 
 def open_each(paths: Iterable[Path], **options: Any) -> list[Image]:
     """Open several images. Files of one set, as a shell's wildcard gives them, count once."""
-    images: dict[object, Image] = {}
+    images, taken = [], set()
     for path in paths:
-        image = open(path, **options)
-        first = Path(image.pieces[0].cube.path) if isinstance(image, FileImage) else path
-        images.setdefault(first.resolve(), image)
-    return list(images.values())
+        if path.resolve() not in taken:
+            image = open(path, **options)
+            files = image.files if isinstance(image, VendorImage) else ()
+            if taken.isdisjoint(own := {each.resolve() for each in (path, *files)}):
+                images.append(image)
+                taken |= own
+    return images
+
+
+def save_overrides(
+    path: Path, from_interferograms: bool = False, background: Path | None = None, **options: Any
+) -> tuple[str, Overrides]:
+    """Keep overrides for the instrument of a file. Returns its name, and all that it now has."""
+    overrides, location = Overrides.of(**options), _existing(path)
+    if is_run(location):
+        raise FormatError(f"{location} is a run. Save overrides from one of the vendor's files.")
+    read = _reader(location, overrides, from_interferograms, background)
+    return saved_overrides.save(read, overrides, read.files.maker)
+
+
+def is_run(location: Path) -> bool:
+    return (location / "run.json").exists()
 
 
 def files_of(image: Image) -> list[Path]:
     """Every file of the vendor's set that an image is read from, and of its background's."""
-    piece = image.pieces[0] if image.pieces else None
-    if isinstance(piece, FilePiece):
-        cubes = [piece.cube, piece.background.cube] if piece.background else [piece.cube]
-    else:  # a run's tile may point to one
-        vendor = getattr(getattr(piece, "header", None), "vendor", None)
-        cubes = [vendor.cube] if vendor else []
-    return [path for cube in cubes for path in find_file_set(Path(cube.path)).paths]
+    if isinstance(image, VendorImage):
+        piece, files = image.pieces[0], list(image.files)
+        if isinstance(piece, FilePiece) and piece.background:
+            return files + find_file_set(Path(piece.background.cube.path)).paths
+        blank = image.source and image.source.reading.get("background")
+        return [*files, Path(blank)] if blank else files
+    # A run's tiles may point to such files.
+    pointers = (getattr(getattr(piece, "header", None), "vendor", None) for piece in image.pieces)
+    cubes = (cube for rows in pointers if rows for cube in (rows.cube, rows.background) if cube)
+    found: dict[Path, None] = {}
+    for path in (Path(cube.path) for cube in cubes):
+        if path not in found and path.exists():
+            found |= dict.fromkeys(find_file_set(path).paths)
+    return list(found)
 
 
-def find_file_set(location: Path) -> FileSet:
+def find_file_set(location: Path, overrides: Overrides | None = None) -> FileSet:
     """The acquisition that a file belongs to, or the only one in a folder."""
-    sets = sets_in(location) if location.is_dir() else list(filter(None, [set_of(location)]))
+    gathered = partial(gather, overrides=overrides or Overrides())
+    if location.is_dir():
+        sets = gathered(sets_in(location))
+        # Notes, references and exports often lie beside an image.
+        sets = [s for s in sets if s.kind in (Kind.SET, Kind.FSM) or s.grows] or sets
+        sets = [s for s in sets if not s.fields] or sets
+    elif not location.is_file():
+        sets = []
+    elif (kind := Kind.OPUS if is_opus(location) else kind_of(location.name)) is Kind.SET:
+        sets = list(filter(None, [set_of(location)]))
+    elif kind and overrides and overrides.grid:
+        numbered = (s for s in gathered(sets_in(location.parent)) if s.numbered)
+        sets = [s for s in numbered if location in s.paths] or [FileSet.of_one(location, kind)]
+    else:
+        sets = [FileSet.of_one(location, kind)] if kind else []
     if not sets:
+        if location.is_file():
+            require_fitting_name(location)
         raise FormatError(f"{location} is not an image that Kayser reads. It reads {_FORMATS}.")
     if len(sets) > 1:
         examples = ", ".join(files.paths[0].name for files in sets[:3])
-        raise FormatError(f"{location} holds {len(sets)} images; name one, such as {examples}.")
+        remedy = " If they are numbered spectra, give --grid." * (sets[0].kind is not Kind.SET)
+        raise FormatError(
+            f"{location} holds {len(sets)} images; name one, such as {examples}.{remedy}"
+        )
     return sets[0]
 
 
-def read_file_set(
-    files: FileSet,
-    assume: agilent.AxisSource,
-    stated: Signal | None = None,
-    only: Collection[Path] | None = None,
-) -> FileImage:
-    """Read a set's headers with the reader that its members call for.
-
-    `only` limits a mosaic to the files that are known to be ready.
-    """
-    if ".fsm" in files.members:
-        return read_fsm(files.members[".fsm"], stated)
-    if files.is_mosaic:
-        return agilent.read_mosaic(
-            files, assume, stated, set(files.paths) if only is None else only
-        )
-    if ".bsp" in files.members:
-        return agilent.read_single_tile(files, stated)
-    header, data = files.members.get(".hdr"), files.envi_data
-    if len(rivals := [files.members[s].name for s in ENVI_DATA_SUFFIXES if s in files.members]) > 1:
-        raise FormatError(
-            f"{files.folder / files.name} has several data files, {' and '.join(rivals)}, "
-            "for one header. Move all but one away."
-        )
-    if header and data:
-        return read_envi(header, data, stated, bottom_up=agilent.is_agilent_data(data))
-    missing = "data file" if header else ".hdr header or .bsp file"
-    raise FormatError(f"{files.paths[0]} has no {missing} of the same name beside it.")
+def _reader(
+    location: Path, overrides: Overrides, from_interferograms: bool, blank: Path | None
+) -> SetReader:
+    files = find_file_set(location, overrides)
+    near = (files.folder, files.folder.parent)
+    backgrounds = (path for folder in near for path in folder.glob("*.[bB][sS][pP]"))
+    return SetReader(
+        files,
+        set(files.paths),
+        cache(partial(agilent.background_axis, backgrounds)),
+        partial(_only_background, near),
+        from_interferograms or blank is not None,
+        blank,
+    )
 
 
 def _existing(path: str | os.PathLike[str]) -> Path:
-    if not (location := Path(path).expanduser().absolute()).exists():
+    """As on the instrument's PC, letter case does not matter, unless it tells two files apart."""
+    location = Path(path).expanduser().absolute()
+    if location.exists():
+        return location
+    beside = location.parent.iterdir() if location.parent.is_dir() else ()
+    alike = [each for each in beside if each.name.casefold() == location.name.casefold()]
+    if len(alike) != 1 or not alike[0].exists():
         raise FormatError(f"{path} does not exist.")
-    return location
+    return alike[0]
 
 
-def _open_run(location: Path, from_interferograms: bool, background: Path | None) -> Image:
+def _open_run(
+    location: Path, overrides: Overrides, from_interferograms: bool, background: Path | None
+) -> Image:
     from kayser.files.run_folder import RunFolder  # h5py is slow to import
 
     image = RunFolder(location).image()
@@ -149,7 +194,14 @@ def _open_run(location: Path, from_interferograms: bool, background: Path | None
         raise FormatError(f"{location} is a run, which names its backgrounds. Omit --background.")
     if from_interferograms and image.region.transform is None:
         raise FormatError(f"{location} is a run of {image.region.signal}, not of interferograms.")
-    return image
+    if overrides.turn or overrides.grid or overrides.axis_unit:
+        raise FormatError(
+            f"{location} is a run, which keeps the orientation, grid and axis that it was recorded "
+            "with. Omit those options, or give them with the vendor's file."
+        )
+    pixel_size_um = pitch_um(overrides.pixel_size_um) or image.pixel_size_um
+    region = msgspec.structs.replace(image.region, pixel_size_um=pixel_size_um)
+    return dataclasses.replace(image, region=region).made_on(overrides.instrument, overrides.mode)
 
 
 def _only_background(folders: Iterable[Path], sample: RawCube) -> Path | None:

@@ -6,9 +6,10 @@ the reader.
 
 import hashlib
 import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property, lru_cache, partial
-from io import BufferedReader
 from pathlib import Path
 from typing import Any, Literal
 
@@ -18,7 +19,9 @@ import xxhash
 from numpy.typing import NDArray
 
 from kayser.errors import FormatError
-from kayser.image import strips
+from kayser.files.inflating import Inflating
+from kayser.files.turning import AS_STORED, Turn
+from kayser.image import MAX_PIECE_BYTES, strips
 from kayser.tile import Background, Interferograms, Signal, Tile, Window
 from kayser.transform import Transform
 
@@ -48,6 +51,14 @@ def checksum_at(path: Path, stamp: Stamp) -> str:
     return checksum_of(path)
 
 
+class Deflated(msgspec.Struct, frozen=True):
+    """A zlib stream in a file."""
+
+    start: int
+    length: int
+    inflated_length: int
+
+
 class RawCube(msgspec.Struct, frozen=True, omit_defaults=True):
     """The place and order of a cube's values in a file."""
 
@@ -60,6 +71,10 @@ class RawCube(msgspec.Struct, frozen=True, omit_defaults=True):
     columns: int
     bands: int
     pixel_prefix_bytes: int = 0  # before each spectrum of a "bip" file
+    pixel_suffix_bytes: int = 0
+    mark: tuple[int, bytes] | None = None  # what each pixel's prefix or suffix holds, and where
+    deflated: Deflated | None = None  # `offset` then counts inflated bytes
+    scale: float = 1.0
     bottom_up: bool = False
     descending: bool = False
     missing_value: float | None = None
@@ -67,7 +82,8 @@ class RawCube(msgspec.Struct, frozen=True, omit_defaults=True):
 
     @property
     def pixel_bytes(self) -> int:
-        return self.pixel_prefix_bytes + self.bands * np.dtype(self.dtype).itemsize
+        values = self.bands * np.dtype(self.dtype).itemsize
+        return self.pixel_prefix_bytes + values + self.pixel_suffix_bytes
 
     @property
     def end(self) -> int:
@@ -84,8 +100,8 @@ class RawCube(msgspec.Struct, frozen=True, omit_defaults=True):
     def read_bytes(self, start: int, count: int) -> NDArray[np.uint8]:
         """Bytes counted from the cube's own start."""
         buffer = np.empty(count, np.uint8)
-        with Path(self.path).open("rb") as file:
-            self._fill(file, start, buffer)
+        with self._filling() as fill:
+            fill(start, buffer)
         return buffer
 
     def read(self, top: int, rows: int, bands: slice) -> NDArray[Any]:
@@ -98,8 +114,11 @@ class RawCube(msgspec.Struct, frozen=True, omit_defaults=True):
         read = self._read_frames if self.interleave == "bsq" else self._read_lines
         values = read(top, rows, low, high)
         self._require_unchanged()
-        if self.missing_value is not None:
-            values = np.where(values == self.missing_value, np.float32("nan"), values)
+        with np.errstate(all="ignore"):  # a damaged file can hold any bits
+            if self.missing_value is not None:
+                values = np.where(values == self.missing_value, np.float32("nan"), values)
+            if self.scale != 1:
+                values = values * np.float32(self.scale)
         return values[:: -1 if self.descending else 1, :: -1 if self.bottom_up else 1]
 
     def read_pixels(self, top: int, rows: int, bands: slice) -> NDArray[Any]:
@@ -110,14 +129,23 @@ class RawCube(msgspec.Struct, frozen=True, omit_defaults=True):
     def _read_frames(self, top: int, rows: int, low: int, high: int) -> NDArray[Any]:
         frames = np.empty((high - low, rows, self.columns), self.dtype)
         row_bytes = self.columns * frames.itemsize
-        with Path(self.path).open("rb") as file:
+        with self._filling() as fill:
             for index, part in enumerate([frames] if rows == self.rows else frames):
-                self._fill(file, ((low + index) * self.rows + top) * row_bytes, part)
+                fill(((low + index) * self.rows + top) * row_bytes, part)
         return frames
 
     def _read_lines(self, top: int, rows: int, low: int, high: int) -> NDArray[Any]:
         row_bytes, size = self.columns * self.pixel_bytes, np.dtype(self.dtype).itemsize
         lines = self.read_bytes(top * row_bytes, rows * row_bytes)
+        if self.mark:
+            at, mark = self.mark
+            if lines.reshape(-1, self.pixel_bytes)[:, at : at + len(mark)].tobytes() != mark * (
+                rows * self.columns
+            ):
+                raise FormatError(
+                    f"{self.path} is unfinished or damaged: its spectra are not all stored alike. "
+                    "Wait until it is written, or copy it again."
+                )
         if self.interleave == "bil":
             strides = (self.columns * size, row_bytes, size)
         else:
@@ -125,10 +153,21 @@ class RawCube(msgspec.Struct, frozen=True, omit_defaults=True):
         shape = (self.bands, rows, self.columns)
         return np.ndarray(shape, self.dtype, lines, self.pixel_prefix_bytes, strides)[low:high]
 
-    def _fill(self, file: BufferedReader, start: int, buffer: NDArray[Any]) -> None:
-        file.seek(self.offset + start)
-        if file.readinto(buffer.data) < buffer.nbytes:
-            raise FormatError(f"{self.path} has become shorter since it was opened.")
+    @contextmanager
+    def _filling(self) -> Iterator[Callable[[int, NDArray[Any]], None]]:
+        """A function that fills a buffer from a position. Positions must rise."""
+
+        def fill(start: int, buffer: NDArray[Any]) -> None:
+            (inflating or file).seek(self.offset + start)
+            if (inflating or file).readinto(buffer.reshape(-1).view(np.uint8).data) < buffer.nbytes:
+                raise FormatError(f"{self.path} has become shorter since it was opened.")
+
+        with Path(self.path).open("rb") as file:
+            packed = self.deflated
+            inflating = packed and Inflating(file, packed.start, packed.length)
+            yield fill
+            if packed and inflating:
+                inflating.finish(packed.inflated_length)
 
     def _require_unchanged(self) -> None:
         path = Path(self.path)
@@ -153,18 +192,27 @@ class FileBackground:
 
 @dataclass(frozen=True)
 class FilePiece:
-    """The rows of a raw cube from `first_row` on, placed at `window` in their region."""
+    """The rows of a raw cube from `first_row` on, turned, and placed at `window`."""
 
     window: Window
     cube: RawCube
     signal: Signal
     first_row: int = 0
     background: FileBackground | None = None  # present exactly when the signal is interferograms
+    turn: Turn = AS_STORED
+
+    @property
+    def stamps(self) -> dict[Path, Stamp]:
+        return {Path(self.cube.path): self.cube.stamp}
 
     def load(self, bands: slice) -> Tile | Interferograms:
+        return self.turn.pixels(self._stored(bands), self.window)
+
+    def _stored(self, bands: slice) -> Tile | Interferograms:
+        rows, _ = self.turn.sides(self.window.shape)
         if self.background is None:
-            return Tile(self.cube.read_pixels(self.first_row, self.window.rows, bands), self.signal)
-        values = self.cube.read_pixels(self.first_row, self.window.rows, slice(None))
+            return Tile(self.cube.read_pixels(self.first_row, rows, bands), self.signal)
+        values = self.cube.read_pixels(self.first_row, rows, slice(None))
         served = self.first_row * self.cube.columns + np.arange(self.window.pixels)
         return Interferograms(values, self.background.transform, self.background.shared, served)
 
@@ -177,14 +225,31 @@ def pieces_of(
     background: FileBackground | None = None,
 ) -> list[FilePiece]:
     """A cube as pieces, with its top left pixel at (`top`, `left`)."""
+    require_narrow(cube)
     return [
         FilePiece(Window(top + strip.top, left, *strip.shape), cube, signal, strip.top, background)
         for strip in strips(cube.rows, cube.columns, cube.pixel_bytes)
     ]
 
 
+def require_narrow(cube: RawCube) -> None:
+    if (row_bytes := cube.columns * cube.pixel_bytes) > MAX_PIECE_BYTES:
+        raise FormatError(
+            f"One row of {cube.path} takes {row_bytes:,} bytes; the limit is {MAX_PIECE_BYTES:,}."
+        )
+
+
 def has_blank_stretch(cube: RawCube) -> bool:
     """Whether a whole frame's or row's worth of zeros, or the cube's end, may be still to fill."""
+    try:
+        if cube.deflated:  # its own checksum tells
+            cube.read_bytes(0, 1)
+            return False
+        if cube.pixel_suffix_bytes:  # zeros between its spectra mean nothing
+            parts = strips(cube.rows, cube.columns, cube.pixel_bytes)
+            return not all(cube.read(p.top, p.rows, slice(None)).any(axis=0).all() for p in parts)
+    except FormatError:
+        return True
     length = cube.end - cube.offset
     stretch = min(length // max(cube.bands, cube.rows), 1 << 12) // 2 or 1
     # Any run of zeros that is twice this long covers one of the aligned stretches.
@@ -201,6 +266,8 @@ def require_written(cube: RawCube) -> None:
 
     A baseline correction can zero the very last band of a finished file, but not the last two.
     """
+    if cube.deflated:
+        return
     cube.require_length()
     length = cube.end - cube.offset
     tail = length // cube.bands * min(2, cube.bands) if cube.interleave == "bsq" else length

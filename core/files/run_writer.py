@@ -51,11 +51,16 @@ class RunWriter(RunFolder):
         self._lock.release()
 
     def commit(self, header: TileHeader, content: Frames | None = None) -> int:
-        """Store a tile durably and return its number. It supersedes the samples that it covers."""
+        """Store a tile durably and return its number.
+
+        It supersedes the samples that it covers, besides any that its header names.
+        """
         if header.role is Role.SAMPLE:
             covered = {n: h for n, h in self.samples.items() if h.window.overlaps(header.window)}
             attempt = 1 + max((earlier.attempt for earlier in covered.values()), default=0)
-            header = replace(header, supersedes=tuple(covered), attempt=attempt)
+            header = replace(
+                header, supersedes=tuple(sorted({*covered, *header.supersedes})), attempt=attempt
+            )
         number = self.last_tile + 1
         write_tile(self.store.path(number), header, content)
         with self.mutex:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
@@ -10,7 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from kayser.axis import Axis, ascending
 from kayser.errors import FormatError
-from kayser.files.raw import RawCube
+from kayser.files.raw import RawCube, require_narrow
 from kayser.tile import Signal
 
 AxisUnit = Literal["cm-1", "um", "nm"]
@@ -35,21 +36,29 @@ _MAX_CM1 = 1e6
 class DoubtError(FormatError):
     """The file is sound, but only its user can say what its numbers mean."""
 
+    setting = "axis_unit"  # the override that would settle it
+
 
 class SignalDoubtError(DoubtError):
-    """The doubt is about the values, not the axis."""
+    setting = "signal"
+
+
+class PixelSizeDoubtError(DoubtError):
+    setting = "pixel_size_um"
 
 
 def signal_of(cube: RawCube, declaration: str, stated: Signal | None = None) -> Signal:
     """The signal in a cube, given its file's own word for it and the user's."""
+    return signal_in(Path(cube.path), partial(sample_of, cube), declaration, stated)
 
-    def sample() -> NDArray[Any]:
-        rows = np.unique(np.linspace(0, cube.rows - 1, 9).astype(int))
-        step = max(1, cube.columns // 32)
-        lines = [cube.read(row, 1, slice(None))[:, 0, ::step].copy() for row in rows.tolist()]
-        return np.concatenate(lines, axis=1)
 
-    return signal_in(Path(cube.path), sample, declaration, stated)
+def sample_of(cube: RawCube, most_rows: int = 9) -> NDArray[Any]:
+    """Spectra from all over a cube, as bands × pixels."""
+    require_narrow(cube)
+    rows = np.unique(np.linspace(0, cube.rows - 1, most_rows).astype(int))
+    step = max(1, cube.columns // 32)
+    lines = [cube.read(row, 1, slice(None))[:, 0, ::step].copy() for row in rows.tolist()]
+    return np.concatenate(lines, axis=1)
 
 
 def signal_in(

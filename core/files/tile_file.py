@@ -24,6 +24,7 @@ from kayser.axis import Axis
 from kayser.errors import ConfigError, FormatError, RunFolderError
 from kayser.files.durable import atomic_file, sync_file
 from kayser.files.raw import RawCube
+from kayser.files.turning import AS_STORED, Turn
 from kayser.tile import Signal, Window
 from kayser.transform import Transform
 
@@ -44,6 +45,14 @@ class VendorRows(msgspec.Struct, frozen=True):
     cube: RawCube
     first_row: int = 0
     background: RawCube | None = None  # for interferograms
+    turn: Turn = AS_STORED  # from the cube to the tile's window
+
+
+class Copied(msgspec.Struct, frozen=True):
+    """Checksums for a tile that was copied from a vendor's files."""
+
+    stamps: str  # of those files' names, sizes and times
+    values: str
 
 
 class TileHeader(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -63,6 +72,8 @@ class TileHeader(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     full_scale: float | None = None
     transform: Transform | None = None  # for interferograms, as it stood when they were stored
     vendor: VendorRows | None = None
+    copied: Copied | None = None
+    turn: Turn = AS_STORED  # that the user gave a vendor's image
 
 
 @dataclass(frozen=True)

@@ -54,7 +54,9 @@ class TileStore:
         if transform and vendor.background:
             wanted = FileBackground(vendor.background, transform)
             background = self._held(wanted, lambda: wanted)
-        return FilePiece(window, vendor.cube, region.signal, vendor.first_row, background)
+        return FilePiece(
+            window, vendor.cube, region.signal, vendor.first_row, background, vendor.turn
+        )
 
     def _calibration(self, header: TileHeader, background: int) -> Calibration:
         def read() -> tuple[TileHeader, NDArray[Any], NDArray[np.float32]]:

@@ -185,7 +185,7 @@ class _Packer:
 
     def _spectra(self, name: str) -> str:
         from kayser.analysis.spectrum_text import TEXT_SUFFIXES
-        from kayser.files.opus import is_opus
+        from kayser.files.opus_blocks import is_opus
 
         path = self._found(name)
         suffix = ".csv" if path.suffix.lower() in TEXT_SUFFIXES else path.suffix.lower()

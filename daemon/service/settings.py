@@ -14,7 +14,9 @@ from msgspec import Meta
 from kayser.daemon.night.plan import Corner
 from kayser.drivers.config import Config, load_config
 from kayser.errors import ConfigError
+from kayser.files.signals import AxisUnit
 from kayser.files.toml import allowed_at, cause_of, read_toml
+from kayser.files.turning import Flip
 from kayser.home import state_folder
 
 _Seconds = Annotated[float, Meta(ge=0, le=7 * 86400)]
@@ -50,6 +52,13 @@ class WatchTable(_Table, frozen=True, kw_only=True):
     settle_s: _Seconds = 1
     axis_cm1: tuple[_Wavenumber, _Wavenumber] | None = None
     signal: Literal["absorbance", "transmittance", "percent"] | None = None
+    axis_unit: AxisUnit | None = None
+    flip: Flip | None = None
+    transpose: bool = False
+    pixel_size_um: float | tuple[float, float] | None = None
+    grid: tuple[int, int] | None = None
+    serpentine: bool = False
+    saved: bool = True
     instrument: str | None = None
     mode: Literal["transmission", "transflection", "reflection", "atr"] | None = None
 

@@ -17,9 +17,9 @@ from kayser.daemon.watch import Watch, check_folders
 from kayser.drivers.folder import WatchSettings
 from kayser.errors import ConfigError
 from kayser.files.journal import Event
+from kayser.files.overrides import Overrides
 from kayser.files.raw import Stamp
 from kayser.protocol.service import WatchStatus
-from kayser.tile import Signal
 
 _RETRY_S = 5.0
 
@@ -29,6 +29,9 @@ class LastingWatch:
 
     def __init__(self, table: WatchTable, settings: Settings) -> None:
         self._table = table
+        self._overrides = Overrides.of(
+            **{k: getattr(table, k) for k in Overrides.__struct_fields__}
+        )
         self._folder = settings.path(table.folder)
         self._out = settings.path(table.out) if table.out else settings.runs
         self._sheet = settings.path(table.sheet) if table.sheet else None
@@ -91,10 +94,7 @@ class LastingWatch:
         check_folders(self._folder, self._out)
         table, stamp = self._table, self._sheet_stamp()
         array = self._array(tell, stamp.changed_ns if stamp else 0)
-        signal = Signal(table.signal) if table.signal else None
-        reading = WatchSettings(
-            table.settle_s, table.idle_s, table.axis_cm1, signal, table.instrument, table.mode
-        )
+        reading = WatchSettings(table.settle_s, table.idle_s, table.axis_cm1, self._overrides)
         with ExitStack() as afterwards, Pipeline(self._method, hub=hub) as pipeline:
             watch = self._watch = Watch(
                 self._folder,

@@ -90,13 +90,19 @@ def test_the_ignore_value_becomes_nan(tmp_path):
     [
         ({"wavelength": None}, "holds 0 numbers"),
         ({"wavelength": "{1000,0, 1010,5, 1020,0, 1040,0}"}, "decimal points"),
-        ({"wavelength": "{5, 6, 7, 8}"}, "wavelength units"),
+        ({"wavelength": "{5, 6, 7, 8}"}, "--axis-unit"),
+        ({"wavelength": "{5000, 6000, 7000, 8000}"}, "--axis-unit"),
+        ({"wavelength_units": "GHz"}, "--axis-unit"),
+        ({"file_compression": 1}, "file compression"),
+        ({"byte_order": 1}, "no instrument gives"),
+        ({"z_plot_titles": "{cm-1, Kubelka-Munk}"}, "needs absorbance"),
+        ({"Lines": 5}, "twice"),
         ({"wavelength": "{1000, 1010"}, "closing brace"),
         ({"lines": 10**12}, "cut short"),
         ({"lines": 2}, "describes only"),
         ({"samples": "five"}, "must be a number"),
         ({"data_type": 6}, "data types"),
-        ({"data_gain_values": "{2, 2, 2, 2}"}, "rescales"),
+        ({"data_gain_values": "{2, 2, 2, 3}"}, "rescales"),
     ],
 )
 def test_a_header_that_cannot_be_trusted_is_refused(tmp_path, fields, message):

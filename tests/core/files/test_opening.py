@@ -47,10 +47,10 @@ def test_naming_every_file_of_a_set_opens_it_once(tmp_path):
 
 
 def test_what_is_not_an_image_is_refused_by_name(tmp_path):
-    write_files(tmp_path, {"notes.txt": b"", "lone.dat": b"1234", **SETS["fsm"], **SETS["envi"]})
+    write_files(tmp_path, {"notes.doc": b"", "lone.dat": b"1234", **SETS["fsm"], **SETS["envi"]})
     for name, message in [
         ("nothing.fsm", "does not exist"),
-        ("notes.txt", "not an image"),
+        ("notes.doc", "not an image"),
         ("lone.dat", r"no \.hdr"),
         ("", "holds 3 images"),
     ]:

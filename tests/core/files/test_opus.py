@@ -91,14 +91,6 @@ def test_a_setting_that_cannot_be_honoured_is_named(data, tmp_path, name, old, n
         kayser.open(path, from_interferograms=True)
 
 
-def test_a_series_or_map_is_refused(data, tmp_path):
-    path = edited(
-        data / "opus/file.0", tmp_path, lambda kind, _, what: kind | (what == ABSORBANCE) << 20
-    )
-    with pytest.raises(FormatError, match="series or map"):
-        kayser.open(path)
-
-
 @given(length=st.integers(4, 245_000))
 def test_a_file_that_is_cut_short_is_refused(data, tmp_path, length):
     (path := tmp_path / "cut.0").write_bytes((data / "opus/file.0").read_bytes()[:length])
