@@ -76,7 +76,7 @@ def with_absolute_files(recipe: Recipe) -> Recipe:
     tree = msgspec.to_builtins(recipe)
     for step in tree["steps"]:
         named = {k: v for k, v in step.items() if k.endswith("file") and is_file(v)}
-        step |= {key: str(Path(path).absolute()) for key, path in named.items()}
+        step |= {key: str(Path(path).expanduser().absolute()) for key, path in named.items()}
     return msgspec.convert(tree, Recipe)
 
 

@@ -12,10 +12,11 @@ from kayser.analysis.blocks import Array, Block, over_blocks
 from kayser.analysis.learning import Matrix
 from kayser.analysis.sampling import Mask, Reservoir, pixel_priorities
 from kayser.analysis.spectra import load_spectra
-from kayser.analysis.spectrum_text import TEXT_SUFFIXES, read_spectrum
+from kayser.analysis.spectrum_text import read_spectrum
 from kayser.analysis.wax import HEIGHT_RANGES_CM1, heights, is_wax_alone
 from kayser.axis import TOLERANCE_CM1, Axis, span_text
 from kayser.errors import FormatError, explain
+from kayser.files.tables import TEXT_SUFFIXES
 from kayser.image import Image
 from kayser.tile import Tile
 

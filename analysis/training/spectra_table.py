@@ -1,12 +1,9 @@
 """A table with one spectrum a row, under wavenumber headings. Only its text stays in memory."""
 
-import re
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import closing, suppress
+from contextlib import closing
 from dataclasses import dataclass
-from itertools import chain
-from operator import itemgetter
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,32 +13,28 @@ from kayser.analysis.training.data import SpectraTable
 from kayser.axis import Axis, ascending, within
 from kayser.errors import FormatError, TrainingError
 from kayser.files.headings import is_heading_of, is_record
-from kayser.files.sheet import Row, Sheet, folded, is_missing, number
+from kayser.files.sheet import Row, Sheet
+from kayser.files.table_cells import (
+    MAX_ROWS,
+    axis_unit_in,
+    band_columns,
+    orange_flags,
+    other_headings,
+    require_length,
+    values_in,
+)
 
-MAX_ROWS = 5_000_000
 MAX_TEXT_COLUMNS = 100
 
 _START_CM1, _END_CM1 = 50, (400, 16_000)  # where an infrared axis can start from, and end
 _AMIDE_I_CM1, _CLEAR_CM1 = (1640, 1665), (1780, 1900)
 _CHECKED_ROWS = 50
-_HEADING = re.compile(
-    r"(?:c#|x|wn|wavenumber)?[ _]?(\d[\d.,' e+]*?)[ _.]*[(\[]?(?:cm\W*1?|1/cm)?[)\].]?"
-)
-_ORANGE_PREFIX = re.compile(r"([cmi]?)[CDST]?#(?=.)")
-_ORANGE_FLAGS = re.compile(r"((class|meta|ignore|weight|[cmiw]|\S+=\S*) *)*")
-
-
-def wavenumber_in(heading: str) -> float | None:
-    """The number in a heading such as 1650, X1650.5, "1650,5 cm-1" or "1,650.5"."""
-    if not (found := _HEADING.fullmatch(folded(heading))):
-        return None
-    return number(re.sub(r"(?<=\d)([' ](?=\d{3})|,(?=\d{3}\.)|\.(?=\d{3},))", "", found[1]))
 
 
 def read_table(sheet: Sheet, header: Row, label: str | None, group: str | None) -> SpectraTable:
     saved = _stamp(sheet)
     with closing(sheet.rows()) as every_row:
-        flags, rows = _orange_flags(header, (row for row in every_row if row.line > header.line))
+        flags, rows = orange_flags(header, (row for row in every_row if row.line > header.line))
         bands = _Bands.under(sheet, header, flags)
         columns, positions = _text_columns(bands, flags, rows)
     flagged = [c for c in columns.headings if flags[c] & {"class", "c"}]
@@ -71,7 +64,7 @@ def read_table(sheet: Sheet, header: Row, label: str | None, group: str | None) 
         spectra = np.empty((len(distinct), len(bands.columns)), np.float32)
         with closing(sheet.rows_at(places[distinct].tolist())) as found:
             for spectrum, row in zip(spectra, found, strict=True):
-                spectrum[:] = bands.values(row)
+                spectrum[:] = values_in(sheet, row, bands.columns, header)
         return spectra if np.array_equal(distinct, rows) else spectra[order]
 
     # A workbook can only be read from its top.
@@ -98,13 +91,8 @@ class _Bands:
 
     @classmethod
     def under(cls, sheet: Sheet, header: Row, flags: Sequence[set[str]]) -> "_Bands":
-        found = {
-            column: wavenumber
-            for column, heading in enumerate(header.cells)
-            if (wavenumber := wavenumber_in(heading)) is not None
-            and not flags[column] & {"class", "c", "meta", "m", "ignore", "i"}
-        }
-        values = sorted(found.values()) or [0]
+        found = band_columns(header, flags)
+        values = list(found.values()) or [0]
         if (
             len(values) < 2
             or values[0] < _START_CM1
@@ -115,32 +103,12 @@ class _Bands:
                 f"{values[-1]:g}, which cannot be an infrared axis. Put one spectrum in each row, "
                 "and head each column with its wavenumber in cm⁻¹."
             )
-        columns = sorted(found, key=found.__getitem__)
-        return cls(sheet, header, ascending(values, str(sheet))[0], columns)
-
-    def values(self, row: Row) -> NDArray[np.float64]:
-        padded = row.cells + [""] * (len(self.header.cells) - len(row.cells))
-        cells = itemgetter(*self.columns)(padded)
-        values = None
-        if "_" not in (text := "\0".join(cells)):  # Python would read 1_0 as ten
-            with suppress(ValueError):
-                plain = text.replace(",", ".").split("\0") if "," in text else cells
-                values = np.array(plain, np.float64)
-        if values is None:
-            values = np.array([self._value(row, column) for column in self.columns])
-        values[np.abs(values) > np.finfo(np.float32).max] = np.nan
-        return values
-
-    def _value(self, row: Row, column: int) -> float:
-        cell = row.cell(column)
-        if (value := number(cell)) is not None:
-            return value
-        if is_missing(cell) or cell.lower().lstrip("+-") in ("", "inf", "infinity", "nan"):
-            return np.nan
-        raise FormatError(
-            f"Line {row.line} of {self.sheet} has {cell[:40]!r} in column "
-            f"{self.header.cells[column]!r}, where a number or an empty cell should be."
-        )
+        if wavelength := {axis_unit_in(header.cells[column]) for column in found} - {"", "cm-1"}:
+            raise FormatError(
+                f"The headings on line {header.line} of {sheet} are in {wavelength.pop()}. "
+                "Head each column with its wavenumber in cm⁻¹."
+            )
+        return cls(sheet, header, ascending(values, str(sheet))[0], list(found))
 
 
 def _stamp(sheet: Sheet) -> tuple[int, int]:
@@ -148,37 +116,12 @@ def _stamp(sheet: Sheet) -> tuple[int, int]:
     return status.st_size, status.st_mtime_ns
 
 
-def _orange_flags(header: Row, rows: Iterator[Row]) -> tuple[list[set[str]], Iterator[Row]]:
-    """Each column's flags, and the rows after Orange's line of types and line of flags."""
-    flags = [set(found[1] if (found := _ORANGE_PREFIX.match(h)) else "") for h in header.cells]
-    bands = [c for c, heading in enumerate(header.cells) if wavenumber_in(heading) is not None]
-    row = next(rows, None)
-    if row and 2 * sum(row.cell(column) in ("c", "continuous") for column in bands) > len(bands):
-        row = next(rows, None)
-        if row and all(map(_ORANGE_FLAGS.fullmatch, row.cells)):
-            return [set(row.cell(column).split()) for column in range(len(flags))], rows
-    return flags, chain([row] if row else [], rows)
-
-
 def _text_columns(
     bands: _Bands, flags: Sequence[set[str]], rows: Iterator[Row]
 ) -> tuple[Columns, list[int]]:
     """The columns that are not bands, and each row's position in the file."""
-    sheet, header, spectral = bands.sheet, bands.header, set(bands.columns)
-    headings = {
-        column: heading[prefix.end() :] if (prefix := _ORANGE_PREFIX.match(heading)) else heading
-        for column, heading in enumerate(header.cells)
-        if column not in spectral
-    }
-    first, last = min(spectral), max(spectral)
-    for column, heading in headings.items():
-        # A mistyped wavenumber would silently cost its band.
-        if first - 1 <= column <= last + 1 and not flags[column] and re.match(r"X?\d{3}", heading):
-            raise FormatError(
-                f"The heading {heading!r} on line {header.line} of {sheet} is not a wavenumber. "
-                "Correct it, or begin it with a word."
-            )
-    headings = {c: heading for c, heading in headings.items() if heading or c <= last + 1}
+    sheet, header, last = bands.sheet, bands.header, max(bands.columns)
+    headings = other_headings(sheet, header, flags, bands.columns)
     if len(headings) > MAX_TEXT_COLUMNS:
         raise FormatError(
             f"{sheet} is over the limit of {MAX_TEXT_COLUMNS} columns that are not wavenumbers."
@@ -188,11 +131,7 @@ def _text_columns(
     for row in rows:
         if not is_record(sheet, row, header):
             continue
-        if sheet.tab is None and len(row.cells) <= last:
-            raise FormatError(
-                f"Line {row.line} of {sheet} ends before column {header.cells[len(row.cells)]!r}. "
-                "Complete it or remove it."
-            )
+        require_length(sheet, row, last, header)
         for column, values in cells.items():
             values.append(sys.intern(row.cell(column)))
         lines.append(row.line)

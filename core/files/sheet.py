@@ -24,6 +24,7 @@ _SEPARATORS = "\t;,|"  # in order of preference
 _SAMPLE_LINES, _SAMPLE_CHARACTERS = 400, 1 << 20
 _DECLARATION = re.compile(r'"?sep=(.)"?[\t;,]*', re.IGNORECASE)
 _NUMBER = re.compile(r"[-+]?([0-9]+([.,][0-9]*)?|[.,][0-9]+)([eE][-+]?[0-9]+)?")
+_SPACED_COMMA_NUMBERS = re.compile(r" *\d+(,\d+)?( +[-+]?\d+(,\d+)?([eE][-+]?\d+)?)+ *")
 _MISSING = frozenset(("", "?", "na", "n/a", "#n/a", "<na>", "nan", "null"))
 
 
@@ -79,13 +80,13 @@ class Sheet:
         return str(self.path) if self.tab is None else f"{self.path} (tab {self.tab!r})"
 
 
-def sheets_in(path: Path) -> list[Sheet]:
+def sheets_in(path: Path, errors: str = "strict") -> list[Sheet]:
     """A text file's one sheet, or a workbook's visible tabs."""
     if path.suffix.lower() in workbook.OTHER_SUFFIXES:
         raise FormatError(f"Kayser does not read {path.suffix} files. Save {path} as .xlsx or CSV.")
     if path.suffix.lower() in workbook.SUFFIXES:
         return [Sheet(path, tab) for tab in workbook.tabs(path)]
-    return [Sheet(path)]
+    return [Sheet(path, errors=errors)]
 
 
 def number(cell: str) -> float | None:
@@ -179,6 +180,8 @@ def _separator(lines: Iterator[str]) -> str:
 def _marks(line: str) -> list[int]:
     if ";" in line or "\t" in line:  # then a comma between digits may be a decimal mark
         line = line.replace(",", "") if not re.search(r"\D,|,\D", line) else line
+    elif _SPACED_COMMA_NUMBERS.fullmatch(line):
+        line = ""
     return [line.count(mark) for mark in _SEPARATORS]
 
 
