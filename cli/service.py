@@ -3,7 +3,6 @@
 import logging
 import signal
 import sys
-from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,15 +10,14 @@ import click
 
 from kayser.cli.options import PATH, json_option
 from kayser.cli.output import print_json
+from kayser.cli.queue_text import echo, job_lines, status_lines
 
 if TYPE_CHECKING:
-    from kayser.protocol.service import Answer, JobStatus, ServiceStatus
+    from kayser.protocol.service import Answer
 
-_ENDED_SHOWN = 5
-_ALERTS_SHOWN = 10
-
-_daemon_option = click.option(
-    "--daemon", metavar="NAME", help="Which daemon, if several serve an instrument."
+_daemon_option = click.option("--daemon", metavar="NAME", help="Which daemon, if several run.")
+_key_option = click.option(
+    "--key", type=PATH, metavar="FILE", help="Another machine's daemon, by its `kayser keys grant`."
 )
 _job_argument = click.argument(
     "job", type=click.IntRange(1, 10**15), required=False, metavar="[JOB]"
@@ -67,12 +65,14 @@ def serve(config: Path) -> None:
     "--config", type=PATH, metavar="FILE", help="With --dry-run, ask this instrument, not a daemon."
 )
 @_daemon_option
+@_key_option
 @json_option
 def submit(
     plan: Path,
     picture: Path | None,
     config: Path | None,
     daemon: str | None,
+    key: Path | None,
     as_json: bool,
     **options: Any,
 ) -> None:
@@ -93,7 +93,7 @@ def submit(
     if config:
         answer = rehearse_alone(parcel, config, **options)
     else:
-        with ServiceClient(daemon) as client:
+        with ServiceClient(daemon, key) as client:
             answer = client.submit_parcel(parcel, **options)
     if picture:
         write_atomically(picture, answer.picture)
@@ -102,31 +102,44 @@ def submit(
 
 @click.command()
 @_job_argument
+@click.option("-f", "--follow", is_flag=True, help="Go on, with a line for each change.")
 @_daemon_option
+@_key_option
 @json_option
-def status(job: int | None, daemon: str | None, as_json: bool) -> None:
-    """Show the queue, the watches and recent alerts."""
+def status(
+    job: int | None, follow: bool, daemon: str | None, key: Path | None, as_json: bool
+) -> None:
+    """Show the queue, the watches and recent alerts.
+
+    --follow also shows a single scan. It ends with that scan's daemon, or with JOB.
+    """
+    if follow:
+        from kayser.cli.follow import follow_status
+
+        follow_status(daemon, key, job, as_json)
+        return
     import msgspec
 
     from kayser.protocol.service_client import ServiceClient
 
-    with ServiceClient(daemon) as client:
+    with ServiceClient(daemon, key) as client:
         found = client.status(job)
     if as_json:
         print_json(msgspec.to_builtins(found))
     else:
-        _echo(_status_lines(found))
+        echo(status_lines(found))
 
 
 def _steering(action: str, summary: str) -> click.Command:
     @click.command(action, help=f"{summary}\n\nJOB is a number, by default the current job's.")
     @_job_argument
     @_daemon_option
+    @_key_option
     @json_option
-    def steer(job: int | None, daemon: str | None, as_json: bool) -> None:
+    def steer(job: int | None, daemon: str | None, key: Path | None, as_json: bool) -> None:
         from kayser.protocol.service_client import ServiceClient
 
-        with ServiceClient(daemon) as client:
+        with ServiceClient(daemon, key) as client:
             _print_answer(getattr(client, action)(job), as_json)
 
     return steer
@@ -140,68 +153,15 @@ def _print_answer(answer: "Answer", as_json: bool, picture: Path | None = None) 
             {"job": msgspec.to_builtins(answer.job), "notes": answer.notes, "picture": picture}
         )
     else:
-        job = _job_lines(answer.job) if answer.job else []
-        _echo([*job, *answer.notes, *[f"Wrote {picture}."] * bool(picture)])
-
-
-def _status_lines(found: "ServiceStatus") -> list[str]:
-    ended = [job for job in found.jobs if job.ended][-_ENDED_SHOWN:]
-    unfinished = [job for job in found.jobs if not job.ended]
-    lines = [line for job in (*ended, *unfinished) for line in _job_lines(job)]
-    if found.instrument and not found.jobs:
-        lines.append(f"{found.instrument}: no jobs. `kayser submit PLAN` adds one.")
-    for watch in found.watches:
-        lines.append(f"Watching {watch.folder}. Runs go to {watch.out}.")
-        lines += [f"  In progress: {run}" for run in watch.runs]
-        lines += [f"  {problem}" for problem in watch.problems]
-    lines += ["Alerts:"] * bool(found.alerts)
-    for alert in found.alerts[-_ALERTS_SHOWN:]:
-        about = alert.subject + (f", job {alert.job}" if alert.job else "")
-        lines.append(f"  {_when(alert.time)} ({about}) {alert.text}")
-    return lines
-
-
-def _job_lines(job: "JobStatus") -> list[str]:
-    title = (
-        f"Job {job.number}, {job.slide}: {job.state}." if job.number else f"Dry run, {job.slide}."
-    )
-    tiles = (
-        job.tiles_planned and f"{job.tiles_done:,} of " * bool(job.run) + f"{job.tiles_planned:,}"
-    )
-    details = {
-        "Start": job.start and _when(job.start),
-        "End" if job.ended else "Finish": job.finish
-        and "about " * (not job.ended) + _when(job.finish),
-        "Repeats": not job.ended and job.cron,
-        "Tiles": tiles,
-        "Disk": not job.ended and f"about {_size(job.disk_bytes)}",
-        "Laser": job.arm and not job.ended and "may be armed",
-        "Run": job.run,
-        "Report": job.report,
-        "Next": job.state == "paused" and f"kayser resume {job.number}",
-    }
-    shown = (f"  {name:9}{value}" for name, value in details.items() if value)
-    return [f"{title} {job.text}".strip(), *shown]
-
-
-def _size(count: int) -> str:
-    return f"{count / 1e9:,.1f} GB" if count >= 1e9 else f"{count / 1e6:.1f} MB"
-
-
-def _when(moment: datetime) -> str:
-    return f"{moment.astimezone():%a %Y-%m-%d %H:%M %Z}"
-
-
-def _echo(lines: list[str]) -> None:
-    for line in lines:  # a slide's or a file's name must not steer the terminal
-        click.echo("".join(c if c.isprintable() else " " for c in line))
+        job = job_lines(answer.job) if answer.job else []
+        echo([*job, *answer.notes, *[f"Wrote {picture}."] * bool(picture)])
 
 
 COMMANDS = (
     serve,
     submit,
     status,
-    _steering("pause", "Hold a job. One that is running stops between tiles."),
+    _steering("pause", "Hold a job or a scan. One that is running stops between tiles."),
     _steering("resume", "Let a paused job go on, and arm the laser if it may."),
     _steering("cancel", "End a job, and its schedule. What it has measured is kept."),
 )

@@ -6,9 +6,11 @@ from contextlib import suppress
 from functools import partial
 
 import zmq
+from msgspec.structs import replace
 
 from kayser.errors import KayserError
 from kayser.protocol.access import DAEMONS_REACHED, PORTS, Access, Keyring
+from kayser.protocol.discovery import Address
 from kayser.protocol.keys import Gate, Socket
 
 _log = logging.getLogger(__name__)
@@ -18,13 +20,14 @@ class Porch:
     """It binds a hub's three sockets a second time, to fixed ports that admit granted keys only.
 
     The first port, where clients ask which daemons run, goes to whichever daemon finds it free.
+    The control port is open only while some key has that right.
     """
 
     def __init__(self, gate: Gate, updates: Socket, queries: Socket, control: Socket) -> None:
-        self.port, self.problem = 0, ""  # as in an `Address`
+        self._port, self._problem = 0, ""
         self._gate, self._keyring = gate, Keyring()
         self._sockets = (updates, queries, control)
-        self._place: tuple[str, int] | None = None
+        self._place: tuple[str, int, bool] | None = None
         self._door: list[tuple[Socket, str]] = []
         self._bound: list[tuple[Socket, str]] = []
         self._slot = 0
@@ -37,49 +40,53 @@ class Porch:
         except (KayserError, OSError):
             return Access()
 
+    def described(self, address: Address) -> Address:
+        return replace(address, port=self._port, door=bool(self._door), problem=self._problem)
+
     def tend(self, updates_mutex: threading.Lock) -> None:
         """Follow the grants. For the thread that owns the sockets."""
         access = self.access()
-        place = (access.interface, access.port) if access.grants else None
+        controlled = any(grant.control for grant in access.grants)
+        place = (access.interface, access.port, controlled) if access.grants else None
         revoked = not all(access.allows(*admission) for admission in list(self._admitted))
         with updates_mutex:
             # ZeroMQ cannot end one connection, so all end, and those with good keys come back.
             if self._place and (revoked or place != self._place):
                 self._admitted.clear()
                 self._release(self._door, self._bound)
-                self._place, self.problem = None, ""
-                self.port *= bool(place)  # it means to take the same ports, once they are free
+                self._place, self._problem = None, ""
+                self._port *= bool(place)  # it means to take the same ports, once they are free
             elif place:
                 self._place = place
                 self._listen(*place)
             else:
-                self.port = 0
+                self._port = 0
 
-    def _listen(self, interface: str, first_port: int) -> None:
+    def _listen(self, interface: str, first_port: int, controlled: bool) -> None:
         if not self._bound:
-            problem = self._take_ports(interface, first_port)
-            if problem and problem != self.problem:
+            problem = self._take_ports(interface, first_port, self._sockets[: 2 + controlled])
+            if problem and problem != self._problem:
                 _log.warning(problem)
-            self.problem = problem
+            self._problem = problem
         if self._bound and not self._door:
             with suppress(zmq.ZMQError):  # another daemon answers for all
                 self._bind(self._door, self._sockets[1], interface, first_port)
 
-    def _take_ports(self, interface: str, first_port: int) -> str:
+    def _take_ports(self, interface: str, first_port: int, sockets: tuple[Socket, ...]) -> str:
         """Returns the problem, if there is one."""
         for turn in range(DAEMONS_REACHED):
             slot = (self._slot + turn) % DAEMONS_REACHED
             port = first_port + 1 + 3 * slot
             try:
-                for offset, socket in enumerate(self._sockets):
+                for offset, socket in enumerate(sockets):
                     self._bind(self._bound, socket, interface, port + offset)
             except zmq.ZMQError as error:
                 self._release(self._bound)
                 cause = zmq.strerror(error.errno or 0)
             else:
-                self._slot, self.port = slot, port
+                self._slot, self._port = slot, port
                 return ""
-        self.port = 0
+        self._port = 0
         return (
             f"Other machines cannot reach this daemon on {interface}, ports {first_port} to "
             f"{first_port + PORTS - 1}: {cause}. It keeps trying."

@@ -13,17 +13,20 @@ from typing import Annotated, Literal
 
 import filelock
 import msgspec
+import zmq
 from msgspec import Meta
 from msgspec.structs import replace
 
 from kayser.errors import DaemonError, KayserError, explain
 from kayser.files.durable import write_atomically
 from kayser.home import private_folder
+from kayser.protocol.discovery import Register
 from kayser.protocol.keys import KeyPair, stored_keys
 
 DEFAULT_PORT = 16510
 DAEMONS_REACHED = 3  # at once
 PORTS = 1 + 3 * DAEMONS_REACHED  # one to ask which daemons run, and three for each
+_EVERY_INTERFACE = "0.0.0.0"
 _LARGEST_KEY_FILE_BYTES = 1 << 16
 _HOST = r"^[A-Za-z0-9]([A-Za-z0-9._-]{0,251}[A-Za-z0-9])?\Z"
 _LOWEST_PORT, _HIGHEST_PORT = 1024, 65536 - PORTS
@@ -55,6 +58,14 @@ class Access(msgspec.Struct, frozen=True, kw_only=True):
         return any(g.public == public and g.control >= control for g in self.grants)
 
     @property
+    def ports(self) -> range:
+        return range(self.port, self.port + PORTS)
+
+    @property
+    def everywhere(self) -> bool:
+        return self.interface == _EVERY_INTERFACE
+
+    @property
     def interface(self) -> str:
         """A name may stand for any of this machine's addresses, so it means them all."""
         if self.host.lower() == "localhost":
@@ -62,7 +73,7 @@ class Access(msgspec.Struct, frozen=True, kw_only=True):
         try:
             return str(ipaddress.IPv4Address(self.host))
         except ValueError:
-            return "0.0.0.0"
+            return _EVERY_INTERFACE
 
 
 class KeyFile(msgspec.Struct, frozen=True, kw_only=True):
@@ -125,6 +136,19 @@ class Keyring:
                 raise KayserError(f"There is no key named {name}. `kayser keys list` names them.")
             return self._save(replace(access, grants=tuple(g for g in access.grants if g != old)))
 
+    def problems(self) -> dict[str, str]:
+        """By running daemon, why other machines cannot reach it; empty where they can."""
+        running = [address for address in Register().running() if not address.private]
+        shut = not any(address.door for address in running)
+        taken = (
+            f"Port {self.read().port} is taken, as by another user's Kayser. Free it, or grant the "
+            "keys again with another port in --address."
+        )
+        return {
+            a.service or a.daemon: a.problem or (taken * shut if a.port else "about to listen.")
+            for a in running
+        }
+
     @contextmanager
     def _changing(self) -> Iterator[Access]:
         with filelock.FileLock(self.path.with_suffix(".lock")):
@@ -139,7 +163,13 @@ def read_key_file(path: Path) -> KeyFile:
     try:
         with path.expanduser().open("rb") as file:
             content = file.read(_LARGEST_KEY_FILE_BYTES).removeprefix(codecs.BOM_UTF8)
-        return msgspec.json.decode(content, type=KeyFile)
+        key = msgspec.json.decode(content, type=KeyFile)
+        zmq.curve_public(key.server_key.encode())  # it fails on what is not Z85
+        if zmq.curve_public(key.secret.encode()).decode() == key.public:
+            return key
+        cause = f"{path} has been altered: its two halves do not match."
+    except zmq.ZMQError:
+        cause = f"{path} has been altered, and holds no key."
     except OSError as error:
         cause = explain(error)
     except msgspec.ValidationError as error:

@@ -152,7 +152,7 @@ class Client(ServiceClient):
                 message = msgspec.msgpack.decode(frame, type=Broadcast)
                 _require_same(message.daemon, address)
                 return message
-            if (found := self._line.again(address, 0)) != address:
+            if not (found := self._line.again(address, 0)).is_reached_as(address):
                 _require_same(found.daemon, address)
                 self.address = found
                 return None

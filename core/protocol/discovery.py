@@ -26,10 +26,14 @@ class Address(msgspec.Struct, frozen=True, kw_only=True):
     instrument: str = ""
     private: bool = False  # it shows stored results, and is found only by its name
     port: int = 0  # for other machines: updates, with queries and control on the next two
+    door: bool = False  # whether it holds the port at which they ask which daemons run
     problem: str = ""  # why other machines cannot reach it
 
     def goes_by(self, name: str | None) -> bool:
         return name in (self.daemon, self.service) if name else not self.private
+
+    def is_reached_as(self, other: "Address") -> bool:
+        return (self.daemon, self.queries) == (other.daemon, other.queries)
 
 
 class DaemonsRequest(msgspec.Struct, frozen=True, tag="daemons", tag_field="request"):

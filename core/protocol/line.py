@@ -31,6 +31,7 @@ _IDLE_SOCKETS = 4
 class _ThisMachine:
     may_control = True
     absence = "is running for this user and KAYSER_HOME"
+    advice = ""
 
     def __init__(self) -> None:
         self.running = Register().running
@@ -42,9 +43,10 @@ class _OtherMachine:
         self._key, self._wait_s = key, wait_s
         self.watching = self.controlling = KeyPair(key.public, key.secret)
         self.may_control = False
-        self.absence = (
-            f"answers at {key.host}:{key.port}. If one runs there, `kayser keys list` on that PC "
-            f"shows whether the key {key.name} still holds, and which ports a firewall must pass"
+        self.absence = f"answers at {key.host}:{key.port}"
+        self.advice = (
+            f" If one does run there, `kayser keys list` on that PC shows whether the key "
+            f"{key.name} still holds, and which ports a firewall must pass."
         )
 
     def running(self) -> list[Address]:
@@ -126,7 +128,7 @@ class Line:
     def none_running(self, name: str | None, commands: str) -> DaemonError:
         return DaemonError(
             f"No Kayser daemon{f' named {name}' if name else ''} {self._machine.absence}. "
-            f"Start one with {commands}."
+            f"Start one with {commands}.{self._machine.advice}"
         )
 
     def again(self, address: Address, wait_s: float) -> Address:
@@ -135,8 +137,9 @@ class Line:
         if found := self.find(lambda other: other.goes_by(name), wait_s):
             return found[-1]
         raise DaemonError(
-            f"The daemon has stopped, or is out of reach: none named {name} "
-            f"{self._machine.absence}. Its tiles and results are in its run folders."
+            "The daemon has stopped. Its tiles and results are in its run folders."
+            if not self._machine.advice
+            else f"The daemon no longer {self._machine.absence}.{self._machine.advice}"
         )
 
     def connect(self, kind: int, address: Address, endpoint: Endpoint, **options: Any) -> Socket:
@@ -180,7 +183,7 @@ class Line:
                         socket = self._keep(address, endpoint, socket)
                     return reply
                 wait_s, left_s = min(2 * wait_s, 4 * _RESEND_S + sending_s), left_s - wait_s
-                if (moved := self.again(address, self._timeout_s)) != address:
+                if not (moved := self.again(address, self._timeout_s)).is_reached_as(address):
                     socket.close()
                     address, socket, sent = moved, self._socket(moved, endpoint), 0
         finally:

@@ -71,11 +71,15 @@ class ServiceClient:
     def cancel(self, job: int | None = None) -> Answer:
         return self._steer("cancel", job)
 
-    def _steer(self, action: Any, job: int | None) -> Answer:
-        if not (found := self._line.find(self._suits)):
+    def steered(self, wait_s: float = 0) -> Address:
+        """The daemon that `pause` goes to: the one that serves an instrument, or a single scan."""
+        if not (found := self._line.find(self._suits, wait_s)):
             raise self._line.none_running(self._daemon, "`kayser serve CONFIG`")
+        return the_only(found)
+
+    def _steer(self, action: Any, job: int | None) -> Answer:
         command = Steer(id=new_id(), action=action, job=job)
-        answer: Answer = self._request(the_only(found), "control", command, Answer, self._timeout_s)
+        answer: Answer = self._request(self.steered(), "control", command, Answer, self._timeout_s)
         return answer
 
     def _suits(self, address: Address) -> bool:

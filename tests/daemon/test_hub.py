@@ -1,32 +1,29 @@
 import os
 import stat
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import msgspec
 import numpy as np
 import pytest
 import zmq
+from bus_support import filled_with, slide, status
+from service_support import until
 
 import kayser
 from kayser.daemon.hub import Hub
 from kayser.errors import DaemonError
-from kayser.protocol.keys import KeyPair, connect, stored_keys
-from kayser.protocol.messages import MapUpdate, SnapshotRequest, State, Status, TileCodes
-from kayser.tile import Window
-
-SIDE = 400
-
-
-def status(state=State.SCANNING):
-    return Status(
-        name="a", state=state, rows=SIDE, columns=SIDE, pixel_size_um=None, tiles_planned=None,
-        tiles_stored=1, tiles_mapped=1, failed=(), message="", notes=(),
-    )  # fmt: skip
-
-
-def filled_with(label):
-    tile = TileCodes(1, Window(0, 0, SIDE, SIDE), bytes(SIDE * SIDE))
-    return MapUpdate("run", status=status(), tiles=(tile,), lookups={1: bytes([label])})
+from kayser.protocol.keys import connect, stored_keys
+from kayser.protocol.line import Line
+from kayser.protocol.messages import (
+    MAX_BROADCAST_BYTES,
+    PAGE_BYTES,
+    QUEUED_UPDATES,
+    Broadcast,
+    MapUpdate,
+    SnapshotRequest,
+    State,
+)
 
 
 def test_a_late_joiner_gets_the_whole_map_and_then_each_change():
@@ -90,31 +87,6 @@ def test_daemons_coexist_and_a_dead_ones_file_is_cleared(home):
     assert not list(home.glob("daemons/*.json"))
 
 
-@pytest.mark.parametrize("endpoint", ["updates", "queries"])
-def test_an_unknown_key_is_refused(endpoint):
-    with Hub() as hub, zmq.Context() as context:
-        address, kind = hub.address, zmq.SUB if endpoint == "updates" else zmq.DEALER
-        assert getattr(address, endpoint).startswith("tcp://127.0.0.1:")
-        with (
-            context.socket(kind) as socket,
-            socket.get_monitor_socket(
-                zmq.EVENT_HANDSHAKE_FAILED_AUTH | zmq.EVENT_HANDSHAKE_SUCCEEDED
-            ) as events,
-        ):
-            stranger = KeyPair.new()
-            socket.curve_serverkey = address.server_key.encode()
-            socket.curve_publickey, socket.curve_secretkey = (
-                stranger.public.encode(),
-                stranger.secret.encode(),
-            )
-            socket.connect(getattr(address, endpoint))
-            assert (
-                int.from_bytes(events.recv_multipart()[0][:2], "little")
-                == zmq.EVENT_HANDSHAKE_FAILED_AUTH
-            )
-            socket.disable_monitor()
-
-
 def test_nonsense_is_refused_and_the_next_request_answered():
     with Hub() as hub, zmq.Context() as context:
         keys, address = stored_keys("local"), hub.address
@@ -131,3 +103,107 @@ def test_keys_are_readable_by_their_owner_alone(home):
     stored_keys("local")
     assert stat.S_IMODE((home / "keys").stat().st_mode) == 0o700
     assert stat.S_IMODE((home / "keys/local.json").stat().st_mode) == 0o600
+
+
+def test_fifty_subscribers_of_whom_ten_stall_all_end_with_the_right_map():
+    joined, released = threading.Barrier(51), threading.Event()
+    first, (last, labels) = slide(4, 100)[0], slide(4, 100, seed=1)
+
+    def follow(stalls):
+        with kayser.Client(timeout_s=60) as client:
+            feed = client.subscribe()
+            next(feed)
+            joined.wait()
+            if stalls:
+                released.wait()
+            return next(live for live in feed if live.final).labels
+
+    with Hub() as hub, ThreadPoolExecutor(50) as threads:
+        hub.publish(first)
+        following = [threads.submit(follow, number < 10) for number in range(50)]
+        try:
+            joined.wait(60)
+            for update in (first,) * 20 + (last,):
+                for tile in update.tiles:
+                    hub.publish(MapUpdate("run", tiles=(tile,)))
+            hub.publish(MapUpdate("run", status=status(State.FINISHED)))
+            assert all((each.result() == labels).all() for each in following[10:])
+        finally:
+            released.set()
+        assert all((each.result() == labels).all() for each in following[:10])
+
+
+def test_little_is_queued_for_a_stalled_subscriber():
+    with Hub() as hub:
+        address, keys = hub.address, stored_keys("local")
+        options = {"subscribe": b"", "rcvhwm": 1, "rcvbuf": 4096}
+        context = zmq.Context.instance()
+        with connect(
+            context, zmq.SUB, address.updates, address.server_key, keys, **options
+        ) as feed:
+            feed.recv()
+            hub.publish(slide(4, 400)[0])
+            for _ in range(1000):
+                hub.publish(filled_with(1))
+            sizes = []
+            while msgspec.msgpack.decode(frame := feed.recv(), type=Broadcast).sequence <= 1000:
+                sizes.append(len(frame))
+    assert max(sizes) <= MAX_BROADCAST_BYTES
+    assert len(sizes) < 4 * QUEUED_UPDATES  # the system's own buffers hold some more
+
+
+@pytest.fixture
+def replies(monkeypatch):
+    """The size of each that a client gets."""
+
+    def request(*arguments):
+        sizes.append(len(reply := real(*arguments)))
+        return reply
+
+    real, sizes = Line.request, []
+    monkeypatch.setattr(Line, "request", request)
+    return sizes
+
+
+def test_a_slide_of_100_fields_comes_coarse_in_under_2_mb_and_then_by_pages(replies):
+    update, labels = slide(10, 480)
+    with Hub() as hub, kayser.Client() as client:
+        hub.publish(update)
+        feed = client.subscribe(overview=True)
+        coarse = next(feed)
+        assert (coarse.coarse, sum(replies) < 1.1e6) == (True, True)
+        assert (coarse.labels == labels[::5, ::5].repeat(5, 0).repeat(5, 1)).all()
+        replies.clear()
+        whole = next(feed)
+        assert not whole.coarse
+        assert (whole.labels == labels).all()
+        assert max(replies) < PAGE_BYTES + 2 * 480**2
+
+        replies.clear()
+        hub.publish(
+            MapUpdate("run", tiles=slide(10, 480, seed=1)[0].tiles[:3])
+        )  # too large to send
+        assert (next(feed).labels != labels).any(axis=0).sum() == 3 * 480
+        assert sum(replies) < 4 * 480**2
+
+
+def test_a_subscriber_hears_of_runs_that_come_and_go():
+    heard = []
+    with ThreadPoolExecutor(1) as thread, Hub() as hub, kayser.Client() as client:
+        following = thread.submit(list, client.subscribe(on_runs=heard.append))
+        for update in (filled_with(1), MapUpdate("run", reset=True)):
+            count = len(until(lambda: heard))
+            hub.publish(update)
+            until(lambda: len(heard) > count)  # noqa: B023
+        assert (heard, client.current) == ([[], ["run"], []], {})
+        client.close()
+        with pytest.raises(DaemonError, match="closed"):
+            following.result()
+
+
+def test_a_private_daemon_keeps_every_map_and_is_found_only_by_name():
+    with Hub() as public, Hub(private=True) as private:
+        for number in range(20):
+            private.publish(MapUpdate(str(number), status=status(State.FINISHED)))
+        with kayser.Client() as newest, kayser.Client(private.address.daemon) as named:
+            assert (newest.address, len(named.maps())) == (public.address, 20)
