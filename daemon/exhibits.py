@@ -6,14 +6,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import h5py
 import msgspec
 
 import kayser
 from kayser.analysis.arrays.filing import file_cores
 from kayser.analysis.blocks import require_sample
 from kayser.analysis.final_pass import analyze_with
-from kayser.analysis.fingerprint import RecordedSource, recorded_source
+from kayser.analysis.fingerprint import recorded_source
 from kayser.analysis.model import Method, require_suited
 from kayser.analysis.recipe import load_recipe
 from kayser.analysis.result_files import earlier_files, find_maps
@@ -21,7 +20,7 @@ from kayser.analysis.results import Result
 from kayser.analysis.stored_results import source_image
 from kayser.analysis.views import view_folder, viewed_results
 from kayser.daemon.inquiry.subject import run_name
-from kayser.daemon.stored_map import MAPS_NAME, SUMMARY_NAME, StoredMap, summaries_in
+from kayser.daemon.stored_map import SUMMARY_NAME, StoredMap, summaries_in
 from kayser.errors import KayserError, explain
 from kayser.files.journal import CoresLocated, journal_of
 from kayser.files.run_folder import RunFolder
@@ -42,6 +41,7 @@ class Exhibit:
     windows: Mapping[int, Window]  # by tile
     name: str | None = None  # in the results; None for their only image
     due: tuple[Image, Method] | None = None  # an analysis that must come first
+    tiled: bool = True  # the windows are the measurement's tiles, and not just any
 
     def analyse(self, progress: Callable[[float], None]) -> None:
         assert self.due is not None
@@ -60,7 +60,7 @@ class Exhibit:
         name = self.name or next(iter(summaries))
         with StoredMap(self.run, self.results, name, summaries[name]) as stored:
             read = {n: w for n, w in self.windows.items() if stored.has_read(w)}
-            unread = (window for number, window in self.windows.items() if number not in read)
+            unread = (w for n, w in self.windows.items() if n not in read and self.tiled)
             status = msgspec.structs.replace(
                 self.status,
                 tiles_mapped=len(read),
@@ -111,24 +111,24 @@ def _of_run(run: RunFolder, image: Image, method: Method | None) -> Exhibit:
 
 
 def _analysed_if_due(exhibit: Exhibit, image: Image, method: Method | None) -> Exhibit:
-    if method is None and (source := recorded_source(image)) and source == _source(exhibit.results):
+    if method is None and _were_made_from(exhibit.results, image):
         return exhibit
     method = method or load_recipe()
     require_suited(method, image.region)
     return replace(exhibit, due=(image, method))
 
 
-def _source(results: Path) -> RecordedSource | None:
-    """What the results of an earlier view were made from, if they are whole."""
-    with suppress(OSError, LookupError, ValueError):
-        (name,) = summaries_in(results)
-        with h5py.File(results / MAPS_NAME, "r", locking=False) as file:
-            return msgspec.json.decode(file[name].attrs["source"], type=RecordedSource)
-    return None
+def _were_made_from(results: Path, image: Image) -> bool:
+    """Whether an earlier view left whole results of this very data, read in this way."""
+    with suppress(KayserError, OSError):
+        then, now = map(recorded_source, (source_image(results), image))
+        if then and now and earlier_files(results):
+            return (then.reading, then.fingerprint) == (now.reading, now.fingerprint)
+    return False
 
 
 def _of_results(results: Path, method: Method | None, reading: Mapping[str, Any]) -> list[Exhibit]:
-    if method is not None or any(value for key, value in reading.items() if key != "saved"):
+    if method is not None or any(reading.values()):
         raise KayserError(
             f"{results} holds results, which are shown as they are. Leave out the options, or "
             "name the measurement to have it analysed anew."
@@ -155,7 +155,8 @@ def _of_stored_image(results: Path, name: str, summary: dict[str, Any], several:
     size_um = summary["pixel_size_um"] and tuple(summary["pixel_size_um"])
     region = Region(name, rows, columns, Signal.ABSORBANCE, (), size_um)
     status = msgspec.structs.replace(_status(region, len(windows)), notes=tuple(notes))
-    return Exhibit(run_name(results, name if several else None), results, status, windows, name)
+    run = run_name(results, name if several else None)
+    return Exhibit(run, results, status, windows, name, tiled=not notes)
 
 
 def _windows_of(image: Image) -> dict[int, Window]:

@@ -62,8 +62,9 @@ class StoredMap:
         self._file.close()
 
     def has_read(self, window: Window) -> bool:
-        """Whether the analysis could read the tile that lies there."""
-        return bool(self._group["labels"][window.top, window.left] != NOT_SCANNED)
+        """Whether the analysis could read anything that lies there."""
+        parts = (window.top, window.left), window.slices  # the first is enough for a tile
+        return any(np.any(self._group["labels"][part] != NOT_SCANNED) for part in parts)
 
     def legends(self) -> MapUpdate:
         colours = self._group["labels"].attrs["colours"]

@@ -49,8 +49,6 @@ class Division:
 
 def divide(subject: Subject, remembering: Callable[[str, LeavesOf], LeavesOf]) -> Division:
     """`remembering` spares a version's slow function from making a tile's leaves twice."""
-    if not any(cluster.pixels for cluster in subject.live.legend):
-        raise _no_tissue(subject)
     if (model := subject.model) is None:
         return _of_codes(subject)
     if "linkage" in model.tables:
