@@ -40,7 +40,7 @@ class Array:
 def cores_of_run(run: RunFolder, maps: RegionMaps) -> CoresLocated | None:
     """Those of its journal. A vendor's run with a sheet has no survey, so its map is searched."""
     last, stated = journal_of(run.path).last(CoresLocated), statements_in(run.path)
-    if not (stated and any(header.vendor for header in run.samples.values())):
+    if not (stated and any(_checksum(header) for header in run.samples.values())):
         return last
     if _was_rewritten(run, (last or stated[0]).time):
         now = stated[-1]
@@ -63,6 +63,8 @@ def _was_rewritten(run: RunFolder, since: datetime) -> bool:
 
 
 def _checksum(header: TileHeader) -> str | None:
+    if header.copied:
+        return header.copied.values
     return header.vendor.cube.checksum if header.vendor else None
 
 
