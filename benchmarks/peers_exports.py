@@ -2,7 +2,7 @@
 
 import json
 import os
-from importlib.resources import files
+from importlib.metadata import distribution
 from pathlib import Path
 from typing import Any
 
@@ -43,16 +43,17 @@ def _octavvs(path: Path) -> Arrays:
 
 
 def _ome(path: Path) -> Arrays:
-    import ome_types
     from lxml import etree
     from tifffile import tiffcomment
 
-    schema = etree.XMLSchema(file=str(files("ome_types") / "ome-2016-06.xsd"))
-    pixels = ome_types.from_tiff(path).images[0].pixels
+    stored = distribution("ome-types").locate_file("ome_types/ome-2016-06.xsd")
+    schema = etree.parse(str(stored), etree.XMLParser(no_network=True))
+    xml = etree.fromstring(tiffcomment(path).encode())
+    pixels = xml.find("{*}Image/{*}Pixels")
     return {
-        "valid": schema.validate(etree.fromstring(tiffcomment(path).encode())),
-        "size": (pixels.size_y, pixels.size_x),
-        "pitch": (pixels.physical_size_y, pixels.physical_size_x),
+        "valid": etree.XMLSchema(schema).validate(xml),
+        "size": [int(pixels.get(f"Size{axis}")) for axis in "YX"],
+        "pitch": [float(pixels.get(f"PhysicalSize{axis}")) for axis in "YX"],
     }
 
 
