@@ -1,15 +1,41 @@
 """The viewer's command."""
 
+import functools
+from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from kayser.cli.options import PATH
+from kayser.cli.options import PATH, recipe_options
+from kayser.cli.reading import reading_options
+
+if TYPE_CHECKING:
+    from kayser.analysis.model import Method
+
+_OF_A_RECIPE = ("recipe", "settings", "clusters", "maps", "wax", "model")
+
+
+def _recipe_if_given(command: Callable[..., None]) -> Callable[..., None]:
+    """As `recipe_options`, but with none of them the method is None, and no numerics load."""
+    with_method = recipe_options(command)
+
+    @functools.wraps(with_method)
+    def with_any(**options: Any) -> None:
+        if any(options[name] for name in _OF_A_RECIPE):
+            with_method(**options)
+        else:
+            command(method=None, **{n: v for n, v in options.items() if n not in _OF_A_RECIPE})
+
+    return with_any
 
 
 @click.command()
+@click.argument("source", metavar="[FILE|RUN]", type=PATH, required=False)
 @click.option("--daemon", metavar="NAME", help="Which daemon.  [default: the newest]")
+@click.option("--key", type=PATH, metavar="FILE", help="For another machine: see `kayser keys`.")
+@click.option("--watch-only", is_flag=True, help="Let the page neither steer nor teach.")
 @click.option(
     "--port",
     type=click.IntRange(0, 65535),
@@ -24,14 +50,36 @@ from kayser.cli.options import PATH
     metavar="FILE",
     help="Put the address, which is a secret, in this private file instead of printing it.",
 )
-def view(daemon: str | None, port: int, no_browser: bool, address_file: Path | None) -> None:
-    """Show a running daemon's maps in a browser."""
+@_recipe_if_given
+@reading_options
+def view(
+    source: Path | None,
+    daemon: str | None,
+    key: Path | None,
+    watch_only: bool,
+    port: int,
+    no_browser: bool,
+    address_file: Path | None,
+    method: "Method | None",
+    **reading: Any,
+) -> None:
+    """Show a running daemon, a run, a results folder or an image in a browser."""
     from kayser.daemon.notify import Notifier
-    from kayser.viewer.gateway import serve
     from kayser.viewer.launch import address_in, browser_at
+    from kayser.viewer.server import Viewer
 
+    if source and (daemon or key):
+        raise click.UsageError("Give FILE or RUN, or else --daemon and --key, which name a daemon.")
+    if not source and (method or any(reading.values())):
+        raise click.UsageError(
+            "The options for analysing and reading need a FILE or RUN. A daemon has its own recipe."
+        )
     with ExitStack() as stack, suppress(KeyboardInterrupt):
         notifier = stack.enter_context(Notifier())
+        if source:
+            from kayser.daemon.showing import showing
+
+            daemon = stack.enter_context(showing(source, method, **reading))
 
         def on_ready(url: str) -> None:
             if address_file:
@@ -42,7 +90,7 @@ def view(daemon: str | None, port: int, no_browser: bool, address_file: Path | N
             notifier.ready()
 
         with notifier.worker("the viewer's event loop", limit_s=30) as beat:
-            serve(daemon, port, on_ready, beat)
+            Viewer(daemon=daemon, key=key, port=port, watch_only=watch_only).serve(on_ready, beat)
 
 
 COMMANDS = (view,)

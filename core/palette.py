@@ -17,8 +17,28 @@ _DISTINCT = (
     "#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00",
     "#f0e442", "#332288", "#882255", "#999933", "#99ddcc", "#663300",
 )  # fmt: skip
-# Evenly spaced stops of viridis, by van der Walt and Smith.
+# The viewer can show others in their place, which were made for the same readers.
+CLUSTER_PALETTES = {
+    "Okabe-Ito": _DISTINCT,
+    "Petroff": (
+        "#3f90da", "#ffa90e", "#bd1f01", "#94a4a2", "#832db6",
+        "#a96b59", "#e76300", "#b9ac70", "#717581", "#92dadd",
+    ),
+}  # fmt: skip
+# Evenly spaced stops of viridis and magma, by van der Walt and Smith, and of cividis, by Nuñez,
+# Anderton and Renslow.
 RAMP = ("#440154", "#414487", "#2a788e", "#22a884", "#7ad151", "#fde725")
+RAMPS = {
+    "Viridis": RAMP,
+    "Cividis": (
+        "#00224e", "#1a386f", "#434e6c", "#61656f", "#7d7c78",
+        "#9b9476", "#bcae6c", "#dec958", "#fee838",
+    ),
+    "Magma": (
+        "#000004", "#1d1147", "#51127c", "#832681", "#b73779",
+        "#e75263", "#fc8961", "#fec488", "#fcfdbf",
+    ),
+}  # fmt: skip
 _GOLDEN_TURN = 0.381966
 
 
@@ -28,6 +48,12 @@ def cluster_colour(index: int) -> str:
         return _DISTINCT[index]
     rgb = colorsys.hls_to_rgb(index * _GOLDEN_TURN % 1, 0.35 + 0.17 * (index % 3), 0.65)
     return "#" + bytes(round(255 * part) for part in rgb).hex()
+
+
+def cluster_colours(palette: str) -> list[str]:
+    """`MAX_CLUSTERS` colours: those of one of `CLUSTER_PALETTES`, and then the usual ones."""
+    own = CLUSTER_PALETTES[palette]
+    return [*own, *map(cluster_colour, range(len(own), MAX_CLUSTERS))]
 
 
 def class_colours(count: int) -> tuple[str, ...]:

@@ -1,94 +1,76 @@
-"""Serving a daemon's maps over HTTP on loopback.
+"""A daemon's maps, questions and commands over HTTP on loopback.
 
-The page itself holds no data. Everything else needs the token, which the page finds after the # of
-its address, so that no cookie, log or referrer carries it.
+Everything but the page's files needs the token, which the page finds after the # of its address,
+so that no cookie, log or referrer carries it.
 """
 
 import asyncio
-import io
-import math
 import secrets
-import socket
-import threading
-from collections.abc import Callable
-from contextlib import suppress
-from importlib.resources import files
-from typing import Any
+import struct
+import zlib
+from collections.abc import Awaitable, Callable
+from typing import Annotated, Any
 
 import msgspec
-import numpy as np
 from aiohttp import web
 from aiohttp.typedefs import Handler
-from numpy.typing import NDArray
-from PIL import Image
+from msgspec import Meta
+from xxhash import xxh3_64_hexdigest
 
 from kayser.errors import KayserError
-from kayser.palette import (
-    MAX_CLUSTERS,
-    NOT_SCANNED,
-    NOT_SCANNED_COLOUR,
-    RAMP,
-    REJECTED_COLOUR,
-    UNKNOWN,
-    UNKNOWN_COLOUR,
-    class_palette,
-    cluster_colour,
-    indexed_palette,
-    ramp_palette,
-)
-from kayser.protocol.client import Client
-from kayser.protocol.layers import CLASSES, CONFIDENCE, SCORE
-from kayser.protocol.live_map import LiveMap
+from kayser.protocol.requests import Command, Question
+from kayser.protocol.service import MAX_COMMAND_BYTES
+from kayser.viewer.asked_layers import AskedLayer, AskedLayers
+from kayser.viewer.pages import page_files
+from kayser.viewer.scene import Scene
+from kayser.viewer.squares import Limits, Source, Square
 
-_PAGES = {"/": ("index.html", "text/html"), "/style.css": ("style.css", "text/css"),
-          "/app.js": ("app.js", "text/javascript")}  # fmt: skip
+MAX_QUESTION_JSON_BYTES = 256 << 10
+MAX_COMMAND_JSON_BYTES = MAX_COMMAND_BYTES * 4 // 3  # its files are in base64
+
+_POLICY = (
+    "default-src 'self'; img-src 'self' data: blob:; base-uri 'none'; form-action 'none'; "
+    "frame-ancestors 'none'"
+)
 _HEADERS = {
-    "Content-Security-Policy": "default-src 'self'; img-src 'self' data:; frame-ancestors 'none'",
+    "Content-Security-Policy": _POLICY,
+    "Cross-Origin-Resource-Policy": "same-origin",
     "X-Content-Type-Options": "nosniff",
     "Cache-Control": "no-store",
 }
 _LONGEST_POLL_S = 20.0
-_LARGEST_SIDE = 2048
-_BEAT_EVERY_S = 1.0
+_MAX_SQUARES = 128
+
+Send = Callable[[Any], Awaitable[Any]]
+
+
+class _SquaresRequest(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    run: str
+    layer: Source
+    squares: Annotated[list[Square], Meta(max_length=_MAX_SQUARES)]
+    limits: Limits | None = None  # in place of the usual ones
 
 
 class Gateway:
-    def __init__(self, port: int) -> None:
+    """Without `command`, it only watches."""
+
+    def __init__(self, port: int, scene: Scene, ask: Send, command: Send | None) -> None:
         self._token = secrets.token_urlsafe(24)
         self._hosts = {f"127.0.0.1:{port}", f"localhost:{port}"}
         self.url = f"http://127.0.0.1:{port}/#{self._token}"
-        self._maps: dict[str, LiveMap] = {}
-        self._revision = 0
-        self._drawn: dict[str, int] = {}  # the revision at which each run's picture last changed
-        self._changed = asyncio.Event()
-        self.application = web.Application(middlewares=[self._guard], client_max_size=1024)
-        self.application.add_routes([web.get(path, self._page) for path in _PAGES])
+        self._scene, self._ask, self._command = scene, ask, command
+        self._files, self._asked = page_files(), AskedLayers(ask)
+        self.application = web.Application(middlewares=[self._guard])
+        self.application.on_response_prepare.append(_add_headers)
         self.application.add_routes(
-            [web.get("/api/runs", self._runs), web.get("/api/map", self._map)]
+            [
+                *(web.get(path, self._file) for path in self._files),
+                web.get("/api/state", self._state),
+                web.post("/api/squares", self._squares),
+                web.post("/api/ask", self._question),
+                web.post("/api/command", self._order),
+            ]
         )
-
-    def show(self, maps: dict[str, LiveMap]) -> None:
-        def look(live: LiveMap) -> object:
-            return (
-                live.status.rows,
-                live.status.columns,
-                live.legend,
-                id(live.tiles),
-                id(live.lookups),
-                id(live.layers),
-                live.class_summary and live.class_summary.colours,
-            )
-
-        self._revision += 1
-        self._drawn = {
-            run: self._drawn[run]
-            if run in self._maps and look(self._maps[run]) == look(live)
-            else self._revision
-            for run, live in maps.items()
-        }
-        self._maps = maps
-        self._changed.set()
-        self._changed = asyncio.Event()
 
     @web.middleware
     async def _guard(self, request: web.Request, handler: Handler) -> web.StreamResponse:
@@ -96,141 +78,105 @@ class Gateway:
         if host not in self._hosts or origin not in (None, f"http://{host}"):
             raise web.HTTPForbidden(text="This viewer answers only its own page.")
         offered = request.headers.get("Authorization", "").encode(errors="replace")
-        if request.path not in _PAGES and not secrets.compare_digest(
+        if request.path not in self._files and not secrets.compare_digest(
             offered, f"Bearer {self._token}".encode()
         ):
-            raise web.HTTPUnauthorized(text="Open the whole address that Kayser printed.")
-        response = await handler(request)
-        response.headers.update(_HEADERS)
-        return response
-
-    async def _page(self, request: web.Request) -> web.Response:
-        name, content_type = _PAGES[request.path]
-        text = (files("kayser.viewer.static") / name).read_text("utf-8")
-        return web.Response(text=text, content_type=content_type)
-
-    async def _runs(self, request: web.Request) -> web.Response:
-        """Every run's status and legend, as soon as they are newer than the caller's."""
-        if request.query.get("after") == str(self._revision):
-            with suppress(TimeoutError):
-                await asyncio.wait_for(self._changed.wait(), _LONGEST_POLL_S)
-        state = {
-            "revision": self._revision,
-            "colours": {
-                "rejected": REJECTED_COLOUR,
-                "not_scanned": NOT_SCANNED_COLOUR,
-                "unknown": UNKNOWN_COLOUR,
-                "ramp": RAMP,
-            },
-            "runs": [
-                {
-                    "run": run,
-                    "status": m.status,
-                    "legend": m.legend,
-                    "preview": m.preview,
-                    "layers": m.layer_units,
-                    "classes": m.class_summary,
-                    "drawn": self._drawn[run],
-                }
-                for run, m in self._maps.items()
-            ],
-        }
-        return web.Response(body=msgspec.json.encode(state), content_type="application/json")
-
-    async def _map(self, request: web.Request) -> web.Response:
-        if (live := self._maps.get(request.query.get("run", ""))) is None:
-            raise web.HTTPNotFound(text="The daemon holds no such run.")
-        png, limits = await asyncio.to_thread(_map_png, live, request.query.get("layer"))
-        return web.Response(
-            body=png, content_type="image/png", headers={"Kayser-Limits": str(limits)}
-        )
-
-
-def serve(
-    daemon: str | None, port: int, on_ready: Callable[[str], None], beat: Callable[[], None]
-) -> None:
-    """Serve a daemon's maps until it ends.
-
-    `on_ready` is given the address, token included. The event loop calls `beat` every second.
-    """
-    client = Client(daemon)
-    try:
-        listener = socket.create_server(("127.0.0.1", port))
-    except OSError as error:
-        client.close()
-        raise KayserError(
-            f"Port {port} cannot be used ({error.strerror}). Choose another."
-        ) from None
-    with listener:
-        asyncio.run(_serve(client, listener, on_ready, beat))
-
-
-async def _serve(
-    client: Client,
-    listener: socket.socket,
-    on_ready: Callable[[str], None],
-    beat: Callable[[], None],
-) -> None:
-    gateway, loop = Gateway(listener.getsockname()[1]), asyncio.get_running_loop()
-    ended: asyncio.Future[None] = loop.create_future()
-
-    def hand_over(function: Callable[..., None], argument: Any) -> None:
-        with suppress(RuntimeError):  # the loop has closed
-            loop.call_soon_threadsafe(function, argument)
-
-    def follow() -> None:
+            raise web.HTTPUnauthorized(
+                text="Open the whole address that Kayser printed, with the part after #. "
+                "It is new each time that the viewer starts."
+            )
         try:
-            with client:
-                for _ in client.subscribe():
-                    hand_over(gateway.show, dict(client.current))
-            hand_over(ended.set_result, None)
-        except Exception as error:  # or the page would go on showing a map that stands still
-            hand_over(ended.set_exception, error)
+            return await handler(request)
+        except KayserError as error:
+            raise web.HTTPConflict(text=str(error)) from None
 
-    runner = web.AppRunner(gateway.application, access_log=None, shutdown_timeout=0.2)
-    await runner.setup()
+    async def _file(self, request: web.Request) -> web.Response:
+        content, content_type = self._files[request.path]
+        return _compressed(content, content_type, charset="utf-8")
+
+    async def _state(self, request: web.Request) -> web.Response:
+        """The parts whose tags the caller does not hold, once there is news since its revision."""
+        scene, held = self._scene, request.query.get("held", "").split(",")
+        if request.query.get("after") == str(scene.revision):
+            await scene.changed(_LONGEST_POLL_S)
+        parts = scene.parts(request.query.get("run", ""))
+        encoded = {name: msgspec.json.encode(part) for name, part in parts.items()}
+        tags = {name: xxh3_64_hexdigest(name.encode() + part) for name, part in encoded.items()}
+        news = {name: msgspec.Raw(part) for name, part in encoded.items() if tags[name] not in held}
+        return _json({"revision": scene.revision, "tags": tags, "parts": news})
+
+    async def _squares(self, request: web.Request) -> web.Response:
+        """The length of a JSON header, the header, and the squares that differ from the page's."""
+        wanted: _SquaresRequest = await _read(request, _SquaresRequest, MAX_QUESTION_JSON_BYTES)
+        if (drawing := self._scene.drawings.get(wanted.run)) is None:
+            raise KayserError("The daemon no longer holds this run.")
+        live, painter, source = drawing.live, drawing.painter, wanted.layer
+        header: dict[str, object] = {"drawn": drawing.revision}
+        layer = AskedLayer()
+        if source.kind in ("leaves", "reasons", "band"):
+            in_sight = (number for each in wanted.squares for number in painter.tiles_in(each))
+            layer = await self._asked.get(live, source, in_sight)
+            header["missing"] = len(layer.missing(live))
+            header |= {"names": dict(layer.names), "pixels": layer.pixels(live)}
+        asked = layer.usable(live)
+
+        def paint() -> web.Response:
+            usual = painter.usual_limits(source, asked)
+            limits, changed, contents = usual and (wanted.limits or usual), [], []
+            for square in wanted.squares:
+                picture = painter.paint(square, source, asked, limits)
+                tag = xxh3_64_hexdigest(picture, seed=picture.shape[1])
+                if picture.size and tag != square.tag:
+                    size = dict(zip(("rows", "columns"), picture.shape, strict=True))
+                    changed.append(msgspec.structs.asdict(square) | size | {"tag": tag})
+                    contents.append(picture.data)
+            head = msgspec.json.encode(
+                header | {"usual": usual, "limits": limits, "changed": changed}
+            )
+            body = b"".join([struct.pack("<I", len(head)), head, *contents])
+            return _compressed(body, "application/octet-stream")
+
+        return await asyncio.to_thread(paint)
+
+    async def _question(self, request: web.Request) -> web.Response:
+        question = await _read(request, Question, MAX_QUESTION_JSON_BYTES)
+        return await asyncio.to_thread(_json, await self._ask(question))
+
+    async def _order(self, request: web.Request) -> web.Response:
+        if self._command is None:
+            raise web.HTTPForbidden(
+                text="This viewer only watches. Start one without --watch-only."
+            )
+        command = await _read(request, Command, MAX_COMMAND_JSON_BYTES)
+        return await asyncio.to_thread(_json, await self._command(command))
+
+
+async def _read(request: web.Request, kind: Any, limit_bytes: int) -> Any:
+    if (size := request.content_length) is None:
+        raise web.HTTPLengthRequired(text="A request must state its length.")
+    if size > limit_bytes:
+        cause = f"This request has {size >> 10} KiB, and the limit is {limit_bytes >> 10} KiB."
+        raise web.HTTPRequestEntityTooLarge(limit_bytes, size, text=f"{cause} Send less at once.")
+    body = await request.clone(client_max_size=limit_bytes + 1).read()
     try:
-        await web.SockSite(runner, listener).start()
-        threading.Thread(target=follow, name="kayser-subscriber", daemon=True).start()
-        on_ready(gateway.url)
-        while not ended.done():
-            beat()
-            await asyncio.wait([ended], timeout=_BEAT_EVERY_S)
-        await ended
-    finally:
-        await runner.cleanup()
+        return msgspec.json.decode(body, type=kind)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise web.HTTPBadRequest(text=f"That is not understood: {str(error)[:200]}.") from None
 
 
-def _map_png(live: LiveMap, layer: str | None) -> tuple[bytes, list[float]]:
-    """The picture, and for a layer the values at the two ends of its colours."""
-    step, limits = math.ceil(max(live.status.rows, live.status.columns) / _LARGEST_SIDE), [0.0, 1.0]
-    classes = live.reduced_classes(step) if layer in (CLASSES, CONFIDENCE, SCORE) else None
-    labels = live.reduced(step) if classes is None else classes
-    if layer == CLASSES and live.class_summary:
-        levels, palette = labels - UNKNOWN, class_palette(live.class_summary.colours)
-    elif layer:
-        values = live.layer(layer, step)
-        limits = _limits(live, layer, values) or limits
-        shares = np.clip((values - limits[0]) / ((limits[1] - limits[0]) or 1), 0, 1)
-        # The ramp gives up two of its levels, for what is unknown and what is not scanned.
-        cases = [np.isfinite(values), labels == UNKNOWN, labels == NOT_SCANNED]
-        levels = np.select(cases, [2 + np.rint(252 * shares), 0, 1], 255)
-        ramp = np.frombuffer(ramp_palette(), np.uint8).reshape(-1, 3)
-        palette = class_palette([])[:6] + np.delete(ramp, [85, 170], axis=0).tobytes()
-    else:
-        colours = [cluster.colour for cluster in live.legend]
-        colours += map(cluster_colour, range(len(colours), MAX_CLUSTERS))
-        levels, palette = labels - NOT_SCANNED, indexed_palette(colours)
-    picture, png = Image.fromarray(levels.astype(np.uint8)), io.BytesIO()
-    picture.putpalette(palette)
-    picture.save(png, "PNG", compress_level=1)
-    return png.getvalue(), limits
+def _json(reply: object) -> web.Response:
+    return _compressed(msgspec.json.encode(reply), "application/json")
 
 
-def _limits(live: LiveMap, layer: str, values: NDArray[np.float32]) -> list[float]:
-    """Nearly all the values of a layer that has a unit; else its fixed limits. Perhaps none."""
-    if live.layer_units.get(layer):
-        known = values[np.isfinite(values)]
-        return np.percentile(known, [1, 99]).tolist() if known.size else []
-    fixed = (layers[layer].limits for layers in live.layers.values() if layer in layers)
-    return list(next(filter(None, fixed), ()))
+def _compressed(body: bytes, content_type: str, charset: str | None = None) -> web.Response:
+
+    return web.Response(
+        body=zlib.compress(body, 1, wbits=31),
+        content_type=content_type,
+        charset=charset,
+        headers={"Content-Encoding": "gzip"},
+    )
+
+
+async def _add_headers(request: web.Request, response: web.StreamResponse) -> None:
+    response.headers.update(_HEADERS)

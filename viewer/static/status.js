@@ -1,0 +1,99 @@
+// The run in words: the header, the banner, the status bar, the empty stage, and the run's notes.
+
+import { byId, element, offer } from "./dom.js";
+import { describeByte } from "./layers.js";
+import { map } from "./map.js";
+import { addHeaderItem, addSection } from "./shell.js";
+import { state, update, watch } from "./store.js";
+
+const STATES = {
+  scanning: ["Live · provisional", ""],
+  finishing: ["Final pass", ""],
+  finished: ["Final", "good"],
+  failed: ["Failed", "bad"],
+};
+
+export const folderName = (path) => path.split(/[\\/]/).filter(Boolean).at(-1) ?? path;
+
+const runMenu = element("select", { id: "runs", "aria-label": "Run", onchange: () => update({ pinned: runMenu.value }) });
+addHeaderItem(runMenu);
+watch(["runs", "pinned"], ({ runs, pinned }) => {
+  const alike = new Set(runs.map(({ name }) => name)).size < runs.length;
+  const choices = runs.map(({ run, name }) => [alike ? folderName(run) : name, run]);
+  offer(runMenu, [["Follow the newest run", ""], ...choices], runs.some(({ run }) => run === pinned) ? pinned : "");
+  runMenu.hidden = runs.length < 2;
+});
+
+watch(["status", "connected"], ({ status, connected }) => {
+  document.title = status ? `${status.name} · Kayser` : "Kayser";
+  Object.assign(byId("name"), { textContent: status?.name ?? "", title: status?.name ?? "" });
+  const going = status?.state === "scanning" || status?.state === "finishing";
+  const [text, tone] = going && !connected ? ["Not live · provisional", "caution"] : (STATES[status?.state] ?? []);
+  Object.assign(byId("state"), { hidden: !status, textContent: text, className: `badge ${tone}` });
+  byId("progress").hidden = !going || !status.tiles_planned;
+  byId("tiles").hidden = !status;
+  if (!status) return;
+  const total = status.tiles_planned ?? (status.state === "finished" ? status.tiles_stored : null);
+  const waiting = status.tiles_stored - status.tiles_mapped - status.failed.length;
+  Object.assign(byId("progress"), { max: total || 1, value: status.tiles_mapped });
+  byId("tiles").textContent =
+    `${status.tiles_mapped}${total === null ? "" : ` of ${total}`} ` +
+    `${(total ?? status.tiles_mapped) === 1 ? "tile" : "tiles"} mapped` +
+    (waiting > 0 ? `, ${waiting} waiting` : "");
+});
+
+watch(["status", "preview", "coarse"], ({ status, preview, coarse }) => {
+  const message = coarse ? "Fetching the map's detail" : !status || status.state === "failed" ? "" : status.message;
+  const text = message + (message && preview ? `, at ${Math.round(preview.wavenumber_cm1)} cm⁻¹` : "");
+  Object.assign(byId("message"), { textContent: text, title: text });
+});
+
+watch(["status", "connected", "trouble", "service"], ({ status, connected, trouble, service }) => {
+  const failure = status?.state === "failed" ? status.message : "";
+  const banner = status && trouble ? `${trouble} This is the last map that came.` : failure;
+  Object.assign(byId("alert"), { hidden: !banner, textContent: banner, className: `notice ${trouble ? "caution" : "bad"}` });
+  byId("stage").classList.toggle("empty", !status);
+  byId("empty").hidden = Boolean(status);
+  const coming = service?.instrument ? "The map appears here when a job starts." : "The map appears here with its first tile.";
+  byId("empty-title").textContent = connected ? "Waiting for the first acquisition" : trouble ? "Not connected" : "Connecting";
+  byId("empty-text").textContent = connected ? coming : trouble;
+});
+
+const facts = element("dl", { className: "fields small" });
+const notes = element("ul", { id: "notes", className: "stack quiet small" });
+const about = element("div", { id: "about", className: "stack" }, facts, notes);
+addSection({ order: 90, title: "Run", node: about });
+
+let described = "";
+watch(["run", "status"], ({ run, status }) => {
+  about.hidden = !status;
+  if (!status) return;
+  const { rows, columns, pixel_size_um: pitch } = status;
+  const short = (value) => Number(value.toPrecision(3));
+  const size = pitch ? `, ${short((columns * pitch[1]) / 1000)} × ${short((rows * pitch[0]) / 1000)} mm` : "";
+  const pixel = pitch ? `${[...new Set([pitch[1], pitch[0]].map(short))].join(" × ")} µm` : "size not given";
+  const lines = { Folder: folderName(run), Size: `${columns} × ${rows} pixels${size}`, Pixel: pixel };
+  if (described === (described = JSON.stringify([run, lines, status.notes]))) return; // or a selection would be lost
+  facts.replaceChildren(...Object.entries(lines).flatMap(([name, text]) => [element("dt", {}, name), element("dd", {}, text)]));
+  facts.children[1].title = run;
+  notes.replaceChildren(...status.notes.map((note) => element("li", {}, note)));
+  notes.hidden = !status.notes.length;
+});
+
+function stagePosition({ origin_um: origin, per_row_um: perRow, per_column_um: perColumn }, [row, column]) {
+  const [x, y] = [0, 1].map((axis) => Math.round(origin[axis] + row * perRow[axis] + column * perColumn[axis]));
+  return `Stage x ${x} y ${y} µm`.replaceAll("-", "−");
+}
+
+map.onDrawn(() => {
+  const pointed = map.pointed();
+  const [row, column] = pointed?.place.map(Math.floor) ?? [];
+  const inside = ({ top, left, rows, columns }) => row >= top && row < top + rows && column >= left && column < left + columns;
+  const parts = pointed && [
+    state.status.failed.some(inside) ? "Failed tile" : describeByte(state, pointed.byte),
+    `Row ${row}, column ${column}`,
+    state.layout && stagePosition(state.layout, [row + 0.5, column + 0.5]),
+  ];
+  const texts = parts?.filter(Boolean) ?? [];
+  if (byId("readout").textContent !== texts.join("")) byId("readout").replaceChildren(...texts.map((text) => element("span", {}, text)));
+});
