@@ -85,7 +85,8 @@ class Contents:
             layers = self._layers(origin, stored, has_cube=cube is not None)
             self.notes |= dict.fromkeys(notes_of(origin, cube))
             if self.anonymous:
-                names = [each.name for layer in layers for each in (layer, *layer.legend)]
+                names = [layer.name for layer in layers]
+                names += [category.name for layer in layers for category in layer.legend]
                 require_nameless(
                     names, [origin], "a map or class is named for a patient. Use --map"
                 )

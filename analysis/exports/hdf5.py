@@ -10,7 +10,7 @@ import numpy as np
 from kayser.analysis.exports.layers import Layer, row_spans
 from kayser.analysis.exports.part import SIGNATURE, Part
 from kayser.files.durable import reserve
-from kayser.files.own_export import EXPORT_FORMAT, EXPORT_VERSION
+from kayser.files.own_export import EXPORT_FORMAT, EXPORT_VERSION, seal
 
 _METADATA_BYTES = 1 << 15  # for each dataset, and far more than it needs
 
@@ -34,6 +34,9 @@ def add_to_hdf5(part: Part, output: Path) -> None:
             _add_arrays(group, part)
             if model is not None:
                 _add_model(group, model)
+            groups = len(file)
+            start = group[part.cube.kind].id.get_offset() if part.cube else 0
+        seal(raw, groups, start, part.cube.size_bytes if part.cube else 0)
 
 
 def _empty_file() -> bytes:

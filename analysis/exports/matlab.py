@@ -35,7 +35,11 @@ def write_matlab(part: Part, output: Path) -> None:
     if len(set(names)) < len(names):
         raise KayserError("Two maps would have one name in MATLAB. Choose among them with --map.")
     y, x = part.positions()
-    about = {"rows": rows, "columns": columns, "pixel_size_um": part.pixel_size_um or []}
+    about: dict[str, Any] = {
+        "rows": rows,
+        "columns": columns,
+        "pixel_size_um": part.pixel_size_um or [],
+    }
     # Quasar names the bands by the first variable that fits, so this one sorts after `wavenumber`.
     small: dict[str, Any] = {"y_info": about | {"provenance": part.provenance_json()}}
     small |= (

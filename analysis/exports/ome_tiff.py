@@ -55,7 +55,7 @@ def write_ome_tiff(part: Part, output: Path) -> None:
 
 def _metadata(part: Part, layers: Sequence[Layer]) -> dict[str, Any]:
     colours = [bytes.fromhex(f"{cluster_colour(index)[1:]}ff") for index in range(len(layers))]
-    metadata = {
+    metadata: dict[str, Any] = {
         "axes": "CYX",
         "UUID": str(uuid.uuid4()),  # the usual one would hold this computer's network address
         "Creator": SIGNATURE,

@@ -53,7 +53,7 @@ def _grey(sample: NDArray[Any]) -> tuple[Levels, bytes, str]:
     low = 0 if high > -low else low  # but a derivative is mostly not above zero
 
     def levels(values: NDArray[Any]) -> NDArray[Any]:
-        return 255 - np.nan_to_num(_scaled(values, low, high, 255))
+        return 255 - _scaled(values, low, high, 255, unknown=0)
 
     return levels, b"", f"from white at {low:.4g} to black at {high:.4g}"
 
@@ -62,13 +62,14 @@ def _ramp(sample: NDArray[Any], layer: Layer) -> tuple[Levels, bytes, str]:
     low, high = np.percentile(sample, [1, 99] if layer.unit else [0, 100])
 
     def levels(values: NDArray[Any]) -> NDArray[Any]:
-        return np.nan_to_num(_scaled(values, low, high, 254), nan=255)
+        return _scaled(values, low, high, 254, unknown=255)
 
     return levels, ramp_palette(), f"indices 0 to 254 are {low:.6g} to {high:.6g}; 255 is no value"
 
 
-def _scaled(values: NDArray[Any], low: float, high: float, top: int) -> NDArray[Any]:
-    return np.asarray(np.rint(top * np.clip((values - low) / ((high - low) or 1), 0, 1)))
+def _scaled(values: NDArray[Any], low: float, high: float, top: int, unknown: int) -> NDArray[Any]:
+    levels = np.rint(top * np.clip((values - low) / ((high - low) or 1), 0, 1))
+    return np.where(np.isnan(values), unknown, levels)
 
 
 def _known_values(layer: Layer, rows: int, columns: int) -> NDArray[Any]:

@@ -1,11 +1,17 @@
-"""Opening an HDF5 file that ``kayser export`` wrote."""
+"""Opening an HDF5 file that ``kayser export`` wrote.
 
+One wrong byte can make the HDF5 library hang or misplace the spectra. The file therefore ends in a
+seal, which that library ignores: a checksum of all but the spectra, and where those lie.
+"""
+
+import os
+import struct
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import msgspec
+import xxhash
 
-from kayser.axis import MAX_BANDS, ascending
 from kayser.errors import FormatError
 from kayser.files.fileset import FileImage
 from kayser.files.raw import RawCube, Stamp, pieces_of
@@ -14,74 +20,83 @@ from kayser.tile import Signal
 
 EXPORT_FORMAT, EXPORT_VERSION = "kayser-export", 1
 
+# The checksum; the spectra's first byte and length; the groups; the version; the format.
+_SEAL = struct.Struct("<16sQQII13s")
+_CHUNK_BYTES = 1 << 20
 
-class _Spectra(msgspec.Struct):
-    instrument: str = ""
-    mode: str = ""
 
-
-class _Provenance(msgspec.Struct):
-    spectra: _Spectra
-    notes: tuple[str, ...] = ()
+def seal(file: BinaryIO, groups: int, start: int, length: int) -> None:
+    """Only a file of one group can be opened again, so no other needs a checksum."""
+    end = file.seek(0, os.SEEK_END)
+    checksum = _checksum(file, start, length, end) if groups == 1 else b""
+    file.seek(end)
+    file.write(_SEAL.pack(checksum, start, length, groups, EXPORT_VERSION, EXPORT_FORMAT.encode()))
 
 
 def read_export(path: Path, stated: Signal | None = None) -> FileImage:
-    """Its one image or core. HDF5 only says where the values lie, and they are read plainly."""
+    """Its one image or core. The spectra are read as plain numbers."""
     import h5py  # it is slow to import
 
     stamp = Stamp.of(path.stat())
-    try:
-        with h5py.File(path, "r", locking=False) as file:
-            return _image(path, stamp, _only_group(path, file), stated)
-    except (OSError, LookupError, ValueError, TypeError, AttributeError, RuntimeError):
+    with path.open("rb") as raw:
+        start = _unsealed(path, raw, max(0, stamp.size - _SEAL.size))
+        with h5py.File(raw, "r") as file:
+            (group,) = file.values()
+            rows, columns, bands = _spectra(path, group, stated).shape
+            said = msgspec.json.decode(group["provenance"][()])
+            region = Region(
+                path.stem,
+                rows,
+                columns,
+                Signal.ABSORBANCE,
+                tuple(group["wavenumber"][:].tolist()),
+                pitch_um(group.attrs.get("pixel_size_um")),
+                notes=tuple(said.get("notes", ())),
+                instrument=said["spectra"].get("instrument", ""),
+                mode=said["spectra"].get("mode", ""),
+            )
+    cube = RawCube(str(path), stamp, start, "<f4", "bip", rows, columns, bands)
+    return FileImage(region, pieces_of(cube, region.signal))
+
+
+def _unsealed(path: Path, file: BinaryIO, end: int) -> int:
+    """Where the spectra start."""
+    file.seek(end)
+    checksum, start, length, groups, version, name = _SEAL.unpack(file.read().ljust(_SEAL.size))
+    if name != EXPORT_FORMAT.encode():
         raise FormatError(
-            f"{path} is damaged, cut short, or not an HDF5 file that Kayser exported. "
-            "Copy or export it again."
-        ) from None
-
-
-def _only_group(path: Path, file: Any) -> Any:
-    if file.attrs.get("format") != EXPORT_FORMAT:
-        raise FormatError(f"{path} is HDF5, but not Kayser's export. Save the image as ENVI.")
-    if file.attrs["version"] > EXPORT_VERSION:
+            f"{path} is not an HDF5 file as Kayser exported it: it is cut short, was changed, or "
+            "is another program's. Export it again, or save the image as ENVI."
+        )
+    if version > EXPORT_VERSION:
         raise FormatError(f"{path} was exported by a later Kayser. Upgrade to open it.")
-    if len(file) != 1:
+    if groups > 1:
         raise FormatError(
-            f"{path} holds {len(file)} images or cores, and Kayser opens a file of one. "
+            f"{path} holds {groups} images or cores, and Kayser opens a file of one. "
             "Export the whole image, or one with --core or --image."
         )
-    return next(iter(file.values()))
+    if start + length > end or checksum != _checksum(file, start, length, end):
+        raise FormatError(f"{path} is damaged, or was changed. Copy or export it again.")
+    return int(start)
 
 
-def _image(path: Path, stamp: Stamp, group: Any, stated: Signal | None) -> FileImage:
-    if "absorbance" not in group and not ("corrected" in group and stated):
-        if "corrected" in group:
-            raise FormatError(
-                f"{path} holds corrected spectra, which may be derivatives. To analyse them "
-                "as they are, give --signal absorbance."
-            )
+def _checksum(file: BinaryIO, start: int, length: int, end: int) -> bytes:
+    digest = xxhash.xxh3_128()
+    for first, last in ((0, start), (start + length, end)):
+        file.seek(first)
+        for at in range(first, last, _CHUNK_BYTES):
+            digest.update(file.read(min(_CHUNK_BYTES, last - at)))
+    return digest.digest()
+
+
+def _spectra(path: Path, group: Any, stated: Signal | None) -> Any:
+    if "absorbance" in group:
+        return group["absorbance"]
+    if "corrected" not in group:
         raise FormatError(f"{path} holds maps and no spectra. Export it with --spectra raw.")
-    spectra = group["absorbance" if "absorbance" in group else "corrected"]
-    rows, columns, bands = spectra.shape
-    if group["wavenumber"].shape != (bands,) or bands > MAX_BANDS or group["provenance"].shape:
-        raise ValueError("not as it was written")
-    if (offset := spectra.id.get_offset()) is None or spectra.dtype.str != "<f4":
-        raise FormatError(f"{path} was compressed or changed by another program. Export it again.")
-    axis, descending = ascending(group["wavenumber"][:], str(path))
-    cube = RawCube(
-        str(path), stamp, offset, "<f4", "bip", rows, columns, bands, descending=descending
-    )
-    cube.require_length()
-    said, signal = msgspec.json.decode(group["provenance"][()], type=_Provenance), Signal.ABSORBANCE
-    region = Region(
-        path.stem,
-        rows,
-        columns,
-        signal,
-        tuple(axis.tolist()),
-        pitch_um(group.attrs.get("pixel_size_um")),
-        notes=said.notes,
-        instrument=said.spectra.instrument,
-        mode=said.spectra.mode,
-    )
-    return FileImage(region, pieces_of(cube, signal))
+    if stated is None:
+        raise FormatError(
+            f"{path} holds corrected spectra, which may be derivatives. To analyse them as they "
+            "are, give --signal absorbance."
+        )
+    return group["corrected"]

@@ -84,7 +84,7 @@ def test_export_never_replaces_its_input_and_asks_before_anything_else():
     kayser_says("export in copy.hdr --overwrite")
     assert "in the way" in kayser_says("export in copy.dat --overwrite", 2)
     kayser_says("analyze in --out found")
-    assert "in the way" in kayser_says("export found in/cube.hdr --overwrite", 2)
+    assert "part of the input" in kayser_says("export found in/cube.hdr --overwrite", 2)
 
 
 @pytest.mark.parametrize(

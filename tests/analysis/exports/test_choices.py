@@ -42,6 +42,8 @@ def test_all_cores_go_into_a_folder_or_one_hdf5_file(array, tmp_path):
     assert made.folder == tmp_path / "cores"
     assert {*made.folder.iterdir()} == {*made.files, made.folder / "export.json"}
     kayser.export(array, tmp_path / "cores.h5", cores="all")
+    with pytest.raises(KayserError, match="holds 15 images or cores"):
+        kayser.open(tmp_path / "cores.h5")
     with h5py.File(tmp_path / "cores.h5") as file:
         assert len(file) == len(NAMES) - len(GAPS)
         assert len({group["model"] for group in file.values()}) == 1

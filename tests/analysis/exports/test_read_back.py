@@ -2,6 +2,7 @@
 
 import csv
 import json
+from contextlib import suppress
 from xml.etree import ElementTree
 
 import h5py
@@ -104,6 +105,17 @@ def test_kayser_says_why_it_does_not_open_an_hdf5_file(slide, tmp_path, options,
         path.write_bytes(path.read_bytes()[:-100])
     with pytest.raises(FormatError, match=message):
         kayser.open(path)
+
+
+def test_damage_to_an_hdf5_file_is_refused_unless_it_is_in_a_value(slide, tmp_path):
+    cube = slide.cube[8:11, :5, :7]
+    kayser.export(kayser.Image.from_array(cube, slide.axis[:7]), path := tmp_path / "a.h5")
+    whole = np.fromfile(path, np.uint8)
+    anywhere = np.random.default_rng(0).choice(np.flatnonzero(whole), 150)
+    for at in (*anywhere, *range(whole.size - 53, whole.size)):
+        (whole ^ np.uint8(16) * (np.arange(whole.size) == at)).tofile(path)
+        with suppress(FormatError):
+            assert (absorbance(kayser.open(path)) != cube).sum() == 1
 
 
 def test_corrected_spectra_are_those_that_were_clustered(tmp_path):
