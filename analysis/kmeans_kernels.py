@@ -75,6 +75,21 @@ def add_points(points: Array, weights: Array, labels: Array, sums: Array, totals
 
 
 @reducing_kernel
+def nearest_in_span(points: Array, groups: Array, centres: Array, spans: Array, out: Array) -> None:
+    """Each point's nearest among the centres of its group's span. A negative group is skipped."""
+    for point in range(points.shape[0]):
+        if groups[point] < 0:
+            continue
+        first, end = spans[groups[point], 0], spans[groups[point], 1]
+        best, least = first, np.float32(np.inf)
+        for centre in range(first, end):
+            distance = _squared_distance(points, point, centres, centre)
+            if distance < least:
+                best, least = centre, distance
+        out[point] = best
+
+
+@reducing_kernel
 def inertia(points: Array, weights: Array, centres: Array, labels: Array) -> float:
     total = 0.0
     for point in range(points.shape[0]):

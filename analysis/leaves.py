@@ -6,16 +6,19 @@ the tree cut at the map's own K is that map, one more splits a cluster, and one 
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
 from kayser.analysis import hierarchy
 from kayser.analysis.blocks import Block, over_blocks
-from kayser.analysis.kmeans import Labels, Points, Subspace, Weights, fine_partition, means, nearest
+from kayser.analysis.kmeans import Labels, Points, Subspace, Weights, fine_partition, means
+from kayser.analysis.kmeans_kernels import nearest_in_span
 from kayser.analysis.labelling import LabelMap
 from kayser.analysis.program import Program
 from kayser.analysis.threads import single_threaded_blas
+from kayser.analysis.transpose import copy_values
 from kayser.tile import Tile
 
 NO_LEAF = 255
@@ -30,7 +33,7 @@ class Leaves:
 
     subspace: Subspace
     centres: Points
-    labels: Labels  # the cluster of each
+    labels: Labels  # the cluster of each, ascending
 
     @classmethod
     def of(cls, points: Points, weights: Weights, labels: Labels, most: int) -> "Leaves":
@@ -54,27 +57,31 @@ class Leaves:
             return self._nearest(self.subspace.project(points), labels)
 
     def of_tile(self, tile: Tile, program: Program, labels: LabelMap) -> LeafMap:
-        basis, kept = self.subspace.basis, np.flatnonzero(labels >= 0)
-        reduced = np.empty((tile.pixels, len(basis)), np.float32)
+        basis, leaves = self.subspace.basis, np.empty(tile.pixels, np.uint8)
 
         def work(blocks: Iterator[Block]) -> None:
             for block in blocks:
                 along = block.product(basis, program.run(block), self)[:, : block.count]
-                reduced[block.pixels] = along.T - basis @ self.subspace.mean
+                reduced = np.empty(along.shape[::-1], np.float32)
+                copy_values(along, reduced.T)
+                reduced -= basis @ self.subspace.mean
+                leaves[block.pixels] = self._nearest(reduced, labels[block.pixels])
 
-        if kept.size:
-            over_blocks(work, tile)
-        return self._nearest(reduced, labels)
+        over_blocks(work, tile)
+        return leaves
 
     def _nearest(self, reduced: Points, labels: Labels | LabelMap) -> LeafMap:
         leaves = np.full(len(labels), NO_LEAF, np.uint8)
-        for label in np.flatnonzero(np.bincount(labels[labels >= 0])):
-            own = np.flatnonzero(self.labels == label)
-            own, members = own if own.size else np.arange(len(self.labels)), labels == label
-            middle = self.centres[own].mean(axis=0)  # about which the fewest digits are lost
-            points = np.nan_to_num(reduced[members] - middle, copy=False)
-            leaves[members] = own[nearest(points, self.centres[own] - middle)]
+        nearest_in_span(reduced, labels.astype(np.intp), self.centres, self._spans, leaves)
         return leaves
+
+    @cached_property
+    def _spans(self) -> NDArray[np.intp]:
+        """For any label that a byte can hold, where its leaves start and end."""
+        ends = np.searchsorted(self.labels, np.arange(257))
+        spans = np.column_stack([ends[:-1], ends[1:]])
+        spans[spans[:, 0] == spans[:, 1]] = 0, len(self.labels)
+        return spans
 
 
 def apportion(total: int, weights: NDArray[np.floating | np.integer]) -> NDArray[np.int64]:

@@ -24,6 +24,8 @@ from kayser.palette import MAX_CLUSTERS, REJECTED
 from kayser.protocol.questions import MAX_LEAVES
 from kayser.tile import Tile
 
+OUT_OF_DATE = "This tree is out of date. Ask for the tree again."
+
 _MOST_CODES = 16384
 _WITHIN = "Ward's linkage within each cluster, and then between clusters"
 
@@ -172,9 +174,11 @@ def _of_codes(subject: Subject) -> Division:
         np.add.at(pixels, found, sizes)
 
     def leaves_of(subject: Subject, tile: int) -> LeafMap:
-        if (codebook := cache.codebook(tile)) is None:
-            raise KayserError("This tree is out of date. Ask for the tree again.")
-        if (table := tables.get(tile)) is None:  # its clusters need not be the tree's any more
+        table = tables.get(tile)
+        codebook = shown_codebook(subject, cache, tile) if table is None else cache.codebook(tile)
+        if codebook is None:
+            raise KayserError(OUT_OF_DATE)
+        if table is None:  # a later tile, whose clusters need not be the tree's any more
             kept = np.frombuffer(subject.live.lookups[tile], np.int8) >= 0
             table = leaves.of_points(features_of(codebook), np.where(kept, MAX_CLUSTERS, REJECTED))
         table = np.pad(table, (0, 256 - len(table)), constant_values=NO_LEAF)

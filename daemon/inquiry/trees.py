@@ -9,7 +9,7 @@ import numpy as np
 
 from kayser.analysis.labelling import LabelMap
 from kayser.analysis.leaves import NO_LEAF, LeafMap
-from kayser.daemon.inquiry.divisions import Division, LeavesOf, divide
+from kayser.daemon.inquiry.divisions import OUT_OF_DATE, Division, LeavesOf, divide
 from kayser.daemon.inquiry.drawing import Counts, tally
 from kayser.daemon.inquiry.subject import Subject
 from kayser.errors import KayserError
@@ -69,7 +69,7 @@ def division_of(subject: Subject, version: str) -> Division:
     """A final result gives the same tree again, even in another process."""
     division = _by_version.get((subject.live.run, version))
     if division is None and (division := present_division(subject)).version != version:
-        raise KayserError("This tree is out of date. Ask for the tree again.")
+        raise KayserError(OUT_OF_DATE)
     return division
 
 
