@@ -23,6 +23,7 @@ from benchmarks import (
     pls,
     steps,
     svm,
+    viewer,
 )
 from benchmarks.harness import Bench
 from kayser.analysis.threads import thread_count
@@ -43,6 +44,7 @@ SUITES = {
     "pls": pls.leave_one_group_out,
     "classifiers": classifiers.field_times,
     "daemon": daemon.latency,
+    "viewer": viewer.slide,
     "tables": accuracy.tables,
     "colon": accuracy.colon,
     "identities": arrays.identities,
