@@ -253,9 +253,13 @@ def pitch_um(pixel_size_um: PixelSize) -> tuple[float, float] | None:
     return row_um, column_um
 
 
-def strips(rows: int, columns: int, bytes_per_pixel: int) -> Iterator[Window]:
+def strips(
+    rows: int, columns: int, bytes_per_pixel: int, most_bytes: int | None = None
+) -> Iterator[Window]:
     """Cut an image into windows of whole rows, each small enough to be one piece."""
-    pixels = min(MAX_PIECE_PIXELS, MAX_PIECE_BYTES // bytes_per_pixel)
+    pixels = min(
+        MAX_PIECE_PIXELS, min(most_bytes or MAX_PIECE_BYTES, MAX_PIECE_BYTES) // bytes_per_pixel
+    )
     height = max(1, pixels // columns)
     for top in range(0, rows, height):
         yield Window(top, 0, min(height, rows - top), columns)

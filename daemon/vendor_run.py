@@ -9,13 +9,14 @@ import numpy as np
 import xxhash
 from msgspec.structs import replace
 
+from kayser.errors import FormatError
 from kayser.files.fileset import FileImage
 from kayser.files.raw import RawCube, Stamp, checksum_at, has_blank_stretch
 from kayser.files.records import now
 from kayser.files.run_folder import RunFolder
 from kayser.files.run_writer import RunWriter
 from kayser.files.tile_file import Copied, Frames, Role, TileHeader, VendorRows
-from kayser.files.vendor_image import VendorImage
+from kayser.files.vendor_image import DecodedPiece, VendorImage
 from kayser.image import Region
 from kayser.tile import Window
 
@@ -27,12 +28,10 @@ _RANKS = {".dmd": 2, **dict.fromkeys(_STITCHED, 1), ".drd": 0, ".seq": 0}
 def is_another_slide(run: RunFolder, image: VendorImage, was_emptied: bool) -> bool:
     """Whether these files have only taken over the name of the run's, which are gone."""
     if not isinstance(image, FileImage):
-        all_new = min(s.changed_ns for p in image.pieces for s in p.stamps.values()) > _ended_ns(
-            run
-        )
-        return bool(
-            run.samples and all_new and (was_emptied or (run.closed and len(image.files) > 1))
-        )
+        begun_ns = min(s.changed_ns for piece in image.pieces for s in piece.stamps.values())
+        # One file that is written again in place supersedes itself.
+        has_ended = was_emptied or (run.closed and len(image.files) > 1)
+        return bool(run.samples and has_ended and begun_ns > _ended_ns(run))
     recorded = _cubes(run)
     if not recorded or any(map(_is_intact, recorded)):
         return False
@@ -96,22 +95,31 @@ def _is_being_moved_away(run: RunFolder, image: VendorImage) -> bool:
     cubes = _cubes(run)
     if _rank(image.pieces[0].cube) < max(map(_rank, cubes), default=0):
         return True
-    stated_extent = image.region.planned_tiles or image.complete
-    floats = image.turn or _suffix(image.pieces[0].cube) == ".mat"
-    return bool(floats and not stated_extent and not all(Path(c.path).exists() for c in cubes))
+    hangs_on_others = image.turn or _suffix(image.pieces[0].cube) == ".mat"
+    if not hangs_on_others or image.region.planned_tiles or image.complete:
+        return False
+    paths = {cube.path for cube in cubes}
+    gone = next((path for path in paths if not Path(path).exists()), None)
+    if gone and not paths.issuperset(piece.cube.path for piece in image.pieces):
+        raise FormatError(f"{gone} has gone, so later tiles cannot be placed. Put it back.")
+    return gone is not None
 
 
 def _copy(run: RunWriter, image: VendorImage, idle: bool, commit: Callable[..., None]) -> None:
     recorded = {header.window: header.copied for header in run.samples.values()}
+    identity = image.region.spectral_identity
+    read_alike = run.closed or (run.region and run.region.spectral_identity == identity)
     for piece in image.pieces:
         old = recorded.get(piece.window)
         stamps = xxhash.xxh3_64_hexdigest(repr(sorted(piece.stamps.items())).encode())
-        if (old and old.stamps == stamps) or (getattr(piece, "growing", False) and not idle):
+        if old and old.stamps == stamps and read_alike:
+            continue
+        if isinstance(piece, DecodedPiece) and piece.growing and not idle:
             continue
         values = np.ascontiguousarray(piece.load(slice(None)).values)
-        copied = Copied(
-            stamps, xxhash.xxh3_128_hexdigest(values.tobytes() + image.wavenumber.tobytes())
-        )
+        digest = xxhash.xxh3_128(repr(identity).encode())
+        digest.update(values.data)
+        copied = Copied(stamps, digest.hexdigest())
         if not old or old.values != copied.values:  # not merely touched
             frames = values.reshape(-1, *piece.window.shape)
             commit(piece.window, Frames(frames, values.dtype, image.wavenumber), copied=copied)

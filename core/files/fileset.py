@@ -10,6 +10,7 @@ from pathlib import Path
 
 from kayser.axis import Axis
 from kayser.files.raw import FilePiece, RawCube, pieces_of
+from kayser.files.tables import TABLE_SUFFIXES
 from kayser.files.vendor_image import VendorImage
 from kayser.image import Region
 from kayser.tile import Signal
@@ -34,7 +35,7 @@ _KINDS = {
     ".fsm": Kind.FSM,
     ".sp": Kind.SP,
     ".mat": Kind.MAT,
-    **dict.fromkeys((".csv", ".tsv", ".txt", ".dpt", ".asc", ".prn", ".xy", ".xlsx"), Kind.TABLE),
+    **dict.fromkeys(TABLE_SUFFIXES, Kind.TABLE),
     **dict.fromkeys((".h5", ".hdf5"), Kind.HDF5),
 }
 _MAKERS = {Kind.FSM: "PerkinElmer", Kind.SP: "PerkinElmer", Kind.OPUS: "Bruker", Kind.MAT: "Spero"}
@@ -136,7 +137,7 @@ def group_files(folder: Path, names: Iterable[str]) -> list[FileSet]:
     fields = FileSet(folder, f"{folder.name}.mat", kind=Kind.MAT)
     for name in sorted(names):
         path = folder / name
-        if name.startswith("."):
+        if name.startswith((".", "~$")):
             continue
         if name.lower() == _MOSAIC_GRID_FILE:
             grid_file = path

@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from kayser.axis import MAX_BANDS
 from kayser.errors import FormatError
-from kayser.files.inflating import Inflating
-from kayser.files.raw import Deflated, Interleave, RawCube, Stamp
+from kayser.files.inflating import Deflated, Inflating
+from kayser.files.raw import Interleave, RawCube, Stamp
 
 _HEADER_BYTES = 128
 _MATRIX, _COMPRESSED = 14, 15

@@ -19,6 +19,7 @@ from kayser.files.overrides import Overrides
 from kayser.files.raw import FilePiece, RawCube
 from kayser.files.reading import SetReader
 from kayser.files.single_files import require_fitting_name
+from kayser.files.spero import is_field
 from kayser.files.vendor_image import VendorImage
 from kayser.image import Image, PixelSize, Source, pitch_um
 
@@ -131,9 +132,9 @@ def find_file_set(location: Path, overrides: Overrides | None = None) -> FileSet
     gathered = partial(gather, overrides=overrides or Overrides())
     if location.is_dir():
         sets = gathered(sets_in(location))
-        # Notes, references and exports often lie beside an image.
-        sets = [s for s in sets if s.kind in (Kind.SET, Kind.FSM) or s.grows] or sets
-        sets = [s for s in sets if not s.fields] or sets
+        ranks = list(map(_rank, sets))
+        best = max(ranks, default=0)
+        sets = [files for files, rank in zip(sets, ranks, strict=True) if rank == best]
     elif not location.is_file():
         sets = []
     elif (kind := Kind.OPUS if is_opus(location) else kind_of(location.name)) is Kind.SET:
@@ -154,6 +155,13 @@ def find_file_set(location: Path, overrides: Overrides | None = None) -> FileSet
             f"{location} holds {len(sets)} images; name one, such as {examples}.{remedy}"
         )
     return sets[0]
+
+
+def _rank(files: FileSet) -> int:
+    """References, notes and exports often lie beside an image."""
+    if files.kind in (Kind.SET, Kind.FSM) or files.numbered or any(map(is_field, files.fields)):
+        return 2
+    return int(files.kind in (Kind.OPUS, Kind.SP))
 
 
 def _reader(

@@ -6,6 +6,7 @@ Its own `read_opus` loads a whole map, and trusts the sizes in it.
 import math
 import struct
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -122,6 +123,9 @@ def _decoded_blocks(file: BinaryIO, file_bytes: int) -> list[Any]:
     entries = parse_directory(file.read(min(capacity, MAX_BLOCKS) * _ENTRY_BYTES))
     if len(entries) < used or any(not 0 <= size <= file_bytes - at for _, size, at in entries):
         raise ValueError("a block is missing")
+    spans = sorted({(at, at + size) for _, size, at in entries if size})
+    if any(at % 4 or at < end for (_, end), (at, _) in pairwise([(0, _HEADER_BYTES), *spans])):
+        raise ValueError("blocks overlap")
     blocks, room = [], MAX_PLAIN_BYTES
     for kind, size, at in entries:
         block, derivative_order = FileBlock(b"", kind, size, at), kind[4]

@@ -79,10 +79,11 @@ def read_opus_interferograms(file: OpusFile, background: Path | None) -> VendorI
         partial(blank.blocks[blank_key].spectrum().read_pixels, 0, 1, slice(None)), reference
     )
     which = "reference" if blank_key == "igrf" else "sample"
+    note = f"The background is the {which} interferogram of {blank.path.name}."
     region = Region(
         path.name, 1, 1, Signal.INTERFEROGRAM,
         tuple((transform.wavenumber if axis is None else axis).tolist()),
-        notes=(f"The background is the {which} interferogram of {blank.path.name}.",) * bool(background),
+        notes=(note,) * bool(background),
         transform=transform, instrument="Bruker",
     )  # fmt: skip
     values = file.blocks["igsm"].spectrum().read_pixels(0, 1, slice(None))

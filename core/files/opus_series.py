@@ -31,11 +31,11 @@ def series_of(block: Block) -> tuple[RawCube, int, list[tuple[int, int]]]:
     if min(announced - 1, padding, trailer_bytes, runs, _MAX_RUNS - runs, first - table_end) < 0:
         raise damaged(block.path)
     stored, rest = divmod(block.size - first, data_bytes + trailer_bytes)
-    if stored < 1 or (rest and stored < announced):
+    if not 0 < stored <= announced or (rest and stored < announced):
         raise damaged(block.path)
     table = spectrum.read_bytes(_HEADER.size, _RUN.size * runs)
     cube = replace(
-        spectrum, offset=block.start + first, rows=min(stored, announced),
+        spectrum, offset=block.start + first, rows=stored,
         pixel_suffix_bytes=padding + trailer_bytes,
     )  # fmt: skip
     if trailer_bytes >= _TRAILER.size:
@@ -70,7 +70,7 @@ def places_of(cube: RawCube, announced: int, table: list[tuple[int, int]], grid:
     if announced != grid.places:
         raise FormatError(
             f"{cube.path} announces {announced:,} spectra, and a grid of {grid.rows:,} × "
-            f"{grid.columns:,} takes {grid.places:,}. Give the true one with --grid."
+            f"{grid.columns:,} takes {grid.places:,}. Check --grid, which overrules the file's own."
         )
     if cube.rows == announced or not table:
         return [(0, cube.rows)]

@@ -19,13 +19,15 @@ import xxhash
 from numpy.typing import NDArray
 
 from kayser.errors import FormatError
-from kayser.files.inflating import Inflating
+from kayser.files.inflating import Deflated, inflated
 from kayser.files.turning import AS_STORED, Turn
 from kayser.image import MAX_PIECE_BYTES, strips
 from kayser.tile import Background, Interferograms, Signal, Tile, Window
 from kayser.transform import Transform
 
 Interleave = Literal["bsq", "bil", "bip"]
+
+MAX_FILE_PIECE_BYTES = 1 << 26  # unlike a piece of an array, it is copied, and again if turned
 
 
 class Stamp(msgspec.Struct, frozen=True):
@@ -49,14 +51,6 @@ def checksum_of(path: Path) -> str:
 def checksum_at(path: Path, stamp: Stamp) -> str:
     """A file that was only touched is read through once, not once for each of its pieces."""
     return checksum_of(path)
-
-
-class Deflated(msgspec.Struct, frozen=True):
-    """A zlib stream in a file."""
-
-    start: int
-    length: int
-    inflated_length: int
 
 
 class RawCube(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -88,6 +82,9 @@ class RawCube(msgspec.Struct, frozen=True, omit_defaults=True):
     @property
     def end(self) -> int:
         return self.offset + self.rows * self.columns * self.pixel_bytes
+
+    def strips(self) -> Iterator[Window]:
+        return strips(self.rows, self.columns, self.pixel_bytes, MAX_FILE_PIECE_BYTES)
 
     def require_length(self) -> None:
         if self.stamp.size < self.end:
@@ -138,10 +135,8 @@ class RawCube(msgspec.Struct, frozen=True, omit_defaults=True):
         row_bytes, size = self.columns * self.pixel_bytes, np.dtype(self.dtype).itemsize
         lines = self.read_bytes(top * row_bytes, rows * row_bytes)
         if self.mark:
-            at, mark = self.mark
-            if lines.reshape(-1, self.pixel_bytes)[:, at : at + len(mark)].tobytes() != mark * (
-                rows * self.columns
-            ):
+            at, mark = self.mark[0], np.frombuffer(self.mark[1], np.uint8)
+            if (lines.reshape(-1, self.pixel_bytes)[:, at : at + mark.size] != mark).any():
                 raise FormatError(
                     f"{self.path} is unfinished or damaged: its spectra are not all stored alike. "
                     "Wait until it is written, or copy it again."
@@ -155,19 +150,20 @@ class RawCube(msgspec.Struct, frozen=True, omit_defaults=True):
 
     @contextmanager
     def _filling(self) -> Iterator[Callable[[int, NDArray[Any]], None]]:
-        """A function that fills a buffer from a position. Positions must rise."""
+        """A function that fills a buffer from a position."""
 
         def fill(start: int, buffer: NDArray[Any]) -> None:
-            (inflating or file).seek(self.offset + start)
-            if (inflating or file).readinto(buffer.reshape(-1).view(np.uint8).data) < buffer.nbytes:
+            target, at = buffer.reshape(-1).view(np.uint8), self.offset + start
+            if self.deflated:
+                target[:] = np.frombuffer(content, np.uint8, target.size, at)
+                return
+            file.seek(at)
+            if file.readinto(target.data) < target.size:
                 raise FormatError(f"{self.path} has become shorter since it was opened.")
 
+        content = inflated(Path(self.path), self.deflated, self.stamp) if self.deflated else b""
         with Path(self.path).open("rb") as file:
-            packed = self.deflated
-            inflating = packed and Inflating(file, packed.start, packed.length)
             yield fill
-            if packed and inflating:
-                inflating.finish(packed.inflated_length)
 
     def _require_unchanged(self) -> None:
         path = Path(self.path)
@@ -228,7 +224,7 @@ def pieces_of(
     require_narrow(cube)
     return [
         FilePiece(Window(top + strip.top, left, *strip.shape), cube, signal, strip.top, background)
-        for strip in strips(cube.rows, cube.columns, cube.pixel_bytes)
+        for strip in cube.strips()
     ]
 
 
@@ -246,7 +242,7 @@ def has_blank_stretch(cube: RawCube) -> bool:
             cube.read_bytes(0, 1)
             return False
         if cube.pixel_suffix_bytes:  # zeros between its spectra mean nothing
-            parts = strips(cube.rows, cube.columns, cube.pixel_bytes)
+            parts = cube.strips()
             return not all(cube.read(p.top, p.rows, slice(None)).any(axis=0).all() for p in parts)
     except FormatError:
         return True

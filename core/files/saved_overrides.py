@@ -36,6 +36,12 @@ class Saved(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fiel
     pixel_size_um: PixelSize = None
     instead_of_pixel_size_um: tuple[float, float] | None = None
 
+    def __post_init__(self) -> None:
+        try:
+            pitch_um(self.pixel_size_um)
+        except FormatError as error:
+            raise ValueError(error) from None  # msgspec adds where it stands
+
     @property
     def overrides(self) -> Overrides:
         return Overrides(**{k: v for k, v in asdict(self).items() if not k.startswith("instead")})

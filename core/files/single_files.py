@@ -10,6 +10,7 @@ from kayser.files.opus import read_opus
 from kayser.files.overrides import Overrides
 from kayser.files.own_export import read_export
 from kayser.files.spero import read_mat
+from kayser.files.tables import read_table
 from kayser.files.vendor_image import VendorImage, decoded
 
 # How a file starts, what that makes it, and the remedy if it has another extension.
@@ -46,8 +47,6 @@ def read_file(path: Path, overrides: Overrides) -> VendorImage:
         case Kind.MAT:
             return read_mat(path, overrides)
         case Kind.TABLE:
-            from kayser.files.tables import read_table
-
             units = overrides.stated_signal, overrides.axis_unit
             return decoded(path, partial(read_table, path, *units))
         case Kind.HDF5:

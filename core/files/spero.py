@@ -4,6 +4,7 @@ import dataclasses
 import math
 from collections import Counter
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -23,6 +24,7 @@ from kayser.image import Region
 from kayser.tile import Signal, Window
 
 MAX_FIELDS = 4096
+_VARIABLES = {"r", "wn"}
 _FIELD_WIDTHS_UM = (2025.0, 650.0)  # of the two objectives
 _STAGE_TOLERANCE = 0.025  # of a field's width
 _UNCONFIRMED = "Kayser has never seen a real Spero file. Check the orientation with info --preview."
@@ -48,6 +50,12 @@ class _Field:
         return pieces
 
 
+def is_field(path: Path) -> bool:
+    with suppress(FormatError):
+        return read_arrays(path).keys() >= _VARIABLES
+    return False
+
+
 def read_mat(path: Path, overrides: Overrides) -> FileImage:
     """One field, or a list of spectra."""
     arrays, signal = read_arrays(path), overrides.stated_signal or Signal.ABSORBANCE
@@ -61,7 +69,7 @@ def read_mosaic(folder: Path, paths: Collection[Path], overrides: Overrides) -> 
     """The fields among `paths`, each where the stage was."""
     if len(paths) > MAX_FIELDS:
         raise FormatError(f"{folder} holds over {MAX_FIELDS:,} .mat files, a mosaic's limit.")
-    fields, problems = _alike(paths, overrides)
+    fields, problems, others = _alike(paths, overrides)
     if not fields:
         none = NoImageError(f"{folder} holds no Spero field. Name one of its files.")
         raise FormatError(problems[0]) if problems else none
@@ -85,7 +93,8 @@ def read_mosaic(folder: Path, paths: Collection[Path], overrides: Overrides) -> 
         pixel_size_um=None if pixel_um is None else (pixel_um, pixel_um),
     )
     pieces = [p for f, at in zip(fields, corners, strict=True) for p in f.pieces(signal, *at)]
-    return FileImage(region, pieces, False, tuple(problems))  # no file says how many there will be
+    image = FileImage(region, pieces, False, tuple(problems))  # no file says how many will come
+    return image.noted(*(f"{path.name} is no Spero field, and is left out." for path in others))
 
 
 def _region(name: str, shape: tuple[int, int], signal: Signal, field: _Field) -> Region:
@@ -105,7 +114,7 @@ def _spectra(path: Path, table: Array, signal: Signal, overrides: Overrides) -> 
 
 
 def _field(path: Path, arrays: dict[str, Array], overrides: Overrides) -> _Field:
-    if not {"r", "wn"} <= arrays.keys():
+    if not arrays.keys() >= _VARIABLES:
         raise NoImageError(
             f"{path} has neither the variables r and wn of a Spero field, nor OCTAVVS's AB."
         )
@@ -132,25 +141,28 @@ def _field(path: Path, arrays: dict[str, Array], overrides: Overrides) -> _Field
     return _Field(replace(cube, descending=descending), turn, axis, plausible_um)
 
 
-def _alike(paths: Collection[Path], overrides: Overrides) -> tuple[list[_Field], list[str]]:
-    """The fields of the usual size and axis, and what is wrong with the others."""
-    fields, problems = [], []
+def _alike(
+    paths: Collection[Path], overrides: Overrides
+) -> tuple[list[_Field], list[str], list[Path]]:
+    """The fields of the usual size and axis, what is wrong with the others, and other files."""
+    fields, problems, others = [], [], []
     for path in sorted(paths):
         try:
             fields.append(_field(path, read_arrays(path), overrides))
         except NoImageError:
-            continue
+            others.append(path)
         except FormatError as error:
             problems.append(str(error))
+    if not fields:
+        return [], problems, others
     kinds = [(field.shape, field.axis.round(1).tobytes()) for field in fields]
-    counts, alike = Counter(kinds), []
+    usual, alike = fields[kinds.index(Counter(kinds).most_common(1)[0][0])], []
     for field in fields:
-        usual = fields[kinds.index(counts.most_common(1)[0][0])]
         if field.shape == usual.shape and same_axis(field.axis, usual.axis):
             alike.append(field)
         else:
             problems.append(f"{field.cube.path} differs from the other fields in size or axis.")
-    return alike, problems
+    return alike, problems, others
 
 
 def _pixel_um(folder: Path, positions_um: tuple[Axis, Axis], shape: tuple[int, int]) -> float:

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import spectral
 from hypothesis import given
 from hypothesis import strategies as st
 from support import AXIS, envi_files, simulated_section, write_files
@@ -138,3 +139,17 @@ def test_the_word_background_alone_condemns_no_sample(tmp_path):
     with pytest.raises(FormatError, match="suggests a background"):
         opened(tmp_path, undeclared)
     assert opened(tmp_path, undeclared, signal="absorbance").region.signal == "absorbance"
+
+
+@pytest.mark.parametrize("dtype", ["u1", "i2", "i4", "f4", "f8", "u2", "u4", "i8", "u8"])
+@pytest.mark.parametrize("interleave", ["bsq", "bil", "bip"])
+@pytest.mark.parametrize("order", [0, 1])
+def test_whatever_spectral_writes_reads_back(tmp_path, dtype, interleave, order):
+    cube = (1 + 200 * CUBE).astype(dtype)
+    fields = {"wavelength": (1e7 / BANDS).tolist(), "wavelength units": "Nanometers"}
+    fields["reflectance scale factor"] = 256
+    options = {"interleave": interleave, "byteorder": order, "metadata": fields}
+    spectral.envi.save_image(str(tmp_path / "a.hdr"), cube, **options)
+    image = kayser.open(tmp_path, signal="absorbance")
+    np.testing.assert_allclose(image.wavenumber, BANDS)
+    np.testing.assert_allclose(absorbance(image), cube / 256, rtol=1e-7)

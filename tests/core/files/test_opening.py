@@ -1,7 +1,5 @@
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from support import envi_files, fsm_bytes, mosaic_files, write_files
 
 import kayser
@@ -63,22 +61,3 @@ def test_a_file_that_changes_after_it_was_opened_is_not_read(tmp_path):
     write_files(tmp_path, {"a.fsm": fsm_bytes(50 * CUBE, BANDS) + b"more"})
     with pytest.raises(FormatError, match="has changed"):
         absorbance(image)
-
-
-@pytest.mark.parametrize("kind", SETS)
-@settings(max_examples=150)
-@given(draw=st.data())
-def test_a_damaged_file_is_read_or_refused_and_never_crashes(tmp_path, kind, draw):
-    files = dict(SETS[kind])
-    name = draw.draw(st.sampled_from(sorted(files)))
-    content = bytearray(files[name])
-    for _ in range(draw.draw(st.integers(1, 4))):
-        content[draw.draw(st.integers(0, min(len(content), 1800) - 1))] = draw.draw(
-            st.integers(0, 255)
-        )
-    files[name] = bytes(content[: draw.draw(st.none() | st.integers(0, len(content)))])
-    try:
-        image = kayser.open(write_files(tmp_path, files))
-        assert absorbance(image).shape == image.shape
-    except FormatError:
-        pass

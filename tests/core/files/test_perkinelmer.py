@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from support import AXIS, fsm_bytes, write_files
+from vendor_files import sp_bytes
 
 import kayser
 from kayser.analysis import absorbance
@@ -37,3 +38,18 @@ def test_an_unfinished_file_is_refused(tmp_path, written, sized):
     write_files(tmp_path, {"a.fsm": whole[:written].ljust(len(whole) * sized, b"\0")})
     with pytest.raises(FormatError, match=r"a\.fsm"):
         kayser.open(tmp_path / "a.fsm")
+
+
+@pytest.mark.parametrize(("unit", "signal"), [("A", "absorbance"), ("%T", "percent")])
+def test_a_spectrum_goes_by_its_own_unit(tmp_path, unit, signal):
+    image = kayser.open(write_files(tmp_path, {"a.sp": sp_bytes(PERCENT[0, 0], AXIS, unit)}))
+    assert (image.shape, image.region.signal) == ((1, 1, AXIS.size), signal)
+    np.testing.assert_array_equal(image.wavenumber, AXIS)
+    np.testing.assert_array_equal(image.pieces[0].load(slice(None)).values[:, 0], PERCENT[0, 0])
+
+
+def test_a_hole_in_the_middle_is_not_read_as_spectra(tmp_path):
+    content = bytearray(fsm_bytes(PERCENT, AXIS))
+    content[5000:9000] = bytes(4000)
+    with pytest.raises(FormatError, match="unfinished or damaged"):
+        absorbance(kayser.open(write_files(tmp_path, {"a.fsm": content})))
