@@ -34,7 +34,7 @@ export function spectraPlot(title, onRange) {
   }
 
   function read({ cursor, data }) {
-    const value = shown.lines.length === 1 || shown.lines[0].lead ? data[1][cursor.idx] : null;
+    const value = shown.lines.length === 1 || shown.lines.at(-1).lead ? data[shown.lines.length][cursor.idx] : null;
     reading.textContent =
       cursor.idx == null ? "" : `${data[0][cursor.idx].toFixed(1)} cm⁻¹${value == null ? "" : ` · ${value.toPrecision(3)}`}`;
   }
@@ -67,7 +67,7 @@ export function spectraPlot(title, onRange) {
     };
   }
 
-  // Each line has `values` and a `colour`, and perhaps a `spread`; it may be `faint`, or the `lead`.
+  // Each line has `values` and a `colour`, and perhaps a `spread`; it may be `faint`, or, last, the `lead`.
   function show(axis, lines, whyNone = "") {
     if (String(axis) !== String(shown?.axis)) zoom = null;
     plot?.destroy();

@@ -60,7 +60,8 @@ function draw() {
   provisional.hidden = !answer?.provisional;
   if (!answer) return;
   say(answer.rejection || [question.count?.(answer), answer.note].filter(Boolean).join(" "), answer.rejection ? "caution" : "quiet");
-  const lines = (key) => curves.filter((curve) => curve[key]?.length).map((curve) => ({ ...curve, values: curve[key], spread: curve[`${key}_spread`] }));
+  const firstOnTop = curves.toReversed();
+  const lines = (key) => firstOnTop.filter((curve) => curve[key]?.length).map((curve) => ({ ...curve, values: curve[key], spread: curve[`${key}_spread`] }));
   plots[0].show(answer.wavenumber, lines("raw"));
   plots[1].show(answer.corrected_wavenumber, lines("corrected"), "A rejected pixel has no corrected spectrum.");
 }

@@ -15,6 +15,8 @@ let wanted = false;
 let fetching = false;
 let count = null; // none while the run's own clusters are shown
 let levels = [];
+let counted; // the version whose exact areas were last asked for
+let heard = [];
 
 const open = element("button", { onclick: () => want(!wanted) }, icon("tree"), "Try another K");
 const means = element("button", { onclick: () => askClusters() }, icon("spectrum"), "Mean spectra");
@@ -58,7 +60,7 @@ function take(tree, legend) {
   held = { tree, legend, nodes: nodesOf(tree) };
   slider.max = Math.min(MOST_CLUSTERS, tree.pixels.length);
   controls.hidden = false;
-  say(`${tree.method}. ${tree.provisional ? "Provisional. " : ""}Only this page changes.`);
+  say(`${tree.method}. ${tree.provisional ? "Provisional. " : ""}${tree.estimated ? "Areas are estimates. " : ""}Only this page changes.`);
   cut(count ?? legend.length, false);
 }
 
@@ -66,7 +68,7 @@ function cut(chosen, byHand = true) {
   const { tree, nodes, legend } = held;
   const own = legend.map(({ colour }) => ({ colour: inPalette(colour) }));
   const k = Math.max(2, Math.min(chosen, slider.max));
-  if (byHand) count = k;
+  if (byHand) count = k === legend.length ? null : k; // at their own K they keep their numbers and names
   slider.value = figure.value = k;
   const made = cutOf(nodes.at(-1), k, tree, coloursOf(nodes.at(-1), tree, own, clusterColour));
   held.preview = made;
@@ -94,10 +96,15 @@ function cutAt(event) {
 picture.onpointerdown = picture.onpointermove = cutAt;
 watch("run", () => want(false));
 watch("legend", () => (node.hidden = !state.legend.length));
-let settled;
 watch(["legend", "status", "connected"], () => {
   const now = [state.legend, state.status?.state, state.connected];
-  if (now.some((value, index) => value !== settled?.[index]) && state.connected) refresh();
-  settled = now;
+  if (now.some((value, index) => value !== heard[index]) && state.connected) refresh();
+  heard = now;
 });
 watch(["names", "palette"], draw);
+// Once every tile's leaves have been worked out, their areas are exact.
+watch("scale", () => {
+  if (!state.cut || !held?.tree.estimated || state.scale.missing !== 0 || counted === state.cut.tree) return;
+  counted = state.cut.tree;
+  refresh();
+});
