@@ -122,8 +122,9 @@ def write_files(folder, files):
 def fsm_bytes(percent, axis, unit="%T"):
     """A PerkinElmer image with 5 µm rows and 4 µm columns, its axis stored descending."""
     rows, columns, bands = percent.shape
+    step = (axis[0] - axis[-1]) / max(1, bands - 1)
     geometry = struct.pack(
-        "<h10d3i", 0, 4, 5, -2, axis[-1], axis[0], 0, 0, 0, 0, axis[-1], columns, rows, bands
+        "<h10d3i", 0, 4, 5, step, axis[-1], axis[0], 0, 0, 0, 0, axis[-1], columns, rows, bands
     )
     geometry += b"".join(struct.pack("<h", len(t)) + t.encode() for t in ("Y", "X", "cm-1", unit))
     blocks = [(5100, geometry), (5104, b"settings")]
