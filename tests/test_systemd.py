@@ -129,7 +129,7 @@ def test_the_viewer_notifies_and_keeps_its_address_out_of_the_journal(tmp_path):
         assert stat.S_IMODE(file.stat().st_mode) == 0o600
         address = urlsplit(file.read_text().strip())
         token = {"Authorization": f"Bearer {address.fragment}"}
-        request = Request(f"http://{address.netloc}/api/runs", headers=token)
+        request = Request(f"http://{address.netloc}/api/state", headers=token)
         with build_opener(ProxyHandler({})).open(request) as response:
             assert response.status == 200
     assert (tmp_path / "journal").read_text() == f"The address is in {file}.\n"
