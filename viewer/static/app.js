@@ -1,6 +1,7 @@
 // The page is these modules. Each adds its own parts to the shell and the map.
 
 import "./status.js";
+import "./layer-menu.js";
 import "./legend.js";
 import "./cores.js";
 import "./save-picture.js";

@@ -38,8 +38,13 @@ const table = element("table", {}, element("thead", {}, element("tr", {}, elemen
 const cores = element("div", { id: "cores" }, element("div", { className: "scrolling", tabIndex: 0 }, table), unlisted);
 const title = Object.assign(addSection({ order: 60, title: "Cores", node: cores }).firstChild, { id: "cores-title" });
 
-watch(["classes", "palette"], ({ classes }) => {
-  const { cores: listed = [], marks = [], names = [], unlisted_cores: more } = classes ?? {};
+// A night names its cores by the survey. The live analysis may number them otherwise, and then yields.
+const listedCores = () => (state.cores?.cores.length ? [] : (state.classes?.cores ?? []));
+
+watch(["classes", "cores", "palette"], ({ classes }) => {
+  const { marks = [], names = [], unlisted_cores: more } = classes ?? {};
+  const listed = listedCores();
+  map.redraw();
   byId("marks").hidden = !marks.length;
   byId("marks").querySelector("ul").replaceChildren(...marks.map((mark) => element("li", {}, mark)));
   cores.hidden = !listed.length;
@@ -77,7 +82,7 @@ map.addOverlay({
   order: 40,
   draw(context, view) {
     Object.assign(context, { font: `11px ${token("--font")}`, strokeStyle: "#ffffff70" });
-    for (const core of state.classes?.cores ?? []) {
+    for (const core of listedCores()) {
       const box = view.rectangle(core.window);
       if (core.name && box[2] >= ROOM_FOR.dot && view.sees(box)) drawLabel(context, core, box);
     }

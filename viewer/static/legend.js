@@ -1,56 +1,14 @@
-// The choice of layer and colours, and the legend with its areas.
+// The legend, with its areas and the limits of a layer of numbers.
 
-import { element, offer, swatch } from "./dom.js";
-import { formatValue, isNumbers, layerNames, partsOf, titleOf, unitOf } from "./layers.js";
+import { byId, element, swatch } from "./dom.js";
+import { formatValue, isNumbers, partsOf, unitOf } from "./layers.js";
 import { PLANNED_COLOUR, showsPlan } from "./map-marks.js";
 import { PALETTES } from "./palette.js";
 import { addSection } from "./shell.js";
 import { state, update, watch } from "./store.js";
 
-const BAND = " band"; // in the menu; no layer of a run has this name
-
-let band = null; // the last one chosen on a spectrum, which the menu goes on offering
-let chosen = false; // whether the person has chosen a layer in this run
-
-const layerMenu = element("select", {
-  id: "layer",
-  className: "grow",
-  "aria-label": "Layer",
-  onchange() {
-    chosen = true;
-    update({ layer: layerMenu.value === BAND ? band : { name: layerMenu.value } });
-  },
-});
-const colourMenu = element("select", {
-  id: "palette",
-  "aria-label": "Colours",
-  title: "Colours",
-  onchange: () => update({ [isNumbers(state) ? "ramp" : "palette"]: colourMenu.value }),
-});
-const menus = element("div", { className: "row" }, layerMenu, colourMenu);
-addSection({ order: 10, title: "Layer", node: menus });
-
-watch(["run"], () => {
-  [band, chosen] = [null, false];
-  update({ layer: { name: "clusters" }, limits: null, picked: null });
-});
-let hadClasses = false;
-watch(["run", "classes", "layerUnits"], ({ layer, classes }) => {
-  const names = layerNames(state);
-  const first = !chosen && layer.name === "clusters" && !state.cut && (!hadClasses || hadClasses !== state.run);
-  if (!layer.band_cm1 && (!names.includes(layer.name) || (classes && first))) update({ layer: { name: names[0] } });
-  hadClasses = Boolean(classes) && state.run;
-});
-watch(["layer"], () => update({ limits: null, picked: null }));
-watch(["cut"], () => update({ picked: null }));
-watch(["run", "layer", "classes", "layerUnits"], ({ layer, run }) => {
-  if (layer.band_cm1) band = layer;
-  const choices = layerNames(state).map((name) => [titleOf({ name }), name]);
-  offer(layerMenu, band ? [...choices, [titleOf(band), BAND]] : choices, layer.band_cm1 ? BAND : layer.name);
-  const [sets, shown] = isNumbers(state) ? [PALETTES.ramps, state.ramp] : [PALETTES.clusters, state.palette];
-  offer(colourMenu, Object.keys(sets).map((name) => [name, name]), shown);
-  menus.hidden = run === null;
-});
+watch(["run", "layer"], () => update({ limits: null, picked: null }));
+watch(["cut", "legend"], () => update({ picked: null })); // the number may now be another cluster's
 
 // The legend's rows, with areas and shares as text. The saved picture has the same.
 export function legendRows() {
@@ -84,9 +42,7 @@ const ramp = element(
 );
 const counted = element("ul", { className: "counted" });
 const others = element("ul", { className: "others" });
-const working = element("p", { id: "layer-progress", className: "quiet small", role: "status" });
-const failure = element("p", { id: "layer-error", className: "notice bad small", role: "alert" });
-const legend = element("div", { id: "legend", className: "stack" }, failure, ramp, counted, others, working);
+const legend = element("div", { id: "legend", className: "stack" }, ramp, counted, others);
 const title = addSection({ order: 20, title: "Legend", node: legend }).firstChild;
 
 function setLimits() {
@@ -136,7 +92,7 @@ function showCounted(rows) {
   counted.hidden = !rows.length;
 }
 
-watch(["status", "legend", "classes", "layout", "layer", "limits", "picked", "scale", "cut", "names", "palette", "ramp"], ({ status, scale }) => {
+watch(["status", "legend", "classes", "layout", "layer", "limits", "picked", "scale", "cut", "names", "palette", "ramp"], ({ status }) => {
   legend.hidden = !status;
   if (!status) return;
   const rows = legendRows();
@@ -144,7 +100,11 @@ watch(["status", "legend", "classes", "layout", "layer", "limits", "picked", "sc
   showRamp();
   showCounted(rows.filter(({ share }) => share));
   others.replaceChildren(...rows.filter(({ share }) => !share).map(({ colour, name }) => element("li", {}, patch(colour), name)));
-  Object.assign(failure, { hidden: !scale.error, textContent: scale.error ?? "" });
-  const left = `Working out this layer: ${scale.missing} ${scale.missing === 1 ? "tile" : "tiles"} to go.`;
-  Object.assign(working, { hidden: !scale.missing || Boolean(scale.error), textContent: left });
+});
+
+// On the stage, since the legend's tab may not be the open one.
+watch(["scale", "connected"], ({ scale: { error, missing }, connected }) => {
+  const left = missing ? `Working out this layer: ${missing} ${missing === 1 ? "tile" : "tiles"} to go` : "";
+  const text = connected ? (error ?? left) : "";
+  Object.assign(byId("layer-note"), { hidden: !text, textContent: text, className: `floating ${error ? "bad" : "quiet"}` });
 });

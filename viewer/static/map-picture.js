@@ -41,7 +41,7 @@ export class Picture {
   }
 
   get settled() {
-    return !this.#sheet || (!this.#loading && !this.#due(devicePixelRatio, 0).length);
+    return !this.#sheet || Boolean(this.#sheet.scale.error) || !this.#due(devicePixelRatio, 0).length;
   }
 
   byteAt(place) {

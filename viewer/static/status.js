@@ -13,7 +13,7 @@ const STATES = {
   failed: ["Failed", "bad"],
 };
 
-export const folderName = (path) => path.split(/[\\/]/).filter(Boolean).at(-1) ?? path;
+const folderName = (path) => path.split(/[\\/]/).filter(Boolean).at(-1) ?? path;
 
 const runMenu = element("select", { id: "runs", "aria-label": "Run", onchange: () => update({ pinned: runMenu.value }) });
 addHeaderItem(runMenu);
@@ -61,7 +61,9 @@ watch(["status", "connected", "trouble", "service"], ({ status, connected, troub
 
 const facts = element("dl", { className: "fields small" });
 const notes = element("ul", { id: "notes", className: "stack quiet small" });
-const about = element("div", { id: "about", className: "stack" }, facts, notes);
+const path = element("p", { id: "folder", className: "quiet" });
+const folder = element("details", { className: "small" }, element("summary", {}, "Folder"), path);
+const about = element("div", { id: "about", className: "stack" }, facts, notes, folder);
 addSection({ order: 90, title: "Run", node: about });
 
 let described = "";
@@ -72,10 +74,10 @@ watch(["run", "status"], ({ run, status }) => {
   const short = (value) => Number(value.toPrecision(3));
   const size = pitch ? `, ${short((columns * pitch[1]) / 1000)} × ${short((rows * pitch[0]) / 1000)} mm` : "";
   const pixel = pitch ? `${[...new Set([pitch[1], pitch[0]].map(short))].join(" × ")} µm` : "size not given";
-  const lines = { Folder: folderName(run), Size: `${columns} × ${rows} pixels${size}`, Pixel: pixel };
+  const lines = { Size: `${columns} × ${rows} pixels${size}`, Pixel: pixel };
   if (described === (described = JSON.stringify([run, lines, status.notes]))) return; // or a selection would be lost
   facts.replaceChildren(...Object.entries(lines).flatMap(([name, text]) => [element("dt", {}, name), element("dd", {}, text)]));
-  facts.children[1].title = run;
+  path.textContent = run;
   notes.replaceChildren(...status.notes.map((note) => element("li", {}, note)));
   notes.hidden = !status.notes.length;
 });
