@@ -22,6 +22,7 @@ from benchmarks import (
     pipeline,
     pls,
     steps,
+    subscribers,
     svm,
     viewer,
 )
@@ -44,6 +45,7 @@ SUITES = {
     "pls": pls.leave_one_group_out,
     "classifiers": classifiers.field_times,
     "daemon": daemon.latency,
+    "subscribers": subscribers.subscribers,
     "viewer": viewer.slide,
     "tables": accuracy.tables,
     "colon": accuracy.colon,

@@ -3,7 +3,9 @@
 import statistics
 import threading
 import time
-from contextlib import closing
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
@@ -32,8 +34,8 @@ class Replay:
 
     shape = (480, 480)
 
-    def __init__(self) -> None:
-        self._field = simulated_counts()
+    def __init__(self, sweep_s: float = _SWEEP_S) -> None:
+        self._field, self._sweep_s = simulated_counts(), sweep_s
         self.sampling = Sampling(
             Signal.COUNTS, np.uint16, QCL.wavenumber, full_scale=int(self._field["full_scale"])
         )
@@ -45,10 +47,28 @@ class Replay:
     def sweep(self, background: bool) -> Sweep:
         frames, started_s = self._field["background" if background else "frames"], time.monotonic()
         for done, frame in enumerate(frames, 1):
-            time.sleep(max(0, started_s + _SWEEP_S * done / len(frames) - time.monotonic()))
+            time.sleep(max(0, started_s + self._sweep_s * done / len(frames) - time.monotonic()))
             if done == len(frames) and not background:
                 self.last_frames_s.append(time.monotonic())
             yield frame
+
+
+@contextmanager
+def replaying(
+    microscope: Replay, rows: int, columns: int, folder: Path, stage_time_scale: float = 0
+) -> Iterator[tuple[Pipeline, Callable[[], object]]]:
+    """A daemon whose analysis is ready, and the call that scans so many fields."""
+    plan = Plan("bench", Rectangle((0, 0), (columns * FIELD_UM, rows * FIELD_UM)), (-1e4, -1e4))
+    table = {"driver": "prior", "x_limits_um": (-1e4, 1e4), "y_limits_um": (-1e4, 1e4)}
+    with (
+        stages.stand_in("prior", time_scale=stage_time_scale) as controller,
+        closing(driver_settings("stage", table | {"port": controller.port}).open()) as stage,
+        RunWriter(folder, "benchmark") as run,
+        Pipeline(load_recipe()) as pipeline,
+    ):
+        while pipeline.worker_process_id is None:
+            time.sleep(0.05)
+        yield pipeline, lambda: Engine(Instrument(QCL, stage, microscope), plan).run(run, pipeline)
 
 
 def latency(bench: Bench) -> None:
@@ -61,19 +81,10 @@ def latency(bench: Bench) -> None:
                     assert live.labels.max() >= 0
                     mapped_s[len(live.lookups)] = time.monotonic()
 
-    plan = Plan("bench", Rectangle((0, 0), (3 * FIELD_UM, 3 * FIELD_UM)), (-1e4, -1e4))
-    table = {"driver": "prior", "x_limits_um": (-1e4, 1e4), "y_limits_um": (-1e4, 1e4)}
-    with (
-        stages.stand_in("prior", time_scale=0) as controller,
-        closing(driver_settings("stage", table | {"port": controller.port}).open()) as stage,
-        RunWriter(bench.scratch / "run", "benchmark") as run,
-        Pipeline(load_recipe()) as pipeline,
-    ):
+    with replaying(microscope, 3, 3, bench.scratch / "run") as (_, scan):
         subscriber = threading.Thread(target=subscribe, args=[kayser.Client()])
         subscriber.start()
-        while pipeline.worker_process_id is None:
-            time.sleep(0.05)
-        Engine(Instrument(QCL, stage, microscope), plan).run(run, pipeline)
+        scan()
     subscriber.join()
     delays_s = [mapped_s[n] - at_s for n, at_s in enumerate(microscope.last_frames_s, 1) if n > 1]
     typical_s = statistics.median(delays_s)

@@ -5,7 +5,7 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
-from typing import TYPE_CHECKING, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import msgspec
 import zmq
@@ -78,7 +78,7 @@ class Hub:
         self._own_keys = {False: local.public, True: control.public}  # by whether to control
         with ExitStack() as stack:
             gate = stack.enter_context(Gate(keys, [local.public]))
-            limits = {"maxmsgsize": MAX_REQUEST_BYTES, "rcvhwm": 8}
+            limits: dict[str, Any] = {"maxmsgsize": MAX_REQUEST_BYTES, "rcvhwm": 8}
             self._updates, updates = gate.listen(
                 zmq.XPUB, sndhwm=QUEUED_UPDATES, xpub_verbose=True, **limits
             )
@@ -262,5 +262,5 @@ class Hub:
         if not isinstance(request, SnapshotRequest):
             raise KayserError("That is a command. It needs the control right, and its own socket.")
         updates, more = moment.page(request)
-        ending = {} if more else {"runs": tuple(moment.maps), "alerts": alerts}
-        return Snapshot(self.address.daemon, sequence, updates, more, **ending)
+        page = Snapshot(self.address.daemon, sequence, updates, more)
+        return page if more else replace(page, runs=tuple(moment.maps), alerts=alerts)
