@@ -100,7 +100,7 @@ def tma_demo(fast: bool, ideal: bool) -> Iterator[NightScene]:
     with (
         TemporaryDirectory(prefix="kayser-demo-") as folder,
         virtual_instrument(
-            msgspec.structs.replace(NIGHT_FTIR, pixel_size_um=22),
+            msgspec.structs.replace(NIGHT_FTIR, pixel_size_um=22, field_s=51),
             tma,
             (32, 32),
             artefacts=artefacts,

@@ -38,6 +38,7 @@ class Duty:
     host: Host
     progress: Progress = field(default_factory=lambda: Progress("Starting"))
     on_saying: Callable[[], None] = lambda: None  # for the run that is being scanned
+    waits_for_a_person: bool = False
     tiles_taken: int = 0  # by this process
     asked_to_confirm: bool = False  # the slide, so that going on is a person's word for it
 
@@ -49,7 +50,14 @@ class Duty:
     def herald(self) -> Herald:
         return Herald(self.host.hub, self.host.control, has_laser=bool(self.host.config.laser))
 
+    @property
+    def message(self) -> str:
+        """For the map. What the job was last doing stays in `progress`, as the queue's reason."""
+        paused = self.host.control.phase is Phase.PAUSED and not self.waits_for_a_person
+        return "Paused" if paused else self.progress.doing
+
     def say(self, doing: str, suspended: bool = False) -> None:
+        self.waits_for_a_person = False
         self.progress = replace(self.progress, doing=doing, suspended=suspended)
         self.host.on_progress(self.progress)
         self.herald.tell(phase="suspended" if suspended else "running", finish=self.progress.finish)
@@ -64,6 +72,7 @@ class Duty:
     def ask_for_a_person(self, text: str, alert: str) -> None:
         self.tell(text, alert)
         self.say(text)
+        self.waits_for_a_person = True
         with suppress(KayserError):  # it is already being cancelled
             self.host.control.pause()
 

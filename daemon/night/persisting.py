@@ -25,7 +25,7 @@ class Cancelled(Exception):  # noqa: N818
 def with_devices(duty: Duty, lines_cm1: Sequence[float], work: Callable[[Shift], None]) -> None:
     """Failures are counted since the last one that had a new tile before it."""
     host, failures, tiles = duty.host, 0, duty.tiles_taken
-    while host.control.checkpoint(lambda: None, host.beat):
+    while host.control.checkpoint(duty.on_saying, host.beat):
         try:
             with open_claimed(host.config, duty.beat) as instrument, _armed(duty, instrument.laser):
                 work(Shift(duty, instrument, lines_cm1))

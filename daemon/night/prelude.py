@@ -34,7 +34,11 @@ class Prelude:
         duty.herald.begin(duty.folder)
 
     def __call__(self) -> None:
-        self._show(State.SCANNING, self._duty.progress.doing)
+        self._show(State.SCANNING, self._duty.message)
+
+    def fit(self, canvas: Canvas) -> None:
+        """Only an open camera tells the map's true size."""
+        self._status = replace(self._status, rows=canvas.rows, columns=canvas.columns)
 
     def end(self, why: str) -> None:
         self._duty.on_saying = lambda: None

@@ -17,6 +17,7 @@ from kayser.daemon.night.duty import Duty, Released
 from kayser.daemon.night.focusing import find_plane
 from kayser.daemon.night.itinerary import places_named, steps_over
 from kayser.daemon.night.precedent import precedent_in
+from kayser.daemon.night.prelude import Prelude
 from kayser.daemon.night.scanning import Scan
 from kayser.daemon.night.supervisor import Supervisor
 from kayser.daemon.night.survey import survey
@@ -119,11 +120,11 @@ class Shift:
 
         def changed() -> None:
             if pipeline:
-                pipeline.announce(run, duty.progress.doing)
+                pipeline.announce(run, duty.message)
 
         show: Callable[..., None] = partial(pipeline.preview, run) if pipeline else lambda _: None
         if pipeline:  # which shows the run from here on, also while the devices are closed
-            duty.on_saying = lambda: pipeline.announce(run, duty.progress.doing, only_if_held=True)
+            duty.on_saying = lambda: pipeline.announce(run, duty.message, only_if_held=True)
             changed()
             duty.herald.begin(run.path, layout_of(instrument, steps))
         with Recorder(run, changed) as recorder:
@@ -137,12 +138,13 @@ class Shift:
         return (layout.rows, layout.columns), layout.steps
 
     def _locate(self, run: RunWriter) -> CoresLocated:
-        duty, picture = self._duty, SurveyPicture(self._canvas)
+        duty, picture = self._duty, SurveyPicture(self._canvas, run.path)
+        if isinstance(duty.on_saying, Prelude):
+            duty.on_saying.fit(self._canvas)
         located = survey(duty, self._instrument, self._supervisor, self._canvas, picture)
         if precedent := precedent_in(run.path / "plan"):
             self._pause_for("" if _same_cores(precedent.located, located) else _MOVED)
             located = precedent.hand_on(run.path, located.time)
-        picture.save(run.path)
         duty.journal.add(located)
         duty.tell(f"The survey found {len(located.cores)} cores.")
         identities = identities_of(run.path)

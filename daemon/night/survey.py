@@ -120,6 +120,8 @@ def _tissue(
     while done < len(corners):
         new, seen = supervisor.vouched(stretch)
         votes, done = votes + new, done + seen
+        if picture:
+            picture.save()
     return np.asarray(votes > 0)
 
 

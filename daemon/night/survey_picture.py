@@ -16,10 +16,12 @@ FILE_NAME = "survey.png"
 
 _LONGEST_SIDE = 1024
 _DARKEST_PERCENTILE = 99.5
+_FAINTEST = 0.2  # absorbance, so that bare substrate is not stretched into tissue
 
 
 class SurveyPicture:
-    def __init__(self, canvas: Canvas) -> None:
+    def __init__(self, canvas: Canvas, folder: Path) -> None:
+        self._path = folder / FILE_NAME
         self._sides = np.array([canvas.rows, canvas.columns])
         self._step = math.ceil(self._sides.max() / _LONGEST_SIDE)
         self._heights = np.zeros(-(-self._sides // self._step), np.float32)
@@ -38,9 +40,9 @@ class SurveyPicture:
         )
         self._heights[np.ix_(down, across)] = np.nan_to_num(heights[np.ix_(rows, columns)])
 
-    def save(self, folder: Path) -> None:
-        darkest = max(float(np.percentile(self._heights, _DARKEST_PERCENTILE)), 1e-6)
+    def save(self) -> None:
+        darkest = max(float(np.percentile(self._heights, _DARKEST_PERCENTILE)), _FAINTEST)
         grey = 255 - 200 * (self._heights / darkest).clip(0, 1)
         Image.fromarray(grey.astype(np.uint8)).save(content := io.BytesIO(), "png")
         with suppress(OSError):  # a night does not fail for want of it
-            write_atomically(folder / FILE_NAME, content.getvalue())
+            write_atomically(self._path, content.getvalue())

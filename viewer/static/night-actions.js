@@ -49,20 +49,20 @@ async function addJob(request, title, explanation) {
   const { run, activity } = state;
   const laser = Boolean(jobOf(run)?.arm || (activity && activity.laser !== "none"));
   try {
-    const { job, notes } = await command({ ...request, run, arm: laser, dry_run: true });
+    const { job } = await command({ ...request, run, arm: laser, dry_run: true });
     const permit = element("input", { type: "checkbox" });
     const facts = [
       ["Slide", job.slide],
       ["Tiles", job.tiles_planned?.toLocaleString("en")],
       ["Start", job.start ? when(job.start) : "after the paused job"],
-      ["Finish", job.finish && `about ${when(job.finish)}`],
+      ["Finish", job.finish && `about ${when(job.finish)}, besides any wait for the purge`],
     ].filter(([, value]) => value);
     const content = element(
       "div",
       { className: "stack night-job" },
       element("h3", {}, title),
       element("dl", { className: "fields" }, facts.map(([name, value]) => [element("dt", {}, name), element("dd", {}, value)])),
-      element("p", { className: "quiet" }, [...notes, explanation].join(" ")),
+      element("p", { className: "quiet" }, explanation),
       laser && element("label", { className: "notice caution" }, permit, "The beam is enclosed. Arm the laser for this job."),
     );
     const agreed = confirmDialog(content, "Add to the queue");

@@ -25,12 +25,14 @@ const controls = element("div", { className: "row between" }, check, element("la
 const labelled = element("input", { type: "checkbox", checked: true, onchange: () => update({ coresUnmarked: !labelled.checked }) });
 
 const section = (title, ...parts) => element("section", {}, element("h2", {}, title), element("div", { className: "stack" }, parts));
+const options = element("div", { className: "row between" }, element("label", { className: "quiet" }, labelled, "Mark them on the map"), redoAll);
+const identities = section("Identities", naming, controls);
 const node = element(
   "div",
   { className: "sections" },
-  section("Array", trouble, notices, element("div", { className: "night-scroll" }, grid), tally, element("div", { className: "row between" }, element("label", { className: "quiet" }, labelled, "Mark them on the map"), redoAll)),
-  section("Identities", naming, controls),
+  section("Array", trouble, notices, element("div", { className: "night-scroll" }, grid), tally, options),
   section("Core", detail),
+  identities,
 );
 const tab = addTab({ id: "cores", label: "Cores", order: 40, node });
 
@@ -130,7 +132,7 @@ function showDetail(core) {
   redoOne.hidden = !(core?.place && mayAddJobs()) || toCome;
   if (!core) return facts.replaceChildren(element("p", { className: "quiet" }, "Choose a core for its state and result."));
   const part = ({ name, colour, share }) =>
-    element("li", { className: "row" }, swatch(colour), element("span", { className: "grow clip" }, name), `${share.toFixed(1)} %`);
+    element("li", { className: "row" }, swatch(colour), element("span", { className: "grow clip", title: name }, name), `${share.toFixed(1)} %`);
   facts.replaceChildren(
     ...[
       element(
@@ -144,7 +146,7 @@ function showDetail(core) {
       core.reason && element("p", { className: "quiet" }, core.reason),
       core.state === "measuring" && element("p", { className: "quiet" }, `${Math.round(100 * core.scanned_share)} % is measured.`),
       core.call && element("p", {}, element("span", { className: "quiet" }, "Called "), element("strong", {}, core.call)),
-      core.percent.length && element("ul", { className: "small" }, partsOf(core).sort((one, other) => other.share - one.share).map(part)),
+      core.percent.length && element("ul", { className: "small night-parts" }, partsOf(core).sort((one, other) => other.share - one.share).map(part)),
     ].filter(Boolean),
   );
 }
@@ -157,6 +159,8 @@ function showNaming({ naming: told, cores }, { mayControl, connected }) {
   else if (told) lines = [element("p", {}, `${named} of ${found} are filed. `, element("span", { className: "quiet" }, told.basis))];
   if (told && !mayControl) lines.push(element("p", { className: "quiet small" }, "Seeing patients and correcting identities need the control right."));
   naming.replaceChildren(...lines);
+  const due = told?.withheld ? "firstChild" : "lastChild"; // what waits for a person comes first
+  if (node[due] !== identities) node[told?.withheld ? "prepend" : "append"](identities);
   controls.hidden = !(told && mayControl);
   check.className = told?.withheld ? "primary" : "";
   check.textContent = told?.confirmed && !told.withheld ? "Check or correct…" : "Confirm or correct…";

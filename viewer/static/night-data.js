@@ -10,15 +10,17 @@ const NOTHING = { cores: null, trends: null, survey: null, nightTrouble: "", cho
 update(NOTHING);
 
 let wanted = false;
+let urgent = false;
 let busy = false;
-let surveyed = null; // the run whose survey has been asked for
+let endGap = () => {};
+let surveyed = ""; // the moment of the survey that has been fetched
 
 // The store tells by identity what is new.
 function keep(key, value) {
   if (JSON.stringify(value) !== JSON.stringify(state[key])) update({ [key]: value });
 }
 
-async function fetchAll({ run, patients }) {
+async function fetchAll({ run, patients, status, activity, layout }) {
   const [cores, trends] = await Promise.all([
     patients ? command({ request: "patients", run }) : ask({ request: "cores", run }),
     ask({ request: "trends", run }),
@@ -27,26 +29,35 @@ async function fetchAll({ run, patients }) {
   keep("cores", cores);
   keep("trends", trends);
   update({ nightTrouble: "" });
-  if (!cores.cores.length || surveyed === run) return;
+  // It grows until the cores are located, and a job has no layout before that.
+  const moment = cores.cores.length ? "whole" : activity && !layout ? status.message : surveyed;
+  if (moment === surveyed) return;
   const { picture } = await ask({ request: "survey", run });
   const bytes = Uint8Array.from(atob(picture), (letter) => letter.charCodeAt(0));
   const survey = picture ? await createImageBitmap(new Blob([bytes])) : null;
   if (run !== state.run) return;
-  surveyed = run;
+  surveyed = moment;
   update({ survey });
 }
 
-export async function refresh() {
+async function refresh() {
   wanted = true;
   if (busy) return;
   busy = true;
   while (wanted && state.run && state.connected && !document.hidden) {
     const asked = { ...state };
-    wanted = false;
+    wanted = urgent = false;
     await fetchAll(asked).catch((error) => asked.run === state.run && update({ nightTrouble: error.message }));
-    await new Promise((resume) => setTimeout(resume, LEAST_GAP_MS));
+    if (!urgent) await new Promise((resume) => setTimeout((endGap = resume), LEAST_GAP_MS));
   }
   busy = false;
+}
+
+// For what a person is waiting to see.
+export function refreshNow() {
+  urgent = true;
+  endGap();
+  refresh();
 }
 
 export function showPatients(patients) {
@@ -55,10 +66,11 @@ export function showPatients(patients) {
 }
 
 watch("run", () => {
-  surveyed = null;
+  surveyed = "";
   update(NOTHING);
 });
 watch("mayControl", ({ mayControl }) => mayControl || showPatients(false));
-watch(["run", "status", "connected", "patients", "alerts"], refresh);
+watch(["run", "connected", "patients"], refreshNow);
+watch(["status", "alerts"], refresh);
 document.addEventListener("visibilitychange", refresh);
 setInterval(() => (state.cores?.cores.length !== 0 || state.status?.state !== "finished") && refresh(), UNPROMPTED_MS);

@@ -4,7 +4,7 @@
 import { command } from "./api.js";
 import { element, offer, toast } from "./dom.js";
 import { jobOf } from "./night-actions.js";
-import { refresh } from "./night-data.js";
+import { refreshNow } from "./night-data.js";
 import { slidePicture } from "./night-slide.js";
 import { capital, counted, whose } from "./night-words.js";
 import { state } from "./store.js";
@@ -163,7 +163,7 @@ export function checkIdentities() {
       preview(error.message);
     }
     dialog.inert = false;
-    refresh();
+    refreshNow();
   }
 
   const job = jobOf(run);

@@ -1,11 +1,12 @@
 // The daemon's jobs and watched folders, and its alerts among the shown run's events.
 
 import { element, iconButton } from "./dom.js";
-import { steer } from "./night-actions.js";
+import { jobOf, steer } from "./night-actions.js";
 import { capital, counted, when } from "./night-words.js";
 import { state, update, watch } from "./store.js";
 
 const ENDED_SHOWN = 3;
+const ALERTS_SHOWN = 1;
 const TONES = {
   complete: "good", suspended: "caution", pausing: "caution", paused: "caution", cancelling: "caution",
   incomplete: "caution", missed: "bad", failed: "bad", cancelled: "quiet", scheduled: "quiet", due: "quiet",
@@ -14,10 +15,10 @@ const TONES = {
 const jobs = element("ul", { id: "jobs", className: "night-list" });
 export const queueSection = element("section", {}, element("h2", {}, "Queue"), jobs);
 
-function times({ ended, run, start, finish }) {
+function times({ ended, run, start, finish, state: doing }) {
   if (ended) return `Ended ${when(finish)}`;
   const begins = start && `${run ? "Started" : "Starts"} ${when(start)}`;
-  return [begins, finish && `ends about ${when(finish)}`].filter(Boolean).join(", ");
+  return [begins, finish && doing !== "suspended" && `ends about ${when(finish)}`].filter(Boolean).join(", ");
 }
 
 function jobItem(job, { mayControl, connected, runs, run }) {
@@ -93,21 +94,27 @@ watch(["service", "mayControl", "connected", "runs", "run"], ({ service }) => {
 });
 
 const log = element("ol", { id: "alerts", className: "night-list" });
+const older = element("ol", { className: "night-list" });
 const everything = element("input", { type: "checkbox", onchange: showLog });
-const markRead = element("button", { className: "plain small", onclick: () => update({ alertsRead: state.alerts }) }, "Mark as read");
+const summary = element("summary");
+const history = element("details", {}, summary, element("label", { className: "quiet" }, everything, "With this run's other events"), older);
+const markRead = element("button", { id: "mark-read", className: "plain small", onclick: () => update({ alertsRead: state.alerts }) }, "Mark as read");
 export const alertsSection = element(
   "section",
   {},
   element("h2", {}, "Alerts"),
-  element("div", { className: "row between" }, element("label", { className: "quiet" }, everything, "All of this run's events"), markRead),
   log,
+  history,
+  markRead,
 );
 
 const identity = ({ time, text }) => `${Date.parse(time)} ${text}`;
 
+// The daemon also remembers those of earlier nights, which are no news.
 export function unreadAlerts() {
   const read = new Set(state.alertsRead?.map(identity));
-  return state.alerts.filter((alert) => !read.has(identity(alert)));
+  const past = state.service?.jobs.filter((job) => job.ended && job !== jobOf(state.run)).map(({ number }) => String(number)) ?? [];
+  return state.alerts.filter((alert) => !read.has(identity(alert)) && !past.includes(alert.job));
 }
 
 // A finished run's alerts are in its journal alone, and the queue's own in no journal.
@@ -130,8 +137,13 @@ function showLog() {
       ),
       element("p", {}, entry.text),
     );
-  log.replaceChildren(...(entries.length ? entries.map(item) : [element("li", { className: "quiet" }, "No alerts.")]));
+  const alerts = entries.filter(({ subject }) => subject);
+  const newest = alerts.slice(0, ALERTS_SHOWN);
+  log.replaceChildren(...(newest.length ? newest.map(item) : [element("li", { className: "quiet" }, "No alerts.")]));
+  older.replaceChildren(...entries.filter((entry) => everything.checked || !newest.includes(entry)).map(item));
+  summary.textContent = alerts.length > newest.length ? counted(alerts.length - newest.length, "earlier alert") : "Events";
+  history.hidden = alerts.length === newest.length && !state.trends?.events.length;
   markRead.hidden = !unread.size;
 }
 
-watch(["alerts", "alertsRead", "trends"], showLog);
+watch(["alerts", "alertsRead", "trends", "run"], showLog);

@@ -66,7 +66,7 @@ function newPlot({ name, title }) {
       y: { range: (plot, low, high) => [floor(low), high + (high - floor(low) || 1) / 12] },
     },
     axes: [
-      { ...axis, size: 18, space: 60, values: (plot, ticks) => ticks.map((tick) => timeOfDay(1000 * tick)) },
+      { ...axis, size: 20, gap: 6, space: 60, values: (plot, ticks) => ticks.map((tick) => timeOfDay(1000 * tick)) },
       { ...axis, size: 40, space: 22, values: (plot, ticks) => ticks.map(figure) },
     ],
     series: [

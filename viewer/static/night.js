@@ -9,10 +9,10 @@ import "./night-cores.js";
 import "./night-header.js";
 import "./night-overlay.js";
 
-const node = element("div", { className: "sections" }, queueSection, trendsSection, alertsSection);
+const node = element("div", { className: "sections" }, queueSection, alertsSection, trendsSection);
 const tab = addTab({ id: "night", label: "Night", order: 50, node });
 
-watch(["service", "alerts", "trends", "alertsRead"], ({ service, alerts, trends }) => {
+watch(["service", "alerts", "trends", "alertsRead", "run"], ({ service, alerts, trends }) => {
   tab.setHidden(!(service || alerts.length || trends?.gauges.length || trends?.events.length));
   tab.setBadge(String(unreadAlerts().length || ""));
 });
