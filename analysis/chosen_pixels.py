@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,7 +10,6 @@ from numpy.typing import NDArray
 from kayser.analysis import kmeans_kernels
 from kayser.analysis.blocks import Block, over_blocks
 from kayser.analysis.export import piece_absorbance
-from kayser.analysis.kmeans import Labels, Weights
 from kayser.analysis.program import Program
 from kayser.analysis.sampling import Pixels, Spectra
 from kayser.analysis.spectra import load_spectra
@@ -85,7 +85,9 @@ class GroupMeans:
     def __init__(self, groups: int, bands: int) -> None:
         self._sums, self._weights = np.zeros((2, groups, bands))
 
-    def add(self, spectra: Spectra, weights: Weights, groups: Labels) -> "GroupMeans":
+    def add(
+        self, spectra: Spectra, weights: NDArray[Any], groups: NDArray[np.integer]
+    ) -> "GroupMeans":
         known, unused = np.isfinite(spectra), np.zeros(len(self._sums))
         for values, sums in ((np.where(known, spectra, 0), self._sums), (known, self._weights)):
             points = np.ascontiguousarray(values, np.float32)
@@ -104,8 +106,8 @@ def mean_and_spread(spectra: Spectra) -> tuple[Spectra, Spectra]:
     """Of each band: the mean and the standard deviation of the spectra that have a value."""
 
     def mean(values: Spectra) -> Spectra:
-        ones = np.ones(len(values))
-        found: Spectra = GroupMeans(1, values.shape[1]).add(values, ones, 0 * ones).means()[0]
+        ones, group = np.ones(len(values)), np.zeros(len(values), np.intp)
+        found: Spectra = GroupMeans(1, values.shape[1]).add(values, ones, group).means()[0]
         return found
 
     middle = mean(spectra)

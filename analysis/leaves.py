@@ -51,7 +51,7 @@ class Leaves:
         ]
         return cls(subspace, np.concatenate(centres), np.repeat(clusters, list(map(len, centres))))
 
-    def of_points(self, points: Points, labels: Labels | LabelMap) -> LeafMap:
+    def of_points(self, points: Points, labels: NDArray[np.integer]) -> LeafMap:
         """A negative label gives `NO_LEAF`. A cluster that has no leaves may use any."""
         with single_threaded_blas():
             return self._nearest(self.subspace.project(points), labels)
@@ -70,7 +70,7 @@ class Leaves:
         over_blocks(work, tile)
         return leaves
 
-    def _nearest(self, reduced: Points, labels: Labels | LabelMap) -> LeafMap:
+    def _nearest(self, reduced: Points, labels: NDArray[np.integer]) -> LeafMap:
         leaves = np.full(len(labels), NO_LEAF, np.uint8)
         nearest_in_span(reduced, labels.astype(np.intp), self.centres, self._spans, leaves)
         return leaves
@@ -107,9 +107,9 @@ def merges_within(points: Points, weights: Weights, labels: Labels) -> Merges:
     for height, k, one, other in sorted(steps, key=lambda step: step[0]):
         _join(merges, len(points), groups[k], one, other, height)
     tops = [nodes[-1] for nodes in groups]
-    for one, other, height, _ in _ward(*means(points, weights, members)):
+    for first, second, height, _ in _ward(*means(points, weights, members)):
         highest = merges[-1][2] if merges else 0
-        _join(merges, len(points), tops, int(one), int(other), max(height, highest))
+        _join(merges, len(points), tops, int(first), int(second), max(height, highest))
     return merges
 
 

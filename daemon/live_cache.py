@@ -8,6 +8,7 @@ import io
 import shutil
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -56,9 +57,11 @@ class LiveCache:
 
     def keep_model(self, program: Program, cluster_spectra: Spectra | None) -> None:
         """It replaces the last as a whole, since another process may be reading that."""
-        colours = {} if cluster_spectra is None else {"cluster_spectra": cluster_spectra}
+        arrays: dict[str, Any] = program.state()
+        if cluster_spectra is not None:
+            arrays["cluster_spectra"] = cluster_spectra
         memory, staged = io.BytesIO(), self._folder / "model.new"
-        np.savez(memory, **program.state(), **colours)
+        np.savez(memory, **arrays)
         with suppress(OSError):
             staged.write_bytes(memory.getbuffer())
             staged.replace(self._folder / "model.npz")

@@ -2,16 +2,16 @@
 
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from msgspec.structs import replace
 
 from kayser.analysis.model import Method
+from kayser.daemon.desk import cause_of
 from kayser.daemon.exhibits import Exhibit, exhibits_at
 from kayser.daemon.hub import Hub
-from kayser.errors import KayserError, explain
 from kayser.protocol.live_map import LiveMap, apply_update
 from kayser.protocol.messages import MapUpdate, State
 
@@ -56,18 +56,13 @@ def shown_map(path: Path, method: Method | None = None, **reading: Any) -> LiveM
 
 
 def _publish_all(hub: Hub, exhibits: Sequence[Exhibit], stopping: threading.Event) -> None:
-    with suppress(_StoppedError):
-        for exhibit in exhibits:
-            try:
-                _publish(hub, exhibit, stopping)
-            except (KayserError, OSError) as error:
-                hub.publish(_meanwhile(exhibit, explain(error), State.FAILED))
-            except _StoppedError:
-                raise
-            except Exception as error:  # or the page would wait for ever
-                cause = f"Kayser failed to show this ({type(error).__name__}). See its terminal."
-                hub.publish(_meanwhile(exhibit, cause, State.FAILED))
-                raise
+    for exhibit in exhibits:
+        try:
+            _publish(hub, exhibit, stopping)
+        except _StoppedError:
+            return
+        except Exception as error:  # of any kind, or the page would wait for ever
+            hub.publish(_meanwhile(exhibit, cause_of(error), State.FAILED))
 
 
 def _publish(hub: Hub, exhibit: Exhibit, stopping: threading.Event) -> None:

@@ -9,6 +9,7 @@ import msgspec
 import numpy as np
 
 from kayser.analysis.calls import SCORE_RANGE
+from kayser.analysis.result_files import MAPS, SUMMARY
 from kayser.palette import NOT_SCANNED, REJECTED
 from kayser.protocol.layers import CLASSES, CONFIDENCE, SCORE, pack_classes, pack_layer
 from kayser.protocol.messages import (
@@ -22,12 +23,10 @@ from kayser.protocol.messages import (
 )
 from kayser.tile import Window
 
-MAPS_NAME, SUMMARY_NAME = "maps.h5", "summary.json"
-
 
 def summaries_in(results: Path) -> dict[str, dict[str, Any]]:
     """What the summary says of each image."""
-    regions: dict[str, Any] = msgspec.json.decode((results / SUMMARY_NAME).read_bytes())["regions"]
+    regions: dict[str, Any] = msgspec.json.decode((results / SUMMARY).read_bytes())["regions"]
     return regions
 
 
@@ -52,7 +51,7 @@ class StoredMap:
 
     def __init__(self, run: str, results: Path, name: str, summary: Mapping[str, Any]) -> None:
         self._run, self._summary = run, summary
-        self._file = h5py.File(results / MAPS_NAME, "r", locking=False)
+        self._file = h5py.File(results / MAPS, "r", locking=False)
         self._group = self._file[name]
 
     def __enter__(self) -> Self:

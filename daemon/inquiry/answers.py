@@ -1,7 +1,5 @@
-"""The answers to the questions about spectra, the tree and layers."""
+"""The answers to the questions about spectra and the tree."""
 
-import time
-from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -10,8 +8,6 @@ from numpy.typing import NDArray
 from kayser.analysis.chosen_pixels import (
     GroupMeans,
     absorbance_at,
-    band_mean,
-    bands_within,
     corrected,
     mean_and_spread,
 )
@@ -21,20 +17,17 @@ from kayser.analysis.shapes import Shape, rasterise
 from kayser.daemon.inquiry import trees
 from kayser.daemon.inquiry.dispatch import answer
 from kayser.daemon.inquiry.drawing import draw
-from kayser.daemon.inquiry.rejections import NOT_REJECTED, name_of, reasons_in, sentence_on
+from kayser.daemon.inquiry.layers import make_layers
+from kayser.daemon.inquiry.rejections import reasons_in, sentence_on
 from kayser.daemon.inquiry.subject import Subject
 from kayser.errors import KayserError
 from kayser.palette import REJECTED
-from kayser.protocol.layers import pack_layer
-from kayser.protocol.messages import Layer
 from kayser.protocol.questions import (
     AskClusters,
-    AskLayer,
     AskPixel,
     AskRegion,
     AskTree,
     Curve,
-    Layers,
     Spectra,
     Tree,
 )
@@ -44,9 +37,9 @@ Values = NDArray[np.float32]
 
 _PIXELS_OF_A_REGION = 20
 _FARTHEST_CORNER = 1e10
-_MOMENT_S = 0.25
-_MOST_LAYER_BYTES = 1 << 22
 _LEAF_DIGITS = 5  # which halves the text of a tree
+
+answer.register(make_layers)
 
 
 @answer.register
@@ -87,8 +80,8 @@ def _region(request: AskRegion, subject: Subject) -> Spectra:
         patch = rasterise(Shape("region", [corners - (window.left, window.top)]), window.shape)
         inside = np.zeros(window.shape, bool)
         inside[patch.window] = patch.inside
-        rejected[tile] = np.count_nonzero(inside.ravel() & (labels == REJECTED))
-        return (inside.ravel() & ((labels >= 0) == kept)).astype(np.int8) - 1
+        rejected[tile] = int(np.count_nonzero(inside.ravel() & (labels == REJECTED)))
+        return np.where(inside.ravel() & ((labels >= 0) == kept), np.int8(0), np.int8(-1))
 
     tissue = draw(subject, tiles, partial(members, True), 1)
     if (drawn := tissue or draw(subject, tiles, partial(members, False), 1)) is None:
@@ -153,48 +146,6 @@ def _tree(request: AskTree, subject: Subject) -> Tree:
         provisional=not subject.final,
         estimated=counted is None,
     )
-
-
-@answer.register
-def _layer(request: AskLayer, subject: Subject) -> Layers:
-    make, shown = _layer_maker(request, subject), set(subject.tiles)
-    made: dict[int, Layer] = {}
-    problem: Exception | None = None
-    end_s, size = time.monotonic() + _MOMENT_S, 0
-    for tile in dict.fromkeys(request.tiles):
-        try:
-            made[tile] = make(tile) if tile in shown else Layer(None, "", b"")
-        except (KayserError, OSError) as error:  # the other tiles may still be good
-            problem = problem or error
-            continue
-        if (size := size + len(made[tile].values)) > _MOST_LAYER_BYTES or time.monotonic() > end_s:
-            break
-    if problem and not made:
-        raise problem
-    found = {r for layer in made.values() if request.kind == "reasons" for r in set(layer.values)}
-    return Layers(tiles=made, names={r: name_of(r) for r in sorted(found - {NOT_REJECTED})})
-
-
-def _layer_maker(request: AskLayer, subject: Subject) -> Callable[[int], Layer]:
-    if request.kind == "reasons":
-        return lambda tile: Layer((0, 254), "", reasons_in(subject, tile).tobytes())
-    if request.kind == "leaves":
-        leaves_of = trees.division_of(subject, request.tree).leaves_of
-        return lambda tile: Layer((0, 254), "", leaves_of(subject, tile).tobytes())
-    if request.band_cm1 is None:
-        raise KayserError("A band's layer needs `band_cm1`.")
-    pieces, axis = subject.pieces, subject.image.wavenumber
-    band = bands_within(request.band_cm1, axis)
-    if request.over_cm1 is None:
-        return lambda tile: pack_layer(band_mean(pieces[tile], band), "absorbance")
-    over = bands_within(request.over_cm1, axis)
-
-    def ratio(tile: int) -> Layer:
-        divisor = band_mean(pieces[tile], over)
-        divisor[~(divisor > 0) | (subject.labels(tile) < 0)] = np.nan
-        return pack_layer(band_mean(pieces[tile], band) / divisor, "ratio")
-
-    return ratio
 
 
 def _spectra(

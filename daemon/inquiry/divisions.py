@@ -83,7 +83,8 @@ def _of_hierarchy(
             fine = subject.stored("leaves", subject.live.tiles[tile].window.slices).ravel()
         else:
             fine = label_tile(read_tile(subject, tile, program), program, model.rules).leaves
-        return table.take(fine)
+        leaves: LeafMap = table.take(fine)
+        return leaves
 
     version = _version(model.rules[-1].points, table)
     remembered, bands = (
@@ -119,7 +120,7 @@ def _of_pixels(
         GroupMeans(len(leaves.labels), values.shape[1]).add(values, drawn.weights, found).means()
         for values in (drawn.spectra, features)
     )
-    weights = np.bincount(found, drawn.weights)
+    weights = np.bincount(found, drawn.weights).astype(np.float64)
     pixels = np.zeros(len(weights), np.int64)
     for label, total in enumerate(drawn.totals.tolist()):
         pixels[leaves.labels == label] = apportion(total, weights[leaves.labels == label])

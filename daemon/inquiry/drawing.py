@@ -64,7 +64,7 @@ def draw(
         [apportion(min(quota, own.sum()), own) for quota, own in zip(quotas, counts.T, strict=True)]
     )
     parts = []
-    for index in np.flatnonzero(wanted.any(axis=1)):
+    for index in np.flatnonzero(wanted.any(axis=1)).tolist():
         piece, groups = pieces[tiles[index]], groups_in(tiles[index])
         window, priorities = piece.window, pixel_priorities(piece.window, 0)
         chosen = np.sort(_lowest(groups, priorities, wanted[index]))

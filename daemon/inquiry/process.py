@@ -1,21 +1,19 @@
 """The inquiry process. It holds nothing that cannot be made again from the daemon and the files."""
 
-import traceback
 from collections import defaultdict
 from concurrent.futures import Future, ThreadPoolExecutor
 
 import msgspec
 
 from kayser.analysis.model import Method
+from kayser.daemon.desk import refusal
 from kayser.daemon.helper_process import join_daemon
 from kayser.daemon.inquiry.dispatch import answer
 from kayser.daemon.inquiry.letters import Letter, Returned
 from kayser.daemon.inquiry.subject import Subject
 from kayser.daemon.tasks import method_from_bytes
-from kayser.errors import KayserError, explain
 from kayser.protocol.live_map import LiveMap, apply_update
 from kayser.protocol.requests import Command, Question
-from kayser.protocol.service import Refusal
 
 _CHECK_EVERY_MS = 2
 
@@ -41,12 +39,8 @@ def _reply(request: msgspec.Raw, subject: Subject) -> bytes:
     try:
         reply: object = answer(msgspec.msgpack.decode(request, type=Question | Command), subject)
         return msgspec.msgpack.encode(reply)
-    except (KayserError, OSError) as error:
-        cause = explain(error)
     except Exception as error:  # one request's fault must not end the others'
-        traceback.print_exc()
-        cause = f"Kayser failed at this request ({type(error).__name__}). The daemon shows why."
-    return msgspec.msgpack.encode(Refusal(cause))
+        return refusal(error)
 
 
 def main() -> None:

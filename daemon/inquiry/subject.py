@@ -13,10 +13,11 @@ from kayser.analysis.labelling import LabelMap
 from kayser.analysis.model import Method, Model, recipe_of
 from kayser.analysis.model_file import MODEL_NAME
 from kayser.analysis.program import Program
+from kayser.analysis.result_files import MAPS, SUMMARY
 from kayser.analysis.stored_results import source_image
 from kayser.analysis.views import viewed_results
 from kayser.daemon.live_cache import LiveCache
-from kayser.daemon.stored_map import MAPS_NAME, SUMMARY_NAME, summaries_in
+from kayser.daemon.stored_map import summaries_in
 from kayser.errors import KayserError
 from kayser.files.run_folder import RunFolder
 from kayser.image import Image, Piece
@@ -28,7 +29,12 @@ _OPENED_KEPT = 16
 
 def run_name(results: Path, region_name: str | None) -> str:
     """What a map of a results folder is published as. One of several is named within its file."""
-    return str(results if region_name is None else results / MAPS_NAME / region_name)
+    return str(results if region_name is None else results / MAPS / region_name)
+
+
+def split_run_name(run: Path) -> tuple[Path, str | None]:
+    """Its folder, and which of several images it is."""
+    return (run.parent.parent, run.name) if run.parent.name == MAPS else (run, None)
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,8 +54,7 @@ class Subject:
     @property
     def folder(self) -> Path:
         """A run folder or a results folder. Teaching and identities are kept in it."""
-        path = Path(self.live.run)
-        return path.parent.parent if path.parent.name == MAPS_NAME else path
+        return split_run_name(Path(self.live.run))[0]
 
     @property
     def is_run(self) -> bool:
@@ -103,7 +108,7 @@ class Subject:
     def stored(self, key: str, part: object = ()) -> Any:
         """A part of a dataset of the results; None if they have no such thing."""
         results, name = self._results
-        with h5py.File(results / MAPS_NAME, "r", locking=False) as file:
+        with h5py.File(results / MAPS, "r", locking=False) as file:
             return file[name][key][part] if key in file[name] else None
 
     def cache(self) -> LiveCache:
@@ -129,10 +134,10 @@ class Subject:
     @cached_property
     def _results(self) -> tuple[Path, str]:
         """Results may be replaced while they are shown, so they are known by their legend."""
-        folder, shown = self.folder, [cluster.pixels for cluster in self.live.legend]
-        wanted = None if folder == (path := Path(self.live.run)) else path.name
+        folder, wanted = split_run_name(Path(self.live.run))
+        shown = [cluster.pixels for cluster in self.live.legend]
         for results in (folder / "results", viewed_results(folder)) if self.is_run else (folder,):
-            if (results / SUMMARY_NAME).exists():
+            if (results / SUMMARY).exists():
                 for name, pixels in _legends(results, self._version(results)).items():
                     if pixels == shown and wanted in (None, name):
                         return results, name
@@ -143,7 +148,7 @@ class Subject:
 
     @staticmethod
     def _version(results: Path) -> int:
-        return (results / SUMMARY_NAME).stat().st_mtime_ns
+        return (results / SUMMARY).stat().st_mtime_ns
 
 
 # A `version` is a time of writing, and only tells a cache when a file has been replaced.

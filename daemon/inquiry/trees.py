@@ -1,6 +1,7 @@
 """The trees that were asked for lately, and their leaves, within a bound on memory."""
 
 import threading
+import time
 from collections import OrderedDict
 from collections.abc import Hashable
 from typing import Generic, TypeVar
@@ -18,6 +19,7 @@ from kayser.palette import NOT_SCANNED, REJECTED
 _TREES_KEPT = 16  # a viewer may still be fetching the leaves of one that a scan has outdated
 _LEAF_BYTES_KEPT = 1 << 27
 _COUNTED_AT_ONCE_PIXELS = 1 << 20
+_COUNTING_LIMIT_S = 10.0  # for a recipe as slow as Mie correction
 
 _Held = TypeVar("_Held")
 
@@ -60,7 +62,8 @@ def present_division(subject: Subject) -> Division:
     key = live.run, subject.results_path, hash(tuple(shown))
     if (division := _by_map.get(key)) is None:
         with _dividing:  # whoever else wants it meanwhile waits, and then finds it
-            _by_map.put(key, division := _by_map.get(key) or divide(subject, _remembering))
+            division = _by_map.get(key) or divide(subject, _remembering)
+            _by_map.put(key, division)
     _by_version.put((live.run, division.version), division)
     return division
 
@@ -68,7 +71,8 @@ def present_division(subject: Subject) -> Division:
 def division_of(subject: Subject, version: str) -> Division:
     """A final result gives the same tree again, even in another process."""
     division = _by_version.get((subject.live.run, version))
-    if division is None and (division := present_division(subject)).version != version:
+    division = division or present_division(subject)
+    if division.version != version:
         raise KayserError(OUT_OF_DATE)
     return division
 
@@ -80,8 +84,12 @@ def leaf_pixels(subject: Subject, division: Division) -> Counts | None:
     unmade = (t for t in subject.tiles if (division.version, _identity(subject, t)) not in _leaves)
     if sum(subject.live.tiles[tile].window.pixels for tile in unmade) > _COUNTED_AT_ONCE_PIXELS:
         return None
-    counts = (tally(division.leaves_of(subject, t), len(division.labels)) for t in subject.tiles)
-    return sum(counts, np.zeros_like(division.pixels))
+    pixels, end_s = np.zeros_like(division.pixels), time.monotonic() + _COUNTING_LIMIT_S
+    for tile in subject.tiles:
+        if time.monotonic() > end_s:
+            return None
+        pixels += tally(division.leaves_of(subject, tile), len(pixels))
+    return pixels
 
 
 def leaves_of(subject: Subject, version: str) -> LabelMap:

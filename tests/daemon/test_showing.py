@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from class_support import ARRAY_AXIS, ARRAY_PIXEL_UM, array_cube, scoring_classifier
 from inquiry_support import CUBE, WINDOWS, Scan, ask, byte_map
-from support import AXIS, envi_files, mosaic_files, stored_labels, write_files
+from support import AXIS, envi_files, mosaic_files, running, small_scan, stored_labels, write_files
 
 import kayser
-from kayser.analysis import analyze, load_recipe
+from kayser.analysis import absorbance, analyze, load_recipe
 from kayser.analysis.views import view_folder
 from kayser.daemon.exhibits import exhibits_at
 from kayser.daemon.inquiry.subject import Subject
@@ -89,6 +89,18 @@ def test_a_finished_run_is_shown_as_its_daemon_left_it_and_is_not_touched(tmp_pa
     assert contents(tmp_path) == before
 
 
+def test_a_scanned_run_gives_its_counts_as_absorbance_and_its_place_on_the_stage(tmp_path):
+    with small_scan(2, 2) as (engine, _), running(engine, tmp_path) as scan:
+        scan.scan()
+    published, shown = scan.follower.seen[-1], shown_map(tmp_path)
+    assert shown.status == published.status
+    for part in ("origin_um", "per_row_um", "per_column_um"):
+        ours, engines = getattr(shown.layout, part), getattr(published.layout, part)
+        np.testing.assert_allclose(ours, engines, atol=0.1)
+    raw = ask(Subject(shown), AskPixel, row=50, column=17).curves[0].raw
+    np.testing.assert_array_equal(raw, absorbance(kayser.open(tmp_path))[50, 17])
+
+
 def test_an_unfinished_run_is_analysed_as_far_as_it_has_come(tmp_path):
     scan = Scan(tmp_path, load_recipe())
     with scan.run:
@@ -104,7 +116,7 @@ def test_an_unfinished_run_is_analysed_as_far_as_it_has_come(tmp_path):
     np.testing.assert_array_equal(byte_map(subject, kind="reasons") >= 0, subject.live.labels == -1)
 
 
-def test_each_image_of_a_results_folder_is_a_map_of_its_own(tmp_path):
+def test_each_image_of_a_results_folder_is_a_map_of_its_own(tmp_path, monkeypatch):
     cubes = {f"part{number}": CUBE[:, 6 * number :][:, :12] for number in range(10)}
     for name, cube in cubes.items():
         write_files(tmp_path, envi_files(cube, AXIS, name))
@@ -119,6 +131,12 @@ def test_each_image_of_a_results_folder_is_a_map_of_its_own(tmp_path):
         assert (subject.folder, subject.region_name) == (tmp_path / "out", name)
         raw = ask(subject, AskPixel, row=30, column=5).curves[0].raw
         np.testing.assert_array_equal(raw, cube[30, 5])
+
+    assert shown_map(tmp_path / "out/maps.h5/part4").tiles == shown["part4"].tiles
+    monkeypatch.setattr("kayser.daemon.exhibits.MAX_IMAGES", 9)
+    for path, cause in (("out", "too many images"), ("out/maps.h5/part", "no image part")):
+        with pytest.raises(KayserError, match=f"{cause}.* Name one, as in .*part0"):
+            shown_map(tmp_path / path)
 
 
 def test_results_whose_measurement_has_gone_still_show_their_maps(tmp_path):

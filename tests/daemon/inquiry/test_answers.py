@@ -21,6 +21,7 @@ from support import AXIS, reference_features
 
 import kayser
 from kayser.analysis import absorbance, analyze, load_recipe
+from kayser.analysis.chosen_pixels import mean_and_spread
 from kayser.analysis.reasons import Reason
 from kayser.errors import KayserError
 from kayser.image import Region
@@ -132,6 +133,14 @@ def test_a_region_gives_the_mean_and_spread_of_its_tissue_and_some_of_its_pixels
         np.testing.assert_allclose(curve.corrected, FEATURES[curve.place], atol=2e-5)
 
 
+def test_a_band_that_some_pixels_lack_has_the_mean_of_the_others():
+    spectra = np.random.default_rng(0).random((9, 4), np.float32)
+    spectra[::2, 1], spectra[:, 3] = np.nan, np.nan
+    mean, spread = mean_and_spread(spectra)
+    np.testing.assert_allclose(mean, [*np.nanmean(spectra[:, :3], axis=0), np.nan], rtol=1e-6)
+    np.testing.assert_allclose(spread, [*np.nanstd(spectra[:, :3], axis=0), np.nan], rtol=1e-6)
+
+
 def test_a_region_without_tissue_gives_its_raw_spectra(subject):
     row, column = DEAD
     square = [(row, column), (row, column + 1), (row + 1, column + 1), (row + 1, column)]
@@ -209,7 +218,7 @@ def test_a_band_that_was_not_measured_is_refused(stages, band):
 def test_layers_come_a_moment_at_a_time_and_a_tile_that_is_not_shown_is_empty(stages, monkeypatch):
     reply = ask(stages["scanning"], AskLayer, kind="reasons", tiles=[6, 2])
     assert (reply.tiles[6].limits, len(reply.tiles[2].values)) == (None, 18 * 22)
-    monkeypatch.setattr("kayser.daemon.inquiry.answers._MOMENT_S", -1)
+    monkeypatch.setattr("kayser.daemon.inquiry.layers._MOMENT_S", -1)
     assert list(ask(stages["scanning"], AskLayer, kind="reasons", tiles=[3, 2]).tiles) == [3]
 
 

@@ -77,8 +77,8 @@ def test_no_request_waits_for_another_kind_and_none_is_lost(subjects, monkeypatc
         np.testing.assert_array_equal(pixel(third).curves[0].raw, 2 * CUBE[5, 40])
         np.testing.assert_array_equal(pixel(second).curves[0].raw, CUBE[5, 40])
         faulty = reply(submit(inquiry, first, AskRegion, polygon=[(0, 0), (9, 0), (9, 9)]))
-        assert "failed at this request (ZeroDivisionError)" in faulty.cause
-        assert "Traceback" in capfd.readouterr().err
+        assert "unexpected ZeroDivisionError" in faulty.cause
+        assert "in <lambda>" in capfd.readouterr().err
         assert not any(tree.done() for tree in trees)
         if sys.platform != "win32":
             assert os.getpriority(os.PRIO_PROCESS, inquiry.process_id) > 0
