@@ -8,6 +8,8 @@ import numpy as np
 import PIL.Image
 from support import AXIS, envi_files, simulated_section, write_files
 
+import kayser
+from kayser.analysis.training import read_labelled
 from kayser.protocol.teaching import Landmark
 
 ROWS, COLUMNS = 48, 64
@@ -71,3 +73,21 @@ def qupath(zoom=QUPATH_ZOOM, shift=(0, 0), **polygons):
         for name, p in polygons.items()
     ]
     return json.dumps({"type": "FeatureCollection", "features": features}).encode()
+
+
+AREAS = {"Tumor": box(20, 40, 34, 54), "Stroma": box(22, 10, 30, 30)}
+FULL_WIDTH = ROWS * ZOOM * QUPATH_ZOOM
+
+
+def trained_on(path, **options):
+    """The name of each pixel's class, or ""."""
+    (specimen,) = read_labelled([path], **options)
+    image = specimen.image
+    found = specimen.annotations(image if isinstance(image, kayser.Image) else kayser.open(image))
+    return np.array([*found.names, ""])[found.labels]
+
+
+def annotated():
+    expected = np.full((ROWS, COLUMNS), "", object)
+    expected[20:34, 40:54], expected[22:30, 10:30] = "Tumor", "Stroma"
+    return expected

@@ -15,6 +15,7 @@ from kayser.protocol.teaching import ClusterName, Crop
 
 Labels = NDArray[np.int16]  # rows × columns: an index into the classes, or −1
 
+_STRIP_ROWS = 64  # counting takes eight bytes for each pixel
 _UNTOUCHED = -2
 _NEVER = np.iinfo(np.uint16).max
 
@@ -119,14 +120,14 @@ class Painting:
             return [ClusterName()] * count
         named, first_seen = self._named
         namings = len(self.state.namings)
-        votes = _cross_count(clusters, count, named, len(self.classes))
-        seen = _cross_count(clusters, count, first_seen, namings).cumsum(axis=1)
+        votes = cross_count(clusters, count, named, len(self.classes))
+        seen = cross_count(clusters, count, first_seen, namings).cumsum(axis=1)
         last = {n: i for i, naming in enumerate(self.state.namings) for n in naming.names.values()}
-        sizes, found = np.bincount(clusters.ravel(), minlength=count), []
+        sizes, found = cluster_sizes(clusters, count), []
         for cluster, winner in enumerate(votes.argmax(axis=1).tolist()):
             name, most = self.classes[winner], int(votes[cluster, winner])
             if most and 2 * most > seen[cluster, last[name]]:
-                size = int(sizes[cluster])
+                size = sizes[cluster]
                 found.append(ClusterName(name, most / size, confirmed=most == size))
             else:
                 found.append(ClusterName())
@@ -164,10 +165,18 @@ class Painting:
         return (ring - (crop.left, crop.top)) * (self.state.photograph.size[0] / crop.width)
 
 
-def _cross_count(
-    clusters: Clusters, count: int, values: NDArray[np.integer], kinds: int
+def cross_count(
+    first: NDArray[np.integer], count: int, second: NDArray[np.integer], kinds: int
 ) -> NDArray[np.intp]:
-    """Clusters × kinds: how many pixels have each pair. Any other value is left out."""
-    valid = (clusters < count) & (values >= 0) & (values < kinds)
-    pairs = clusters[valid].astype(np.int32) * kinds + values[valid]
-    return np.bincount(pairs, minlength=count * kinds).reshape(count, kinds)
+    """`count` × `kinds`: how many pixels of two maps have each pair. Other values are left out."""
+    found = np.zeros(count * kinds, np.intp)
+    for top in range(0, len(first), _STRIP_ROWS):
+        one, other = first[top : top + _STRIP_ROWS], second[top : top + _STRIP_ROWS]
+        valid = (one >= 0) & (one < count) & (other >= 0) & (other < kinds)
+        pairs = one[valid].astype(np.intp) * kinds + other[valid]
+        found += np.bincount(pairs, minlength=found.size)
+    return found.reshape(count, kinds)
+
+
+def cluster_sizes(clusters: Clusters, count: int) -> list[int]:
+    return list(cross_count(clusters, count, clusters, count).diagonal().tolist())

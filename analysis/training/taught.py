@@ -6,7 +6,7 @@ from functools import cached_property
 from pathlib import Path
 
 import kayser
-from kayser.analysis.result_files import find_maps, read_labels
+from kayser.analysis.result_files import find_maps, image_names, open_maps
 from kayser.analysis.shapes import Shape
 from kayser.analysis.stored_results import source_image
 from kayser.analysis.teaching.notebook import FOLDER, Notebook, file_name, shapes_json
@@ -64,7 +64,8 @@ def taught_images(path: Path) -> list[TaughtImage]:
     if (path / "run.json").exists():
         homes = [(path, kayser.open(path))] if (path / FOLDER).exists() else []
     elif maps := find_maps(path):
-        names = read_labels(maps) if (maps.parent / FOLDER).exists() else ()
+        with open_maps(maps) as file:
+            names = image_names(file) if (maps.parent / FOLDER).exists() else []
         homes = [(maps.parent, source_image(maps, name)) for name in names]
     else:
         try:

@@ -9,7 +9,7 @@ import PIL.Image
 from xxhash import xxh3_64
 
 from kayser.analysis import shapes
-from kayser.analysis.teaching.painting import Painting
+from kayser.analysis.teaching.painting import Painting, cross_count
 from kayser.daemon.inquiry import teaching_commands  # noqa: F401  (it registers its handlers)
 from kayser.daemon.inquiry.dispatch import answer
 from kayser.daemon.inquiry.subject import Subject
@@ -97,9 +97,9 @@ def _stamp(request: wire.AskTeaching, subject: Subject) -> str:
 def _classes(painting: Painting, subject: Subject) -> list[wire.TaughtClass]:
     if not painting.classes:
         return []
-    labels = painting.labels[(painting.labels >= 0) & (subject.live.labels >= 0)]
-    pixels = np.bincount(labels, minlength=len(painting.classes)).tolist()
-    return list(map(wire.TaughtClass, painting.classes, pixels))
+    live, classes = subject.live, painting.classes
+    pixels = cross_count(painting.labels, len(classes), live.labels, len(live.legend)).sum(axis=1)
+    return list(map(wire.TaughtClass, classes, pixels.tolist()))
 
 
 def _photograph(painting: Painting) -> wire.Photograph | None:

@@ -4,7 +4,8 @@ import numpy as np
 
 from kayser.analysis import shapes
 from kayser.analysis.teaching import steps
-from kayser.analysis.teaching.notebook import NO_CLUSTER, Clusters, Notebook, shapes_json
+from kayser.analysis.teaching.notebook import Clusters, Notebook, shapes_json
+from kayser.analysis.teaching.painting import cluster_sizes
 from kayser.analysis.teaching.photograph import reduce_photograph
 from kayser.analysis.teaching.state import State
 from kayser.daemon.inquiry.dispatch import answer
@@ -83,12 +84,12 @@ def _name_clusters(
 
 
 def _require_as_seen(seen: tuple[int, ...], clusters: Clusters, live: LiveMap) -> None:
-    pixels = tuple(cluster.pixels for cluster in live.legend)
+    pixels = [cluster.pixels for cluster in live.legend]
     # The final pass sends its legend first, and then renumbers the map tile by tile.
-    torn = live.status.state is RunState.FINISHING and pixels != tuple(
-        np.bincount(clusters.ravel(), minlength=NO_CLUSTER)[: len(pixels)]
+    torn = live.status.state is RunState.FINISHING and pixels != cluster_sizes(
+        clusters, len(pixels)
     )
-    if torn or seen != pixels:
+    if torn or list(seen) != pixels:
         raise KayserError("The map changed just then. Look at it, and give the name again.")
 
 

@@ -24,7 +24,8 @@ function classRow(old) {
 }
 
 function toggle(label, key) {
-  const box = element("input", { type: "checkbox", checked: state[key], onchange: () => update({ [key]: box.checked }) });
+  const box = element("input", { type: "checkbox", onchange: () => update({ [key]: box.checked }) });
+  watch(key, () => (box.checked = state[key]));
   return element("label", {}, box, label);
 }
 
@@ -44,6 +45,7 @@ const training = element("div", { className: "row taught-command" }, commandText
 
 export const classesSection = section("Classes to train on", empty, list.node, toggles, problem, training);
 
+watch(["run", "layer", "cut"], () => update({ showLabels: false })); // or it would hide what was chosen
 watch(["teaching", "names", "palette", "mayControl"], ({ teaching }) => {
   const classes = teaching?.classes ?? [];
   list.show(classes.map(({ name, pixels }) => [name, pixels]));

@@ -3,7 +3,7 @@
 import { element, icon, swatch } from "./dom.js";
 import { colourOf, shownClusters, state, watch } from "./store.js";
 import { askName, hint, keyedList, nameInput, section, showName } from "./teaching-parts.js";
-import { clusterKey, teach, wireCut } from "./teaching-state.js";
+import { clusterKey, cutKey, teach, wireCut } from "./teaching-state.js";
 
 const ticked = new Set(); // by `clusterKey`
 const indices = () => [...shownClusters().keys()];
@@ -70,7 +70,10 @@ function show() {
 }
 
 // A name that is half typed must not land on another K's cluster of the same number.
-watch(["run", "cut"], () => {
+let shown;
+watch(["run", "cut"], ({ run }) => {
+  if (shown === run + cutKey()) return;
+  shown = run + cutKey();
   ticked.clear();
   for (const input of list.node.querySelectorAll("input[list]")) input.value = input.defaultValue;
 });

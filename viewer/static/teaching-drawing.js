@@ -7,8 +7,9 @@ import { state, update, watch } from "./store.js";
 import { classColour, decodePicture } from "./teaching-state.js";
 
 const CASING = "#000000b0"; // around lines and letters, so that they show on any colour
+const MOST_SHAPES_NAMED = 40;
 
-update({ picture: null, outlines: null, labelPicture: null, photographOpacity: 0.6, showOutlines: true, showLabels: false });
+update({ picture: null, outlines: null, labelPicture: null, photographOpacity: 0, showOutlines: true, showLabels: false });
 
 // Keeps `state[key]` at what `load` gives, and loads again whenever `version` gives another value.
 function follow(key, watched, version, load, keepMeanwhile = false) {
@@ -74,7 +75,7 @@ export function drawPicture(context, toScreen, opacity = 1) {
   });
 }
 
-function strokeRings(context, rings, toScreen, colour, { width = 2, dash = [] } = {}) {
+function strokeRings(context, rings, toScreen, colour, { width = 2, dash = [], casing = "#fff" } = {}) {
   const path = new Path2D();
   const { a, b, c, d, e, f } = toScreen;
   for (const ring of rings) {
@@ -82,7 +83,7 @@ function strokeRings(context, rings, toScreen, colour, { width = 2, dash = [] } 
     path.lineTo(a * ring[0][0] + c * ring[0][1] + e, b * ring[0][0] + d * ring[0][1] + f);
   }
   context.save();
-  Object.assign(context, { lineJoin: "round", strokeStyle: CASING, lineWidth: width + 2.5 }).stroke(path);
+  Object.assign(context, { lineJoin: "round", strokeStyle: casing, lineWidth: width + 2.5 }).stroke(path);
   context.setLineDash(dash);
   Object.assign(context, { strokeStyle: colour, lineWidth: width }).stroke(path);
   context.restore();
@@ -96,19 +97,25 @@ function drawText(context, text, x, y, textAlign = "center") {
   context.restore();
 }
 
+function drawName(context, name, ring, toScreen) {
+  const { x, y } = ring.map(([x, y]) => toScreen.transformPoint({ x, y })).reduce((top, corner) => (corner.y < top.y ? corner : top));
+  drawText(context, name, x, y - 12);
+}
+
 export function drawAnnotations(context, photographToScreen) {
   const { photograph, annotations } = state.teaching;
   if (!annotations?.crop || !state.outlines) return;
   const { left, top, width } = annotations.crop;
   const toScreen = photographToScreen.scale(photograph.width / width).translate(-left, -top);
   for (const [name, outlines] of state.outlines) {
-    strokeRings(context, outlines.flatMap(({ rings }) => rings), toScreen, classColour(name), { dash: [7, 3] });
+    strokeRings(context, outlines.flatMap(({ rings }) => rings), toScreen, classColour(name), { dash: [7, 4] });
+    for (const { rings } of annotations.shapes <= MOST_SHAPES_NAMED ? outlines : []) drawName(context, name, rings[0], toScreen);
   }
 }
 
 export function drawLandmark(context, { x, y }, number, waiting = false) {
   const ring = Array.from({ length: 20 }, (_, at) => [x + 6 * Math.cos((at * Math.PI) / 10), y + 6 * Math.sin((at * Math.PI) / 10)]);
-  strokeRings(context, [ring, [[x - 0.4, y], [x + 0.4, y]]], new DOMMatrix(), waiting ? token("--caution") : "#fff", { width: 1.5 });
+  strokeRings(context, [ring, [[x - 0.4, y], [x + 0.4, y]]], new DOMMatrix(), waiting ? token("--caution") : "#fff", { width: 1.5, casing: CASING });
   drawText(context, String(number), x + 9, y - 9, "left");
 }
 
@@ -116,11 +123,9 @@ function drawRegions(context, toScreen) {
   const flipped = (polygon) => polygon.map(([row, column]) => [column, row]);
   for (const { number, name, polygon } of state.showOutlines ? state.teaching.regions : []) {
     strokeRings(context, [flipped(polygon)], toScreen, classColour(name), { width: number === state.pointedRegion ? 4 : 2 });
-    const [row, column] = polygon.reduce((highest, corner) => (corner[0] < highest[0] ? corner : highest));
-    const { x, y } = toScreen.transformPoint({ x: column, y: row });
-    drawText(context, name, x, y - 11);
+    drawName(context, name, flipped(polygon), toScreen);
   }
-  if (state.draftRegion) strokeRings(context, [flipped(state.draftRegion)], toScreen, "#fff");
+  if (state.draftRegion) strokeRings(context, [flipped(state.draftRegion)], toScreen, "#fff", { casing: CASING });
 }
 
 // A line runs from each landmark to where the fit puts its twin.
@@ -129,7 +134,7 @@ function drawLandmarks(context, toScreen, photographToScreen) {
   landmarks.forEach(({ row, column, ...twin }, at) => {
     const here = toScreen.transformPoint({ x: column, y: row });
     const there = photographToScreen?.transformPoint(twin) ?? here;
-    strokeRings(context, [[[here.x, here.y], [there.x, there.y]]], new DOMMatrix(), token("--bad"));
+    strokeRings(context, [[[here.x, here.y], [there.x, there.y]]], new DOMMatrix(), token("--bad"), { casing: CASING });
     drawLandmark(context, here, at + 1);
   });
   const { row, column } = state.matching;
@@ -152,9 +157,14 @@ map.addOverlay({
     const { photograph } = state.teaching;
     const toScreen = mapToScreen(view);
     const photographToScreen = photograph?.fit && toScreen.multiply(photographToMap(photograph.fit));
+    context.save();
+    context.beginPath();
+    context.rect(...view.rectangle(view.whole));
+    context.clip();
     // While landmarks are matched, the map's own features must be what is clicked.
     if (state.labelPicture) drawLabels(context, toScreen);
-    else if (photographToScreen && state.picture && !state.matching) drawPicture(context, photographToScreen, state.photographOpacity);
+    else if (photographToScreen && state.picture && state.photographOpacity && !state.matching) drawPicture(context, photographToScreen, state.photographOpacity);
+    context.restore();
     if (photographToScreen && state.showOutlines && !state.matching) drawAnnotations(context, photographToScreen);
     drawRegions(context, toScreen);
     if (photograph && state.matching) drawLandmarks(context, toScreen, photographToScreen);

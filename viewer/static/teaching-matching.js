@@ -5,10 +5,12 @@ import { map } from "./map.js";
 import { addDock } from "./shell.js";
 import { state, update, watch } from "./store.js";
 import { drawAnnotations, drawLandmark, drawPicture } from "./teaching-drawing.js";
+import { distanceText } from "./teaching-parts.js";
 import { teach } from "./teaching-state.js";
 
 const TOOL = "landmark";
 const CLICK_SLOP_PX = 5;
+const FIRST_OPACITY = 0.6; // for whoever has just matched landmarks
 const MIRROR_ICON = "M10 2v16M7 5v10H2zM13 5v10h5z";
 
 // `state.matching` is null, or as much of the next landmark as has been clicked.
@@ -17,9 +19,10 @@ update({ matching: null });
 let toView = null; // from the photograph to CSS pixels around the canvas's centre
 const canvas = element("canvas", { "aria-label": "Photograph" });
 const instruction = element("p", { className: "grow clip", role: "status" });
+const residual = element("span");
 
 export function startMatching() {
-  update({ matching: {} });
+  update({ matching: {}, showLabels: false, photographOpacity: state.photographOpacity || FIRST_OPACITY });
   dock.open();
   map.use(TOOL);
 }
@@ -42,7 +45,6 @@ async function place(half) {
 map.addTool({
   id: TOOL,
   label: "Match landmarks",
-  hint: "Click the same feature here and on the photograph.",
   shape: "point",
   hidden: true,
   needsControl: true,
@@ -126,6 +128,7 @@ const bar = element(
   "div",
   { className: "row" },
   instruction,
+  residual,
   element(
     "span",
     { className: "taught-buttons" },
@@ -152,10 +155,13 @@ watch(["run", "teaching"], ({ run, teaching }) => {
 watch("tool", ({ tool, matching }) => matching && tool !== TOOL && stopMatching());
 watch(["matching", "teaching", "picture", "outlines", "showOutlines", "names", "palette"], ({ matching, teaching }) => {
   if (!matching || !teaching?.photograph) return;
-  const number = teaching.photograph.landmarks.length + 1;
+  const { landmarks, fit, problem } = teaching.photograph;
+  Object.assign(residual, { className: `badge ${problem ? "caution" : "good"}`, title: problem, hidden: !fit });
+  if (fit) residual.textContent = `Residual ${distanceText(fit.residual, fit.unit)}`;
+  const number = landmarks.length + 1;
   instruction.textContent =
     matching.x !== undefined ? `Now click feature ${number} on the map.`
     : matching.row !== undefined ? `Now click feature ${number} on the photograph.`
-    : `Click a feature that both pictures show, to make landmark ${number}.`;
+    : `Landmark ${number}: click a feature that both show.`;
   draw();
 });

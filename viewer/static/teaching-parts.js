@@ -20,6 +20,8 @@ export const hint = (text) => element("p", { className: "quiet small" }, text);
 
 export const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
 
+export const distanceText = (value, unit) => `${value.toFixed(value < 10 ? 1 : 0)} ${unit === "pixels" ? "px" : unit}`;
+
 export function setNotice(node, text, kind = "caution") {
   Object.assign(node, { className: `notice small ${kind}`, textContent: text, hidden: !text });
 }

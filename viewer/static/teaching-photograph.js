@@ -1,14 +1,14 @@
 // The H&E photograph: its landmarks, how well they fit, and the annotations that come with it.
 
 import { element, icon, iconButton } from "./dom.js";
+import { addSection } from "./shell.js";
 import { state, update, watch } from "./store.js";
 import { startMatching, stopMatching } from "./teaching-matching.js";
-import { counted, fileButton, hint, section, setNotice } from "./teaching-parts.js";
+import { counted, distanceText, fileButton, hint, section, setNotice } from "./teaching-parts.js";
 import { teach, teachFile } from "./teaching-state.js";
 
 const photograph = () => state.teaching.photograph;
 const annotations = () => state.teaching.annotations;
-const distance = (value) => value.toFixed(value < 10 ? 1 : 0);
 
 function removeButton(label, what) {
   const button = iconButton("trash", label, () => teach({ request: "remove-taught", number: what().number }));
@@ -16,9 +16,28 @@ function removeButton(label, what) {
   return button;
 }
 
+function match() {
+  startMatching();
+  photographSection.scrollIntoView({ block: "start" });
+}
+
+function blendSlider() {
+  const slider = element("input", { type: "range", min: 0, max: 1, step: 0.01, className: "grow", "aria-label": "Opacity of the photograph" });
+  slider.oninput = () => update({ photographOpacity: slider.valueAsNumber, showLabels: false });
+  const node = element("div", { className: "row quiet" }, "Map", slider, "Photograph");
+  watch(["teaching", "matching", "photographOpacity"], ({ teaching, matching, photographOpacity }) => {
+    slider.value = photographOpacity;
+    node.hidden = !teaching?.photograph?.fit || Boolean(matching);
+  });
+  return node;
+}
+
+// It lies over every layer, so it can be faded where layers are chosen too.
+addSection({ order: 15, title: "H&E photograph", node: blendSlider() });
+
 const addPhotograph = fileButton("Add a photograph…", "image/jpeg,image/png,image/tiff,image/bmp", async (file) => {
   const remedy = "Export a smaller one: in QuPath, File > Export images, with a downsample factor.";
-  if ((await teachFile({ request: "add-photograph", run: state.run }, file, remedy)) && state.teaching?.photograph) startMatching();
+  if ((await teachFile({ request: "add-photograph", run: state.run }, file, remedy)) && state.teaching?.photograph) match();
 });
 const noPhotograph = element("div", { className: "stack" }, hint("Lay a picture of the stained section over the map. It may be turned, mirrored or of any scale."), addPhotograph);
 const registered = element("span");
@@ -26,10 +45,7 @@ const size = element("span", { className: "quiet small grow clip" });
 const fitFacts = element("dl", { className: "fields" });
 const landmarkList = element("ol", { className: "landmarks", "aria-label": "Landmarks" });
 const problem = element("p");
-const matchButton = element("button", { className: "needs-control", onclick: () => (state.matching ? stopMatching() : startMatching()) }, icon("pin"), "Match landmarks");
-const opacity = element("input", { type: "range", min: 0, max: 1, step: 0.01, value: state.photographOpacity, className: "grow", "aria-label": "Opacity of the photograph" });
-opacity.oninput = () => update({ photographOpacity: opacity.valueAsNumber });
-const blend = element("div", { className: "row quiet" }, "Map", opacity, "Photograph");
+const matchButton = element("button", { className: "needs-control", onclick: () => (state.matching ? stopMatching() : match()) }, icon("pin"), "Match landmarks");
 const withPhotograph = element(
   "div",
   { className: "stack" },
@@ -37,7 +53,7 @@ const withPhotograph = element(
   fitFacts,
   landmarkList,
   problem,
-  blend,
+  blendSlider(),
   element("div", {}, matchButton),
 );
 
@@ -45,12 +61,13 @@ export const photographSection = section("H&E photograph", noPhotograph, withPho
 
 function describe({ turn_degrees, mirrored, affine }) {
   const turn = Math.round(turn_degrees) % 360;
-  return [mirrored && "mirrored", turn && `turned ${turn}°`, affine && "stretched"].filter(Boolean).join(", ") || "as the map does";
+  const turned = turn > 180 ? `turned ${360 - turn}° left` : `turned ${turn}° right`;
+  return [mirrored && "mirrored", turn && turned, affine && "stretched", "scaled"].filter(Boolean).join(", ");
 }
 
 function landmarkItem({ number, landmarks, fit }, at) {
   const remove = () => teach({ request: "place-landmarks", photograph: number, landmarks: landmarks.toSpliced(at, 1) });
-  const residual = fit ? `${distance(fit.residuals[at])} ${fit.unit === "pixels" ? "px" : fit.unit}` : "";
+  const residual = fit ? distanceText(fit.residuals[at], fit.unit) : "";
   return element("li", { className: "row" }, element("strong", {}, at + 1), element("span", { className: "grow number" }, residual), iconButton("close", `Remove landmark ${at + 1}`, remove));
 }
 
@@ -63,13 +80,12 @@ function showPhotograph({ teaching, matching, mayControl }) {
   const { fit, landmarks } = shown;
   Object.assign(registered, { className: `badge ${shown.problem ? "caution" : "good"}`, textContent: shown.problem ? "Not registered" : "Registered" });
   size.textContent = `${shown.width.toLocaleString("en")} × ${shown.height.toLocaleString("en")} pixels`;
-  const facts = fit ? { Residual: `${distance(fit.residual)} ${fit.unit} RMS, of ${counted(landmarks.length, "landmark")}`, "It lies": describe(fit) } : {};
+  const facts = fit ? { Residual: `${distanceText(fit.residual, fit.unit)} RMS, of ${counted(landmarks.length, "landmark")}`, Fit: describe(fit) } : {};
   fitFacts.replaceChildren(...Object.entries(facts).flatMap(([term, value]) => [element("dt", {}, term), element("dd", {}, value)]));
   fitFacts.hidden = !fit;
   landmarkList.replaceChildren(...landmarks.map((_, at) => landmarkItem(shown, at)));
   landmarkList.hidden = !matching || !landmarks.length;
   setNotice(problem, shown.problem);
-  blend.hidden = !fit || Boolean(matching);
   matchButton.ariaPressed = String(Boolean(matching));
 }
 
@@ -115,7 +131,7 @@ function showAnnotations({ run, teaching, mayControl }) {
   if (!shown) return;
   Object.assign(placed, { className: `badge ${shown.problem ? "caution" : "good"}`, textContent: shown.problem ? "Not placed" : "Placed" });
   shapes.textContent = counted(shown.shapes, "shape");
-  setNotice(annotationsProblem, shown.problem);
+  setNotice(annotationsProblem, teaching.photograph.problem ? "Their photograph is not registered." : shown.problem);
   const [, , right, bottom] = shown.bounds;
   sameButton.parentNode.hidden = Boolean(shown.crop) || right > 1.1 * teaching.photograph.width || bottom > 1.1 * teaching.photograph.height;
   const stated = JSON.stringify([run, shown.number, shown.crop]);

@@ -12,10 +12,11 @@ update({ teaching: null, teachingTrouble: "" });
 
 let asking = Promise.resolve();
 let waiting = false;
-let askedCut = null; // the cut that `state.teaching` describes
-let known = { cut: null, names: new Map() }; // by `clusterKey`
+let askedCut = ""; // the one that `state.teaching` describes
+let known = { cut: "", names: new Map() }; // by `clusterKey`
 
 export const wireCut = (cut = state.cut) => cut && { tree: cut.tree, labels: [...cut.labels] };
+export const cutKey = (cut = state.cut) => (cut ? `${cut.tree} ${cut.labels}` : "");
 
 // A run's own clusters are renumbered by the final pass, and keep their colours.
 export const clusterKey = (index) => (state.cut ? index : state.legend[index].colour);
@@ -34,11 +35,11 @@ async function askNow() {
   try {
     const reply = await ask({ request: "teaching", cut: wireCut(cut), unless: state.teaching?.stamp ?? "" });
     if (run !== state.run) return;
-    askedCut = cut;
+    askedCut = cutKey(cut);
     update({ teaching: reply.reply === "teaching" ? reply : state.teaching, teachingTrouble: "" });
     showNames();
   } catch (error) {
-    if (run === state.run) update({ teaching: null, teachingTrouble: error.message });
+    if (run === state.run) update({ teachingTrouble: error.message });
   }
 }
 
@@ -79,8 +80,8 @@ export function classColour(name) {
 
 // Clusters of one name are merged into the largest of them.
 function showNames() {
-  const { teaching, cut, legend } = state;
-  const shown = shownClusters();
+  const { teaching, legend } = state;
+  const [shown, cut] = [shownClusters(), cutKey()];
   const describesShown = teaching && askedCut === cut && (cut || String(teaching.pixels) === String(legend.map((each) => each.pixels)));
   if (describesShown) known = { cut, names: new Map(shown.map((_, index) => [clusterKey(index), teaching.clusters[index]])) };
   const given = shown.map((_, index) => (known.cut === cut && known.names.get(clusterKey(index))) || { name: "" });
@@ -94,7 +95,7 @@ function showNames() {
 }
 
 watch("run", () => {
-  known = { cut: null, names: new Map() };
+  known = { cut: "", names: new Map() };
   update({ teaching: null, teachingTrouble: "" });
 });
 watch(["run", "legend", "cut", "connected"], () => {

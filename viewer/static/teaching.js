@@ -1,6 +1,6 @@
 // The Teach tab.
 
-import { element, icon } from "./dom.js";
+import { element, iconButton } from "./dom.js";
 import { addTab } from "./shell.js";
 import { state, watch } from "./store.js";
 import "./teaching-drawing.js";
@@ -20,10 +20,10 @@ function undo(redo) {
   });
 }
 
-const undoButton = element("button", { onclick: () => undo(false) }, icon("undo"), "Undo");
-const redoButton = element("button", { onclick: () => undo(true) }, icon("redo"), "Redo");
+const undoButton = iconButton("undo", "Undo", () => undo(false));
+const redoButton = iconButton("redo", "Redo", () => undo(true));
 const lastStep = element("span", { className: "quiet small grow clip" });
-const history = element("div", { className: "row needs-control taught-history" }, element("span", { className: "segmented" }, undoButton, redoButton), lastStep);
+const history = element("div", { className: "row needs-control taught-history" }, lastStep, element("span", { className: "taught-buttons" }, undoButton, redoButton));
 const notice = element("p");
 const sections = element("div", { className: "sections" }, clustersSection, regionsSection, photographSection, annotationsSection, classesSection);
 const pane = element("div", { id: "teaching" }, history, notice, sections);
@@ -34,13 +34,13 @@ watch("draftRegion", ({ draftRegion }) => draftRegion && tab.show());
 watch(["teaching", "teachingTrouble", "mayControl", "run", "connected"], ({ teaching, teachingTrouble, mayControl, run, connected }) => {
   pane.classList.toggle("watching", !mayControl);
   sections.hidden = history.hidden = !teaching;
-  sections.inert = history.inert = !connected;
-  if (teachingTrouble) setNotice(notice, teachingTrouble, "bad");
+  sections.inert = history.inert = !connected || Boolean(teachingTrouble);
+  if (teachingTrouble && connected) setNotice(notice, teachingTrouble, state.legend.length ? "bad" : "");
   else if (!teaching) setNotice(notice, run ? "Reading what has been taught…" : "There is no map to teach on yet.", "");
   else setNotice(notice, mayControl ? "" : "This viewer may only watch. Teaching needs the right to control.", "");
   Object.assign(undoButton, { disabled: !teaching?.undo, title: `Undo ${teaching?.undo ?? ""}` });
   Object.assign(redoButton, { disabled: !teaching?.redo, title: `Redo ${teaching?.redo ?? ""}` });
-  lastStep.textContent = teaching?.undo ? `Saved: ${teaching.undo}` : "Every step is saved with the run.";
+  lastStep.textContent = teaching?.undo ? `Saved: ${teaching.undo}` : "Each step is saved, and can be undone.";
 });
 
 // In an input that holds unsaved text, the keys undo the typing.

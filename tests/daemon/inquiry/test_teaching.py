@@ -12,17 +12,19 @@ import pytest
 from click.testing import CliRunner
 from support import AXIS, envi_files, running, small_scan, write_files
 from teaching_support import (
-    COLUMNS,
+    AREAS,
+    FULL_WIDTH,
     PLACES,
-    QUPATH_ZOOM,
     ROWS,
     ZOOM,
+    annotated,
     box,
     landmarks,
     photograph,
     qupath,
     section,
     section_file,
+    trained_on,
 )
 
 import kayser
@@ -38,9 +40,6 @@ from kayser.protocol import teaching as wire
 from kayser.protocol.messages import State
 from kayser.protocol.questions import AskTree
 from kayser.protocol.service import new_id
-
-AREAS = {"Tumor": box(20, 40, 34, 54), "Stroma": box(22, 10, 30, 30)}
-FULL_WIDTH = ROWS * ZOOM * QUPATH_ZOOM
 
 
 class Teacher:
@@ -69,22 +68,8 @@ class Teacher:
             self.do(wire.ScaleAnnotations, annotations=number, crop=wire.Crop(**crop))
 
 
-def trained_on(path, **options):
-    """The name of each pixel's class, or ""."""
-    (specimen,) = read_labelled([path], **options)
-    image = specimen.image
-    found = specimen.annotations(image if isinstance(image, kayser.Image) else kayser.open(image))
-    return np.array([*found.names, ""])[found.labels]
-
-
 def named(labels, names):
     return np.array([[names.get(label, "") for label in row] for row in labels.tolist()], object)
-
-
-def annotated():
-    expected = np.full((ROWS, COLUMNS), "", object)
-    expected[20:34, 40:54], expected[22:30, 10:30] = "Tumor", "Stroma"
-    return expected
 
 
 def train(*words, status=0):
@@ -187,7 +172,7 @@ def test_a_new_analysis_keeps_the_pixels_and_another_image_does_not_get_them(fil
         write_files(file.parent, envi_files(other, AXIS, "section"))
         analyze(kayser.open(file), clusters=3).save(results)
         assert not Teacher(shown_map(results)).ask().classes
-        with pytest.raises(KayserError):
+        with pytest.raises(KayserError, match="Nothing was taught on the images"):
             read_labelled([results])
 
 

@@ -1,0 +1,126 @@
+import re
+
+import numpy as np
+import pytest
+from playwright.sync_api import expect
+from teaching_support import (
+    AREAS,
+    FULL_WIDTH,
+    PLACES,
+    annotated,
+    box,
+    on_photograph,
+    photograph,
+    qupath,
+    section_file,
+    trained_on,
+)
+from viewer_support import click_map, coloured, drag_map, expect_map, stored, viewing
+
+from kayser import KayserError
+from kayser.daemon.showing import showing, shown_map
+
+MARKUP = "<img src=x onerror=alert(1)>"
+
+
+@pytest.fixture
+def file(tmp_path, page):
+    """A file, which the page shows with its Teach tab open."""
+    file = section_file(tmp_path)
+    with showing(file) as daemon, viewing(daemon) as url:
+        page.goto(url)
+        page.get_by_role("tab", name="Teach").click()
+        expect(page.get_by_label("Name of cluster 0")).to_be_editable()
+        yield file
+
+
+def button(page, name):
+    return page.get_by_role("button", name=name, exact=True)
+
+
+def type_name(page, label, name):
+    page.get_by_label(label, exact=True).fill(name)
+    page.keyboard.press("Enter")
+
+
+def expect_saved(page, step):
+    expect(page.locator(".taught-history")).to_contain_text(f"Saved: {step}")
+
+
+def give_file(page, label, name, content):
+    page.get_by_label(label).set_input_files({"name": name, "mimeType": "", "buffer": content})
+
+
+def test_naming_merging_drawing_and_undoing(page, file):
+    live = shown_map(file)
+    other = page.context.new_page()
+    other.goto(page.url)
+    type_name(page, "Name of cluster 0", MARKUP)
+    expect_saved(page, f"naming {MARKUP}")
+    for cluster in (1, 2):
+        page.get_by_label(f"Select cluster {cluster}").check()
+    button(page, "Merge…").click()
+    type_name(page, "Class", "stroma")
+    expect_saved(page, "naming stroma")
+    colours = [cluster.colour for cluster in live.legend]
+    colours[1] = colours[2] = max(live.legend[1:3], key=lambda cluster: cluster.pixels).colour
+    part = live.labels[16:26, 32:56]
+    assert {1, 2} <= set(part.ravel())
+    expect_map(page, coloured(part, colours), 16, 32)
+    expect(other.locator("#legend")).to_contain_text(MARKUP)
+    assert page.locator("img").count() == other.locator("img").count() == 0
+    other.close()
+
+    button(page, "Draw a region").click()
+    drag_map(page, *box(10, 20, 20, 40))
+    type_name(page, "Class", "tumour")
+    expect_saved(page, "drawing a region of tumour")
+    expected = np.select([live.labels == 0, np.isin(live.labels, (1, 2))], [MARKUP, "stroma"], "")
+    drawn = trained_on(file)
+    assert (drawn[11:20, 21:40] == "tumour").all()
+    drawn[10:21, 20:41] = expected[10:21, 20:41]  # the outline runs through the border's centres
+    np.testing.assert_array_equal(drawn, expected)
+
+    button(page, "Undo").click()
+    page.keyboard.press("Control+z")
+    expect_saved(page, f"naming {MARKUP}")
+    expect_map(page, coloured(part, [cluster.colour for cluster in live.legend]), 16, 32)
+    button(page, "Redo").click()
+    expect(page.get_by_label("Name of cluster 2")).to_have_value("stroma")
+    np.testing.assert_array_equal(trained_on(file), expected)
+
+    page.get_by_role("tab", name="Map").click()
+    button(page, "Try another K").click()
+    page.locator("#k").fill("9")
+    page.get_by_role("tab", name="Teach").click()
+    type_name(page, "Name of cluster 8", "fine")
+    expect_saved(page, "naming fine")
+    assert (trained_on(file) == "fine").sum() == stored(page, "cut")["legend"][8]["pixels"]
+
+
+def test_a_photograph_and_its_annotations(page, file):
+    give_file(page, "Add a photograph…", "notes.png", b"not a picture")
+    expect(page.get_by_role("alert").filter(has_text="The photograph is damaged")).to_be_visible()
+    give_file(page, "Add a photograph…", "he.png", photograph())
+    expect(page.locator("#matching")).to_be_visible()
+    give_file(page, "Add GeoJSON…", "he.geojson", qupath(**AREAS))
+    expect(page.get_by_text("Not placed")).to_be_visible()
+    with pytest.raises(KayserError, match="not registered"):
+        trained_on(file)
+
+    pane = page.get_by_label("Photograph", exact=True).bounding_box()
+    scale = 0.96 * pane["height"] / 640
+    for number, (row, column) in enumerate(PLACES, 1):
+        x, y = on_photograph(row, column)
+        page.mouse.click(
+            pane["x"] + pane["width"] / 2 + scale * (x - 240),
+            pane["y"] + pane["height"] / 2 + scale * (y - 320),
+        )
+        click_map(page, int(row), int(column))
+        expect(page.get_by_label("Landmarks", exact=True).locator("li")).to_have_count(number)
+    button(page, "Done").click()
+    expect(page.get_by_text("Registered", exact=True)).to_be_visible()
+    expect(page.locator("#teaching")).to_contain_text(re.compile(r"µm RMS.*mirrored, turned 90°"))
+    type_name(page, "Width in QuPath", str(FULL_WIDTH))
+    expect(page.get_by_text("Placed", exact=True)).to_be_visible()
+    np.testing.assert_array_equal(trained_on(file), annotated())
