@@ -145,7 +145,7 @@ class Trends(Reply, frozen=True, kw_only=True, tag="trends"):
 
 
 class Survey(Reply, frozen=True, kw_only=True, tag="survey"):
-    picture: bytes  # a grey PNG over the whole map, where dark absorbs; empty without a survey
+    picture: bytes  # a grey PNG over the whole map, where dark absorbs; empty if nothing is known
 
 
 Question = AskCores | AskTrends | AskSurvey

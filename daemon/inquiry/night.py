@@ -44,8 +44,13 @@ def _trends(request: AskTrends, subject: Subject) -> Trends:
 
 @answer.register
 def _survey(request: AskSurvey, subject: Subject) -> Survey:
-    path = subject.folder / survey_picture.FILE_NAME
-    return Survey(picture=path.read_bytes() if path.exists() else b"")
+    """A vendor's mosaic has had none, so its map stands in."""
+    path, live = subject.folder / survey_picture.FILE_NAME, subject.live
+    if path.exists() or not live.tiles:
+        return Survey(picture=path.read_bytes() if path.exists() else b"")
+    labels = live.reduced(survey_picture.step_for(live.status.rows, live.status.columns))
+    shades = 0.5 + 0.5 * labels / max(len(live.legend), 1)
+    return Survey(picture=survey_picture.as_png(shades * (labels >= 0)))
 
 
 @answer.register

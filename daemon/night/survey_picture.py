@@ -23,7 +23,7 @@ class SurveyPicture:
     def __init__(self, canvas: Canvas, folder: Path) -> None:
         self._path = folder / FILE_NAME
         self._sides = np.array([canvas.rows, canvas.columns])
-        self._step = math.ceil(self._sides.max() / _LONGEST_SIDE)
+        self._step = step_for(canvas.rows, canvas.columns)
         self._heights = np.zeros(-(-self._sides // self._step), np.float32)
 
     def add(self, corner: NDArray[np.intp], heights: NDArray[np.float32], cell: int) -> None:
@@ -42,7 +42,15 @@ class SurveyPicture:
 
     def save(self) -> None:
         darkest = max(float(np.percentile(self._heights, _DARKEST_PERCENTILE)), _FAINTEST)
-        grey = 255 - 200 * (self._heights / darkest).clip(0, 1)
-        Image.fromarray(grey.astype(np.uint8)).save(content := io.BytesIO(), "png")
         with suppress(OSError):  # a night does not fail for want of it
-            write_atomically(self._path, content.getvalue())
+            write_atomically(self._path, as_png(self._heights / darkest))
+
+
+def step_for(rows: int, columns: int) -> int:
+    return math.ceil(max(rows, columns) / _LONGEST_SIDE)
+
+
+def as_png(darkness: NDArray[np.floating]) -> bytes:
+    grey = 255 - 200 * darkness.clip(0, 1)
+    Image.fromarray(grey.astype(np.uint8)).save(content := io.BytesIO(), "png")
+    return content.getvalue()

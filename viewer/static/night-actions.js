@@ -2,11 +2,11 @@
 
 import { command } from "./api.js";
 import { confirmDialog, element, toast } from "./dom.js";
-import { counted, when } from "./night-words.js";
+import { counted, when, withCommands } from "./night-words.js";
 import { state } from "./store.js";
 
 const LASER_WARNING = "This arms the laser. Check that the beam is enclosed.";
-const paragraphs = (...texts) => texts.filter(Boolean).map((text) => element("p", {}, text));
+const paragraphs = (...texts) => texts.filter(Boolean).map((text) => element("p", {}, withCommands(text)));
 
 // A job's full spectra are a run inside its own.
 export function jobOf(run) {

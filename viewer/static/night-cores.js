@@ -5,7 +5,7 @@ import { map } from "./map.js";
 import { mayAddJobs, redo } from "./night-actions.js";
 import { showPatients } from "./night-data.js";
 import { checkIdentities } from "./night-identities.js";
-import { LOOKS, capital, coreKey, counted, whose } from "./night-words.js";
+import { LOOKS, capital, coreKey, counted, whose, withCommands } from "./night-words.js";
 import { addTab } from "./shell.js";
 import { colourOf, inPalette, nameOf, state, update, watch } from "./store.js";
 
@@ -40,7 +40,7 @@ const tab = addTab({ id: "cores", label: "Cores", order: 40, node });
 function partsOf({ percent }) {
   const { classes } = state.cores;
   const look = (index) => {
-    if (classes.length) return index < classes.length ? { name: classes[index], colour: inPalette(state.classes?.colours[index]) } : UNKNOWN;
+    if (classes.length) return index < classes.length ? { name: classes[index], colour: callColour(classes[index]) } : UNKNOWN;
     if (state.cut) return { name: `The run's cluster ${index}`, colour: inPalette(state.legend[index]?.colour) };
     return { name: nameOf(index), colour: colourOf(index) };
   };
@@ -52,11 +52,15 @@ function partsOf({ percent }) {
   return [...parts.values()];
 }
 
+const callColour = (call) => inPalette(state.classes?.colours[state.cores.classes.indexOf(call)]) ?? UNKNOWN.colour;
+
+// Its shares, around its call.
 function pie(core) {
   const whole = core.state === "measuring" ? core.scanned_share : 1;
   let sum = 0;
   const stops = partsOf(core).map(({ colour, share }) => `${colour} 0 ${(sum += whole * share)}%`);
-  return stops.length ? `conic-gradient(${stops}, transparent 0)` : "";
+  const eye = core.call ? `radial-gradient(closest-side, ${callColour(core.call)} 52%, var(--panel) 56% 66%, transparent 70%), ` : "";
+  return stops.length ? `${eye}conic-gradient(${stops}, transparent 0)` : "";
 }
 
 const cells = new Map(); // kept, so that focus and a press outlast each new tile
@@ -105,14 +109,17 @@ function moveChoice(event) {
   cells.get(coreKey(next)).focus();
 }
 
-function showTally({ cores, unlisted }) {
+function showTally({ cores, classes, unlisted }) {
   const entries = Object.entries(LOOKS).flatMap(([name, [symbol, tone]]) => {
     const own = cores.filter((core) => core.state === name);
     const offGrid = own.filter(({ cell }) => !cell).map((core) => core.name);
     const text = ` ${own.length} ${name}${offGrid.length ? ` (${offGrid.join(", ")})` : ""}`;
     return own.length ? [element("span", {}, element("span", { className: tone }, symbol), text)] : [];
   });
-  tally.replaceChildren(...entries, unlisted ? `${unlisted} more are only in the report` : "");
+  const calls = classes.map((name) =>
+    element("span", { className: "row" }, swatch(callColour(name)), `${cores.filter(({ call }) => call === name).length} called ${name}`),
+  );
+  tally.replaceChildren(...entries, ...calls, unlisted ? `${unlisted} more are only in the report` : "");
 }
 
 const zoomTo = element("button", { onclick: () => zoom(chosen()) }, icon("fit"), "Zoom to it");
@@ -180,7 +187,7 @@ watch(KEYS, ({ cores: reply, nightTrouble, connected }) => {
   trouble.hidden = !(nightTrouble && connected);
   trouble.textContent = `This is as it last stood. ${nightTrouble}`;
   notices.hidden = !reply.warnings.length;
-  notices.replaceChildren(...reply.warnings.map((text) => element("p", { className: "notice caution" }, text)));
+  notices.replaceChildren(...reply.warnings.map((text) => element("p", { className: "notice caution" }, withCommands(text))));
   redoAll.hidden = !(toRedo && mayAddJobs());
   redoAll.textContent = `Redo ${counted(toRedo, "core")}`;
   showGrid(reply.cores);

@@ -29,7 +29,7 @@ function changesIn({ before, after }) {
   };
 }
 
-function outcomeOf({ after }, { changed, filed, moved, gained, lost }) {
+function outcomeOf({ before, after }, { changed, filed, moved, gained, lost }) {
   const lines = [
     moved && `${counted(moved, "core")} will be filed under another name than now.`,
     gained && `${counted(gained, "core")} will get an identity.`,
@@ -41,6 +41,7 @@ function outcomeOf({ after }, { changed, filed, moved, gained, lost }) {
   return [
     after.naming.withheld && element("p", { className: "notice caution" }, element("strong", {}, "No core would be filed. "), after.naming.withheld),
     lines.some(Boolean) && element("p", { className: `notice ${moved || lost ? "bad" : "good"}` }, lines.filter(Boolean).join(" ")),
+    filed && before.naming.withheld && element("p", { className: "caution small" }, `Your word sets this aside: ${before.naming.withheld}`),
     absent.length && element("p", { className: "quiet small" }, `On the sheet, but not found: ${absent.join(", ")}.`),
     changed.length && element(
       "table",
@@ -68,6 +69,8 @@ export function checkIdentities() {
   const overruling = element("label", {}, overrule, "I am sure, though the sheet's pattern speaks against it");
   const corrections = element("p", { className: "row wrap small" });
   const picture = element("div", { className: "night-slide" });
+  const enlarge = element("button", { id: "enlarge", ariaPressed: "false" }, "Enlarge");
+  enlarge.onclick = () => (enlarge.ariaPressed = String(enlarge.ariaPressed === "false"));
   const outcome = element("div", { id: "outcome", className: "stack", "aria-live": "polite" });
   const vouched = element("input", { id: "vouched", type: "checkbox", onchange: enable });
   const vouching = element("label", { className: "grow" }, vouched, "I have compared this with the slide and its sheet");
@@ -106,7 +109,7 @@ export function checkIdentities() {
     vouching.hidden = Boolean(shown && !changes.filed);
     vouched.disabled = !shown;
     file.disabled = !shown || (changes.filed ? !vouched.checked : !changes.lost);
-    if (shown) file.textContent = changes.filed || !changes.lost ? `File ${counted(changes.filed, "core")}` : "Withdraw all identities";
+    if (shown) file.textContent = changes.filed ? `File ${counted(changes.filed, "core")}` : changes.lost ? "Withdraw all identities" : "File";
   }
 
   function showCorrections() {
@@ -172,6 +175,7 @@ export function checkIdentities() {
     "dialog",
     { id: "identities", "aria-label": "Which core is whose", onclose: () => dialog.remove() },
     element("h3", {}, `Which core is whose · ${status.name}`),
+    enlarge,
     picture,
     element(
       "div",

@@ -6,7 +6,7 @@ import { mayAddJobs, scanRegion } from "./night-actions.js";
 import { LOOKS, coreKey } from "./night-words.js";
 import { state, watch } from "./store.js";
 
-const LEAST_RADIUS_FOR_NAMES = 11; // on the screen
+const LEAST_RADIUS_FOR_NAMES = 28; // on the screen
 const RING = 1.12; // radii, so that it hides no tissue
 
 let drawn = null; // a region, while its job is being considered
@@ -38,12 +38,13 @@ function drawCores(context, view) {
     const tone = LOOKS[core.state][1];
     const troubled = ["bad", "caution"].includes(tone);
     if (chosen || troubled) {
-      Object.assign(context, { strokeStyle: token(chosen ? "--accent" : `--${tone}`), lineWidth: chosen ? 2 : 1.5 });
       context.beginPath();
       context.ellipse(x, y, Math.abs(right - x), Math.abs(bottom - y), 0, 0, 2 * Math.PI);
-      context.stroke();
+      for (const [strokeStyle, lineWidth] of [["#000000b0", 4], [token(chosen ? "--accent" : `--${tone}`), 2]]) {
+        Object.assign(context, { strokeStyle, lineWidth }).stroke();
+      }
     }
-    if (bottom - y < LEAST_RADIUS_FOR_NAMES && !chosen) continue;
+    if (bottom - y < LEAST_RADIUS_FOR_NAMES && !chosen && core.name !== "A1") continue;
     const text = core.name || core.place;
     const width = context.measureText(text).width + 8;
     context.fillStyle = `${token("--back")}d9`;

@@ -2,7 +2,7 @@
 
 import { element, iconButton } from "./dom.js";
 import { jobOf, steer } from "./night-actions.js";
-import { capital, counted, when } from "./night-words.js";
+import { capital, counted, when, withCommands } from "./night-words.js";
 import { state, update, watch } from "./store.js";
 
 const ENDED_SHOWN = 3;
@@ -50,7 +50,7 @@ function jobProgress(job) {
       element("span", {}, capital([times(job), ...extras].filter(Boolean).join("; "))),
       element("span", { className: "number" }, tiles),
     ),
-    job.text ? element("p", { className: "small" }, job.text) : null,
+    job.text ? element("p", { className: "small" }, withCommands(job.text)) : null,
   ];
 }
 
@@ -135,7 +135,7 @@ function showLog() {
         entry.subject ? element("strong", { className: "caution" }, capital(entry.subject)) : null,
         entry.job ? element("span", {}, `Job ${entry.job}`) : null,
       ),
-      element("p", {}, entry.text),
+      element("p", {}, withCommands(entry.text)),
     );
   const alerts = entries.filter(({ subject }) => subject);
   const newest = alerts.slice(0, ALERTS_SHOWN);

@@ -3,7 +3,7 @@
 import { element, svgElement } from "./dom.js";
 
 const MARGIN = 1.7; // radii around the outermost cores
-const LONGEST_TEXT = 12;
+const LONGEST_TEXT = 10;
 
 const canvases = new WeakMap();
 
@@ -47,8 +47,8 @@ export function slidePicture(all, { status, survey, changed, chosen, onChoose })
       { class: Object.keys(marks).filter((mark) => marks[mark]).join(" "), "data-place": core.place, transform: `translate(${discs[index].x} ${discs[index].y}) scale(0.02)` },
       svgElement("title", {}, [core.place, core.name, core.patient, core.label].filter(Boolean).join(" · ")),
       svgElement("circle", { r: 54 }),
-      svgElement("text", { class: "name", y: core.patient ? -2 : 8 }, core.name || core.place),
-      svgElement("text", { y: 20 }, shortened(core.patient ?? "")),
+      svgElement("text", { class: "name", y: core.patient ? -2 : 10 }, core.name || core.place),
+      svgElement("text", { y: 23 }, shortened(core.patient ?? "")),
     );
     group.onclick = () => onChoose(core.place);
     picture.append(group);

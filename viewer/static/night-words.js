@@ -1,5 +1,7 @@
 // How times, counts and a core's state are put.
 
+import { element } from "./dom.js";
+
 // A symbol and a tone, so that neither is needed to tell a state. The symbols are the report's.
 export const LOOKS = {
   "measured": ["✓", "good"],
@@ -31,6 +33,9 @@ export function when(time) {
   const day = days < 6 ? { weekday: "short" } : { day: "numeric", month: "short" };
   return `${date.toLocaleDateString("en-GB", day)} ${timeOfDay(date)}`;
 }
+
+// The daemon puts commands between backticks.
+export const withCommands = (text) => text.split(/`([^`]+)`/).map((part, index) => (index % 2 ? element("kbd", {}, part) : part));
 
 export function whose({ patient, label }) {
   return patient === null ? "" : [patient || "No patient", label].filter(Boolean).join(" · ");
