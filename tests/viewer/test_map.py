@@ -31,7 +31,8 @@ ADD_TOOLS = """async () => {
     const { map } = await import("./map.js");
     window.drawn = [];
     for (const shape of ["point", "polygon", "rectangle"]) {
-        map.addTool({ id: shape, label: `Test ${shape}`, shape, onDone: (points) => drawn.push(points) });
+        const onDone = (points) => drawn.push(points);
+        map.addTool({ id: shape, label: `Test ${shape}`, shape, onDone });
     }
 }"""
 

@@ -19,7 +19,7 @@ export function legendRows() {
   const digits = Math.min(8, Math.max(0, 3 - Math.floor(Math.log10(total * pixelMm2))));
   const measures = (pixels) => ({
     area: pixelMm2 ? `${(pixels * pixelMm2).toFixed(digits)} mm²` : `${pixels} px`,
-    share: `${((100 * pixels) / total).toFixed(1)} %`,
+    share: pixels && pixels < total / 2000 ? "< 0.1 %" : `${((100 * pixels) / total).toFixed(1)} %`,
   });
   return [
     ...parts.map((part) => ({ ...part, ...(part.pixels === undefined ? {} : measures(part.pixels)) })),

@@ -56,9 +56,10 @@ export function listen(canvas, view, tools, redraw) {
     });
   }
 
-  // A finger's last place stays, so that its coordinates can be read.
   on("pointerleave", (event) => {
-    if (event.pointerType !== "touch" && !tools.cross) tools.pointer = null;
+    if (tools.cross) return;
+    tools.pointer = null;
+    tools.touched = event.pointerType === "touch" ? view.toMap(...pointOf(event)) : null;
   });
 
   on("wheel", (event) => {

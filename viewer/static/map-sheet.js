@@ -7,6 +7,8 @@ const SIDE = PALETTES.side;
 const SQUARES_KEPT = 320;
 const OVERVIEW_SIDE = 2 * SIDE;
 
+const easel = new OffscreenCanvas(SIDE, SIDE).getContext("2d", { willReadFrequently: true });
+
 const keyOf = ({ step, row, column }) => `${step} ${row} ${column}`;
 const areaOf = ({ step, row, column }) => {
   const size = step * SIDE;
@@ -47,7 +49,7 @@ export class Sheet {
   }
 
   put(square) {
-    this.squares.set(keyOf(square), { ...square, canvas: this.get(square)?.canvas });
+    this.squares.set(keyOf(square), { ...square, picture: this.get(square)?.picture });
   }
 
   keep(places) {
@@ -56,11 +58,17 @@ export class Sheet {
       this.squares.set(keyOf(square), square);
     }
     const spare = this.squares.size - Math.max(SQUARES_KEPT, places.length);
-    for (const key of [...this.squares.keys()].slice(0, Math.max(spare, 0))) this.squares.delete(key);
+    for (const key of [...this.squares.keys()].slice(0, Math.max(spare, 0))) {
+      this.squares.get(key).picture?.close();
+      this.squares.delete(key);
+    }
   }
 
   dropPictures() {
-    for (const square of this.squares.values()) square.canvas = square.table = undefined;
+    for (const square of this.squares.values()) {
+      square.picture?.close();
+      square.picture = square.table = undefined;
+    }
   }
 
   // The byte that is shown at a place, from the finest square that has it.
@@ -114,13 +122,14 @@ export class Sheet {
 
   // An outdated square keeps its colours until it is renewed: a new legend may not fit its labels.
   #picture(square, drawn) {
-    if (square.table === this.table || (square.table && square.drawn < drawn)) return square.canvas;
+    if (square.table === this.table || (square.table && square.drawn < drawn)) return square.picture;
     const { bytes, rows, columns } = square;
     const [table, pixels] = [this.table, new Uint32Array(bytes.length)];
     for (let i = 0; i < bytes.length; i++) pixels[i] = table[bytes[i]];
-    if (square.canvas?.width !== columns || square.canvas.height !== rows) square.canvas = new OffscreenCanvas(columns, rows);
-    square.canvas.getContext("2d").putImageData(new ImageData(new Uint8ClampedArray(pixels.buffer), columns), 0, 0);
-    square.table = table;
-    return square.canvas;
+    if (easel.canvas.width !== columns || easel.canvas.height !== rows) Object.assign(easel.canvas, { width: columns, height: rows });
+    easel.putImageData(new ImageData(new Uint8ClampedArray(pixels.buffer), columns), 0, 0);
+    square.picture?.close();
+    Object.assign(square, { picture: easel.canvas.transferToImageBitmap(), table });
+    return square.picture;
   }
 }

@@ -23,6 +23,7 @@ function fourCorners([a, b]) {
 // Its methods take points on the screen. Corners are kept as places, so a drawing survives a zoom.
 export class Tools {
   pointer = null;
+  touched = null; // the place that a finger left, whose coordinates can still be read
   cross = false; // whether the keyboard's cross is the pointer
   #tools = new Map();
   #corners = [];

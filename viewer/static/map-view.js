@@ -1,7 +1,7 @@
 // Which part of the map is on the screen. Places are [row, column]; the screen is in CSS pixels.
 
 const MARGIN_X = 56; // room for the buttons beside a fitted map
-const MARGIN_Y = 20;
+const [MARGIN_ABOVE, MARGIN_BELOW] = [14, 38]; // and for the scale bar
 const KEPT_IN_SIGHT = 60;
 const LARGEST_PIXEL = 80;
 
@@ -84,7 +84,7 @@ export class View {
 
   #zoomFor({ rows, columns }) {
     const width = Math.max(this.width - 2 * MARGIN_X, 20);
-    const height = Math.max(this.height - 2 * MARGIN_Y, 20);
+    const height = Math.max(this.height - MARGIN_ABOVE - MARGIN_BELOW, 20);
     return Math.min(width / Math.max(columns, 1), height / (Math.max(rows, 1) * this.aspect));
   }
 
@@ -96,7 +96,7 @@ export class View {
   #centre({ top, left, rows, columns }, zoom) {
     this.zoom = zoom;
     this.x = this.width / 2 - (left + columns / 2) * zoom;
-    this.y = this.height / 2 - (top + rows / 2) * zoom * this.aspect;
+    this.y = (this.height + MARGIN_ABOVE - MARGIN_BELOW) / 2 - (top + rows / 2) * zoom * this.aspect;
   }
 
   #keepInSight() {

@@ -1,6 +1,6 @@
 // The map on the stage, and what features may add to it.
 
-import { byId, iconButton } from "./dom.js";
+import { byId, iconButton, token } from "./dom.js";
 import { listen } from "./map-gestures.js";
 import { Picture } from "./map-picture.js";
 import { Tools } from "./map-tools.js";
@@ -15,16 +15,23 @@ const view = new View();
 const overlays = [];
 const listeners = [];
 let frame = 0;
+let painted = ""; // the view that the lower canvas holds; empty once that is outdated
 
-function redraw() {
+// Enough when only the pointer has moved. A view that has moved is noticed.
+function retouch() {
   frame ||= requestAnimationFrame(() => {
     frame = 0;
     paintStage();
   });
 }
 
+function redraw() {
+  painted = "";
+  retouch();
+}
+
 const picture = new Picture(view, redraw);
-const tools = new Tools(view, redraw);
+const tools = new Tools(view, retouch);
 
 function paintOverlays(context, density, wanted) {
   for (const overlay of overlays.filter(({ order }) => wanted(order))) {
@@ -48,19 +55,23 @@ function paintMap(context, density) {
   picture.draw(context, density);
 }
 
-function cleared(canvas) {
+function sized(canvas, alpha) {
   const [width, height] = [view.width, view.height].map((side) => Math.round(side * devicePixelRatio));
   if (canvas.width !== width || canvas.height !== height) Object.assign(canvas, { width, height });
-  const context = canvas.getContext("2d");
-  context.clearRect(0, 0, width, height);
-  return context;
+  return canvas.getContext("2d", { alpha });
 }
 
 function paintStage() {
-  const [below, above] = [cleared(byId("map")), cleared(byId("overlay"))];
   if (!state.status) return;
-  picture.load();
-  paintMap(below, devicePixelRatio);
+  if (painted !== (painted = JSON.stringify([view, devicePixelRatio]))) {
+    const below = sized(byId("map"), false);
+    below.fillStyle = token("--back");
+    below.fillRect(0, 0, below.canvas.width, below.canvas.height);
+    picture.load();
+    paintMap(below, devicePixelRatio);
+  }
+  const above = sized(byId("overlay"), true);
+  above.clearRect(0, 0, above.canvas.width, above.canvas.height);
   paintOverlays(above, devicePixelRatio, (order) => order >= 0);
   above.save();
   above.scale(devicePixelRatio, devicePixelRatio);
@@ -96,7 +107,7 @@ export const map = {
   onDrawn: (listener) => listeners.push(listener),
   // The place under the pointer or the keyboard's cross, and the byte that is shown there.
   pointed() {
-    const place = tools.pointer && view.toMap(...tools.pointer);
+    const place = tools.pointer ? view.toMap(...tools.pointer) : tools.touched;
     return place && view.holds(place) ? { place, byte: picture.byteAt(place) } : null;
   },
   // The stage as it looks now, with `density` pixels for each CSS pixel.
@@ -115,7 +126,7 @@ byId("view-buttons").append(
   iconButton("minus", "Zoom out (−)", moving(() => view.zoomAt(1 / ZOOM_STEP))),
   iconButton("fit", "Show the whole map (0)", map.fit),
 );
-listen(byId("overlay"), view, tools, redraw);
+listen(byId("overlay"), view, tools, retouch);
 
 new ResizeObserver(([{ contentRect }]) => {
   view.resize({ width: contentRect.width, height: contentRect.height });
@@ -132,6 +143,6 @@ watch(["run", "status"], ({ status }) => {
   redraw();
 });
 watch(
-  ["run", "drawn", "connected", "legend", "classes", "layer", "limits", "picked", "cut", "names", "palette", "ramp"],
+  ["run", "drawn", "coarse", "connected", "legend", "classes", "layer", "limits", "picked", "cut", "names", "palette", "ramp"],
   moving(() => picture.refresh()),
 );

@@ -10,6 +10,7 @@ import { state } from "./store.js";
 
 const DENSITY = 2;
 const [MARGIN, LINE, LEGEND_WIDTH, RAMP_HEIGHT] = [20, 20, 300, 48];
+const [SMALL, SMALL_LINE] = ["11px", 15];
 const [INK, QUIET] = ["#15181d", "#5a626d"];
 
 function writer(context) {
@@ -18,6 +19,16 @@ function writer(context) {
     while (room && text.length > 1 && context.measureText(text).width > room) text = `${text.slice(0, -2)}…`;
     context.fillText(text, x, y);
   };
+}
+
+function wrapped(text, room) {
+  const ruler = Object.assign(new OffscreenCanvas(1, 1).getContext("2d"), { font: `${SMALL} ${token("--font")}` });
+  const lines = [];
+  for (const word of text.split(" ")) {
+    if (lines.length && ruler.measureText(`${lines.at(-1)} ${word}`).width <= room) lines.push(`${lines.pop()} ${word}`);
+    else lines.push(word);
+  }
+  return lines;
 }
 
 function drawLegend(context, rows, limits) {
@@ -55,13 +66,15 @@ async function compose() {
   const height = Math.min(Math.round((y + mapHeight) * DENSITY) / DENSITY, view.height) - top;
 
   const [rows, limits] = [legendRows(), isNumbers(state) && scale.limits];
-  const footnotes = [...(classes?.marks ?? []), "For research use, not diagnosis."];
   const mapTop = MARGIN + 2 * LINE + 6;
   const bodyHeight = Math.max(height + 1.5 * LINE, rows.length * LINE + (limits ? RAMP_HEIGHT : 0));
   const pageWidth = Math.ceil(width) + LEGEND_WIDTH + 3 * MARGIN;
-  const pageHeight = Math.ceil(mapTop + bodyHeight + footnotes.length * LINE + MARGIN);
+  const room = pageWidth - 2 * MARGIN;
+  const remarks = [...(classes?.marks ?? []), ...status.notes, "For research use, not diagnosis."];
+  const footnotes = remarks.flatMap((text) => wrapped(text, room));
+  const pageHeight = Math.ceil(mapTop + bodyHeight + footnotes.length * SMALL_LINE + MARGIN);
   const context = new OffscreenCanvas(pageWidth * DENSITY, pageHeight * DENSITY).getContext("2d");
-  const [write, room] = [writer(context), pageWidth - 2 * MARGIN];
+  const write = writer(context);
   context.scale(DENSITY, DENSITY);
   context.fillStyle = "#ffffff";
   context.fillRect(0, 0, pageWidth, pageHeight);
@@ -75,7 +88,7 @@ async function compose() {
   const bar = view.scaleBar(status.pixel_size_um, Math.max(width / 4, 30));
   write(bar.text, MARGIN + bar.width + 8, mapTop + height + 19);
   context.fillRect(MARGIN, mapTop + height + 12, bar.width, 4);
-  footnotes.forEach((text, line) => write(text, MARGIN, mapTop + bodyHeight + (line + 1) * LINE, { colour: QUIET, font: "11px", room }));
+  footnotes.forEach((text, line) => write(text, MARGIN, mapTop + bodyHeight + (line + 1) * SMALL_LINE, { colour: QUIET, font: SMALL, room }));
   context.translate(pageWidth - MARGIN - LEGEND_WIDTH, mapTop);
   drawLegend(context, rows, limits);
   return context.canvas.convertToBlob();

@@ -13,6 +13,10 @@ const STATES = {
   failed: ["Failed", "bad"],
 };
 
+const ADVICE = matchMedia("(pointer: coarse)").matches
+  ? "Tap a pixel for its spectrum. Pinch to zoom."
+  : "Click a pixel for its spectrum. Drag to pan, and scroll to zoom.";
+
 const folderName = (path) => path.split(/[\\/]/).filter(Boolean).at(-1) ?? path;
 
 const runMenu = element("select", { id: "runs", "aria-label": "Run", onchange: () => update({ pinned: runMenu.value }) });
@@ -45,7 +49,8 @@ watch(["status", "connected"], ({ status, connected }) => {
 watch(["status", "preview", "coarse"], ({ status, preview, coarse }) => {
   const message = coarse ? "Fetching the map's detail" : !status || status.state === "failed" ? "" : status.message;
   const text = message + (message && preview ? `, at ${Math.round(preview.wavenumber_cm1)} cm⁻¹` : "");
-  Object.assign(byId("message"), { textContent: text, title: text });
+  const idle = status?.state === "finished" ? ADVICE : "";
+  Object.assign(byId("message"), { textContent: text || idle, title: text });
 });
 
 watch(["status", "connected", "trouble", "service"], ({ status, connected, trouble, service }) => {
