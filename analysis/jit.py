@@ -3,15 +3,36 @@
 numba's cache misses edits to a callee in another file, so a kernel calls only its own module.
 """
 
+import logging
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core import event
 
 import kayser
 from kayser.home import state_folder
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
+
+
+class _Notice(event.Listener):  # type: ignore[misc]
+    """Explains the wait, once. numba raises the event only for what its cache lacks."""
+
+    given = False
+
+    def on_start(self, compiling: Any) -> None:
+        if not self.given and compiling.data["dispatcher"].__module__.startswith("kayser."):
+            self.given = True
+            logging.getLogger(__name__).warning(
+                "Kayser is compiling for this processor. That takes some seconds, and only once."
+            )
+
+    def on_end(self, compiling: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _Notice())
 
 
 def kernel(function: _Function) -> _Function:

@@ -12,6 +12,8 @@ from typing import TypeVar
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
+from kayser.errors import KayserError
+
 _MAX_THREADS = 8  # beyond this, memory bandwidth binds
 
 _Job = TypeVar("_Job")
@@ -35,7 +37,12 @@ def thread_count() -> int:
     if hands := _hands_of_lone_thread.get():
         return hands
     affinity = getattr(os, "sched_getaffinity", None)
-    return min(_MAX_THREADS, len(affinity(0)) if affinity else os.cpu_count() or 1)
+    cores = len(affinity(0)) if affinity else os.cpu_count() or 1
+    if not (limit := os.environ.get("KAYSER_THREADS", "").strip()):
+        return min(_MAX_THREADS, cores)
+    if not limit.isdecimal() or not int(limit):
+        raise KayserError(f"KAYSER_THREADS must be a whole number from 1; it is {limit!r}.")
+    return min(_MAX_THREADS, cores, int(limit))
 
 
 def in_shares(work: Callable[[Sequence[_Job]], _Outcome], jobs: Sequence[_Job]) -> list[_Outcome]:

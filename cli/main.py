@@ -1,5 +1,6 @@
 """The command group, and the one place where errors become messages."""
 
+import os
 import signal
 import sys
 from typing import Any
@@ -42,8 +43,19 @@ class _Commands(click.Group):
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(kayser.__version__, prog_name="Kayser")
-def commands() -> None:
+@click.option(
+    "--threads",
+    type=click.IntRange(min=1),
+    envvar="KAYSER_THREADS",
+    show_envvar=True,
+    metavar="N",
+    help="Analyse on at most so many.  [default: one for each core, up to 8]",
+)
+def commands(threads: int | None) -> None:
     """Live pseudo-colour maps from infrared microscopes. For research use, not diagnosis."""
+    if threads:  # before numpy is imported, and for the helper processes too
+        for library in ("KAYSER", "OMP_NUM", "OPENBLAS_NUM"):
+            os.environ[f"{library}_THREADS"] = str(threads)
 
 
 for command in (

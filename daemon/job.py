@@ -1,7 +1,7 @@
 """What the analysis still owes one run. It is decided from the run folder's index alone."""
 
 import time
-from collections import Counter
+from collections import Counter, OrderedDict
 from dataclasses import dataclass, field
 
 from msgspec.structs import replace
@@ -30,6 +30,10 @@ class Job:
     _known: set[int] = field(default_factory=set)  # to the present analysis process
     _shown: set[int] = field(default_factory=set)  # to subscribers
     _failed: dict[int, str] = field(default_factory=dict)
+    # These three follow from the above. Keeping them stops a tile's cost growing with the run.
+    _waiting: OrderedDict[int, None] = field(default_factory=OrderedDict)
+    _replaying: set[int] = field(default_factory=set)  # waiting, though already shown
+    _gone: set[int] = field(default_factory=set)  # shown, but no longer usable
     _kills: Counter[int | None] = field(default_factory=Counter)  # by tile; None is the final pass
     _recoloured_s: float = 0.0
     _finishing: tuple[int, int] | None = None  # the revision that the final pass was given
@@ -38,11 +42,16 @@ class Job:
         """Take in the run's new tiles and records."""
         with self.run.mutex:
             region, revision = self.run.region, (self.run.last_tile, self.run.last_record)
-            self._usable = dict.fromkeys(self.run.usable_tiles())
-        assert region is not None
-        if region.spectral_identity != self.region.spectral_identity:
-            self._known.clear()
-            self._failed.clear()
+            assert region is not None
+            if revision[1] == self._revision[1]:
+                for number in range(self._revision[0] + 1, revision[0] + 1):
+                    self._take_in(number)
+            else:
+                self._usable = dict.fromkeys(self.run.usable_tiles())
+                if region.spectral_identity != self.region.spectral_identity:
+                    self._known.clear()
+                    self._failed.clear()
+                self._recount()
         if revision != self._revision:
             self.state, self._ending = State.SCANNING, None
         self.region, self._revision = region, revision
@@ -55,14 +64,12 @@ class Job:
         return self._ending is not None
 
     def next_task(self) -> Task | None:
-        settled = self._known | self._failed.keys()
-        waiting = [t for t in self._usable if t not in settled] if self.region.wavenumber else []
-        gone = tuple(self._shown - self._usable.keys())
-        if waiting or (gone and self.region.wavenumber):
+        waiting, gone = self._waiting, tuple(self._gone)
+        if (waiting or gone) and self.region.wavenumber:
+            tile = next(iter(waiting), None)
             # Recolouring halfway through a catch-up would forget the tissue not yet replayed.
-            catching_up = not self._shown.isdisjoint(waiting[1:])
+            catching_up = len(self._replaying) > (tile in self._replaying)
             due = time.monotonic() > self._recoloured_s + _RECOLOUR_EVERY_S and not catching_up
-            tile = waiting[0] if waiting else None
             return MapTile(str(self.run.path), self.region, tile, gone, due or len(waiting) <= 1)
         if self._ending is None:
             return None
@@ -77,6 +84,7 @@ class Job:
                 self._failed = set_aside | dict.fromkeys(unread, "could not be read")
                 self._shown = set(task.tiles) - unread
             self._close(done.error)
+            self._recount()
             return MapUpdate(task.run, status=self.status(), removed=done.unread)
         self._shown.difference_update(task.remove)
         if task.recolour:
@@ -88,6 +96,9 @@ class Job:
                 self._known.add(task.add)
         elif task.add is not None and done.error and current:
             self._failed[task.add] = done.error
+        for tile in {task.add, *task.remove}:
+            if tile is not None:
+                self._recount_tile(tile)
         return replace(
             done.update or MapUpdate(task.run), status=self.status(), removed=task.remove
         )
@@ -111,6 +122,7 @@ class Job:
                 self._ending = ending
             if self._kills[None] >= _FINAL_PASS_ATTEMPTS:
                 self._close("The final pass kept ending the analysis process. The tiles are kept.")
+        self._recount()
 
     def status(self) -> Status:
         region = self.region
@@ -130,6 +142,33 @@ class Job:
             message=self.message if region.wavenumber or self.state is State.FAILED else no_axis,
             notes=(*region.notes, *[r for r in reasons if r != self.message][:5]),
         )
+
+    def _take_in(self, number: int) -> None:
+        if (header := self.run.headers.get(number)) is None:
+            return  # it is damaged or lost
+        for tile in (*header.supersedes, number):
+            if self.run.is_usable(tile):
+                self._usable[tile] = None
+            else:
+                self._usable.pop(tile, None)
+            self._recount_tile(tile)
+
+    def _recount(self) -> None:
+        self._waiting, self._replaying, self._gone = OrderedDict(), set(), set()
+        for tile in (*self._usable, *self._shown):
+            self._recount_tile(tile)
+
+    def _recount_tile(self, tile: int) -> None:
+        usable, shown = tile in self._usable, tile in self._shown
+        if waits := usable and tile not in self._known and tile not in self._failed:
+            self._waiting[tile] = None
+        else:
+            self._waiting.pop(tile, None)
+        for held, belongs in (
+            (self._replaying, waits and shown),
+            (self._gone, shown and not usable),
+        ):
+            (held.add if belongs else held.discard)(tile)
 
     def _close(self, error: str | None) -> None:
         """End the run, unless something arrived during its final pass."""

@@ -46,6 +46,10 @@ class LiveRun:
         self._background: int | None = None
         self._needs_background = region.signal in (Signal.COUNTS, Signal.INTERFEROGRAM)
 
+    def wait_until_ready(self) -> None:
+        """Until the analysis has warmed up. Tiles may come earlier, and are then mapped later."""
+        self._pipeline.wait_until_ready()
+
     def push_background(self, frames: ArrayLike, *, dark: ArrayLike | None = None) -> None:
         """The background of every tile from now on. Each side is the tiles' own, or 1."""
         if not self._needs_background:
@@ -74,8 +78,8 @@ class LiveRun:
                 )
         elif self._needs_background:
             raise FormatError("Push a background before the first tile.")
-        for earlier in (header.window for header in self._run.samples.values()):
-            if earlier != window and earlier.overlaps(window):
+        for earlier in (header.window for header in self._run.samples_meeting(window).values()):
+            if earlier != window:
                 raise FormatError(
                     f"{window} overlaps {earlier}. Trim it, so that they meet edge to edge."
                 )

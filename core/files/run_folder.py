@@ -11,8 +11,9 @@ from kayser.files import durable
 from kayser.files.records import RUN_VERSION, Closed, Opening, Record, RegionDeclared, TileSetAside
 from kayser.files.tile_file import Role, TileHeader, read_header
 from kayser.files.tile_store import TileStore
+from kayser.files.window_index import WindowIndex
 from kayser.image import Image, Region, Source
-from kayser.tile import Signal
+from kayser.tile import Signal, Window
 
 _Stored = TypeVar("_Stored")
 
@@ -32,6 +33,7 @@ class RunFolder:
         self.closed: Closed | None = None
         self.last_tile = self.last_record = 0
         self._first_closed_at: int | None = None  # the last tile's number then
+        self._places = WindowIndex()
         self.catch_up()
 
     def catch_up(self) -> None:
@@ -51,17 +53,22 @@ class RunFolder:
 
     def usable_tiles(self) -> list[int]:
         """The samples that make up the region as it was last declared."""
-        if (region := self.region) is None:
-            return []
-        return [
-            number
-            for number, header in self.samples.items()
-            if number not in self.set_aside
+        return list(filter(self.is_usable, self.samples))
+
+    def is_usable(self, number: int) -> bool:
+        region, header = self.region, self.samples.get(number)
+        return (
+            region is not None
+            and header is not None
+            and number not in self.set_aside
             and header.window.bottom <= region.rows
             and header.window.right <= region.columns
             # A vendor's interferograms give way as soon as it has made spectra of any of them.
             and (header.signal is Signal.INTERFEROGRAM) == (region.signal is Signal.INTERFEROGRAM)
-        ]
+        )
+
+    def samples_meeting(self, window: Window) -> dict[int, TileHeader]:
+        return {n: self.samples[n] for n in self._places.meeting(window) if n in self.samples}
 
     def rewritten_tiles(self) -> list[int]:
         """Tiles that were replaced after the run had ended, while others were not."""
@@ -97,6 +104,7 @@ class RunFolder:
         self.headers[number] = header
         if header.role is Role.SAMPLE:
             self.samples[number] = header
+            self._places.add(number, header.window)
             for old in header.supersedes:
                 self.samples.pop(old, None)
 

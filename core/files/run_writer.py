@@ -56,7 +56,7 @@ class RunWriter(RunFolder):
         It supersedes the samples that it covers, besides any that its header names.
         """
         if header.role is Role.SAMPLE:
-            covered = {n: h for n, h in self.samples.items() if h.window.overlaps(header.window)}
+            covered = self.samples_meeting(header.window)
             attempt = 1 + max((earlier.attempt for earlier in covered.values()), default=0)
             header = replace(
                 header, supersedes=tuple(sorted({*covered, *header.supersedes})), attempt=attempt
