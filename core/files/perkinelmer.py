@@ -127,7 +127,7 @@ def _axis(
     first, last = ends
     if not (0 < bands <= MAX_BANDS and abs(first) + abs(last) < 1e9):
         raise _damaged(path, "its header gives an impossible axis")
-    if not abs(abs(last - first) - abs(step) * (bands - 1)) <= abs(step) / 2 < 1e9:
+    if step and not abs(abs(last - first) - abs(step) * (bands - 1)) <= abs(step) / 2 < 1e9:
         raise _damaged(path, "the ends of its axis do not match its step")
     return axis_in(path, np.linspace(first, last, bands), unit, overrides.axis_unit)
 

@@ -130,9 +130,10 @@ def _load() -> dict[str, Saved]:
         instruments = msgspec.convert(read_toml(path), _SavedFile).instruments
     except msgspec.ValidationError as error:
         cause = cause_of(error)
+        inner = cause.replace("instruments[...].", "").replace(" - at `instruments[...]`", "")
+        allowed = allowed_at(Saved if inner != cause else _SavedFile, inner)
         raise FormatError(
-            f"{path}: {cause}. Mend or delete it, or give --no-saved. "
-            f"{allowed_at(Saved, cause.replace('instruments[...].', ''))}".strip()
+            f"{path}: {cause}. Mend or delete it, or give --no-saved. {allowed}".strip()
         ) from None
     return {_key(name): saved for name, saved in instruments.items()}
 

@@ -31,6 +31,7 @@ _AXIS_UNITS: dict[AxisUnit, str] = {
 }
 _UNITS_PER_CM = {"um": 1e4, "nm": 1e7}
 _MAX_CM1 = 1e6
+_CLEARLY_POINTED = 0.3
 
 
 class DoubtError(FormatError):
@@ -47,7 +48,7 @@ class PixelSizeDoubtError(DoubtError):
     setting = "pixel_size_um"
 
 
-def signal_of(cube: RawCube, declaration: str, stated: Signal | None = None) -> Signal:
+def signal_of(cube: RawCube, declaration: str, stated: Signal | None) -> Signal:
     """The signal in a cube, given its file's own word for it and the user's."""
     return signal_in(Path(cube.path), partial(sample_of, cube), declaration, stated)
 
@@ -125,9 +126,21 @@ def _by_values(sample: NDArray[Any], known_ratio: bool) -> Signal | None:
             return None
         low, middle, high = np.percentile(spectra, [2, 50, 98], axis=0)
         level, above, below = np.median(middle), (high - middle).sum(), (middle - low).sum()
-        # Bands stand above the baseline in absorbance and hang below it in transmittance.
-        if known_ratio or below > 2 * above:
+        # Bands stand above the baseline in absorbance and hang below it in transmittance. Scatter
+        # or a thick section can make that look reversed, so the sharp features have to agree.
+        pointing = _pointing(spectra)
+        hanging = below > 2 * above and pointing < -_CLEARLY_POINTED
+        if known_ratio or hanging:
             if 0.1 < level < 1.3:
                 return Signal.TRANSMITTANCE
             return Signal.PERCENT if 5 < level < 130 else None
-        return Signal.ABSORBANCE if level < 3 and above > 2 * below else None
+        upright = above > 2 * below and pointing > _CLEARLY_POINTED
+        return Signal.ABSORBANCE if level < 3 and upright else None
+
+
+def _pointing(spectra: NDArray[np.float64]) -> float:
+    """The skewness of each band's height over its neighbours: positive if peaks point up."""
+    reach, margin = max(1, len(spectra) // 64), len(spectra) // 20
+    spectra = spectra[margin : len(spectra) - margin]  # a detector is noisiest at its ends
+    heights = spectra[reach:-reach] - (spectra[: -2 * reach] + spectra[2 * reach :]) / 2
+    return float(np.sqrt(heights.size) * (heights**3).sum() / (heights**2).sum() ** 1.5)

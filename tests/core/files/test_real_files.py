@@ -1,6 +1,8 @@
 """Every real measurement, against its published values and against other people's readers."""
 
 import csv
+from collections import Counter
+from contextlib import suppress
 
 import agilent_format
 import brukeropus
@@ -11,6 +13,7 @@ from scipy.io import loadmat
 
 import kayser
 from kayser.analysis import absorbance
+from kayser.files.signals import SignalDoubtError, signal_in
 
 
 def stored(image):
@@ -117,3 +120,17 @@ def test_a_spectrum_as_an_instrument_saves_it_is_seen_to_be_absorbance(data):
     ).T
     assert_spectra(image := kayser.open(path), axis, values)
     np.testing.assert_array_equal(absorbance(image), stored(image))
+
+
+def test_undeclared_values_are_never_taken_for_the_other_signal(data):
+    """Each spectrum is judged alone. Mie scatter and thick tissue both make some look reversed."""
+    verdicts = Counter()
+    for path in (p for p in data.glob("*/*") if p.suffix in (".csv", ".mat", ".fsm", ".0", ".1")):
+        image = kayser.open(path, signal="absorbance" if path.suffix == ".csv" else None)
+        spectra = absorbance(image).reshape(-1, image.shape[2])
+        for a in spectra[:: 1 + len(spectra) // 100, :, None]:
+            for truth, values in [("absorbance", a), ("transmittance", 10**-a)]:
+                with suppress(SignalDoubtError):
+                    verdicts[signal_in(data, values.copy, "", None) == truth] += 1
+    assert verdicts[False] == 0
+    assert verdicts[True] > 200
