@@ -10,15 +10,19 @@ let revision = -1;
 let tags = {};
 let waiting = new AbortController();
 
-watch(["pinned"], () => {
+function askAnew() {
   revision = -1;
   waiting.abort();
-});
+}
+
+watch(["pinned"], askAnew);
+addEventListener("visibilitychange", askAnew);
 addEventListener("hashchange", () => location.reload());
 
 async function poll() {
   waiting = new AbortController();
-  const query = new URLSearchParams({ after: revision, run: state.pinned, held: Object.values(tags).join() });
+  // A browser has six connections for all its tabs, so a hidden one does not keep one waiting.
+  const query = new URLSearchParams({ after: document.hidden ? -1 : revision, run: state.pinned, held: Object.values(tags).join() });
   const reply = await (await send(`api/state?${query}`, { signal: waiting.signal })).json();
   ({ revision, tags } = reply);
   // What belongs to the last run must not be seen with the next, even for a moment.
@@ -27,7 +31,7 @@ async function poll() {
 
 export async function follow() {
   for (;;) {
-    let pauseMs = FRAME_PAUSE_MS;
+    let pauseMs = document.hidden ? RETRY_MS : FRAME_PAUSE_MS;
     try {
       await poll();
     } catch (error) {

@@ -43,7 +43,8 @@ const ramp = element(
 const counted = element("ul", { className: "counted" });
 const others = element("ul", { className: "others" });
 const legend = element("div", { id: "legend", className: "stack" }, ramp, counted, others);
-const title = addSection({ order: 20, title: "Legend", node: legend }).firstChild;
+// It comes after the controls that change its length, which would otherwise move under the pointer.
+const title = addSection({ order: 40, title: "Legend", node: legend }).firstChild;
 
 function setLimits() {
   const limits = limitInputs.map((input) => input.valueAsNumber);

@@ -26,9 +26,25 @@ function greyPicture({ grey, columns }) {
   return canvas;
 }
 
-let previewPicture = null;
-watch(["preview"], ({ preview }) => (previewPicture = preview && greyPicture(preview)));
+let preview = null; // {window, picture, drawn}
+let lingering = null; // the one before, which lies beneath the map until its tile covers it
+
+watch(["run"], () => (preview = lingering = null));
+watch(["preview", "run"], ({ preview: next, drawn }) => {
+  if (preview && JSON.stringify(preview.window) !== JSON.stringify(next?.window)) lingering = preview;
+  preview = next && { window: next.window, picture: greyPicture(next), drawn };
+});
 watch(["preview", "layout", "activity"], map.redraw);
+map.onDrawn(() => {
+  if (!lingering || !map.settled() || (state.drawn === lingering.drawn && state.status.state === "scanning")) return;
+  lingering = null;
+  map.redraw();
+});
+
+function drawPreview(context, view, shown) {
+  context.imageSmoothingEnabled = false;
+  if (shown) context.drawImage(shown.picture, ...view.rectangle(shown.window));
+}
 
 export const showsPlan = ({ status, layout }) => status?.state === "scanning" && Boolean(layout?.planned.length);
 
@@ -57,17 +73,17 @@ map.addOverlay({
       context.rect(left + 0.5, top + 0.5, Math.round(x + width) - left - 1, Math.round(y + height) - top - 1);
     }
     context.stroke();
+    drawPreview(context, view, lingering);
   },
 });
 
 map.addOverlay({
   order: 0,
   draw(context, view) {
-    const { status, preview, activity } = state;
+    const { status, activity } = state;
     if (status.failed.length) context.fillStyle = failedPattern(context);
     for (const area of status.failed) context.fillRect(...view.rectangle(area));
-    context.imageSmoothingEnabled = false;
-    if (preview) context.drawImage(previewPicture, ...view.rectangle(preview.window));
+    drawPreview(context, view, preview);
     const measuring = status.state === "scanning" && state.connected && (activity?.measuring ?? preview?.window);
     if (!measuring) return;
     const [x, y, width, height] = view.rectangle(measuring);

@@ -81,7 +81,7 @@ function paintStage() {
   const bar = view.scaleBar(state.status.pixel_size_um, SCALE_BAR_ROOM);
   byId("scale-bar").style.width = `${bar.width}px`;
   byId("scale-text").textContent = bar.text;
-  byId("map").ariaBusy = String(state.coarse || !picture.settled);
+  byId("map").ariaBusy = String(!map.settled());
   for (const listener of listeners) listener();
 }
 
@@ -104,6 +104,7 @@ export const map = {
   use: (id) => tools.use(id),
   show: moving((area) => view.show(area)),
   fit: moving(() => view.fit()),
+  settled: () => !state.coarse && picture.settled,
   onDrawn: (listener) => listeners.push(listener),
   // The place under the pointer or the keyboard's cross, and the byte that is shown there.
   pointed() {

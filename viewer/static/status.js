@@ -46,10 +46,11 @@ watch(["status", "connected"], ({ status, connected }) => {
     (waiting > 0 ? `, ${waiting} waiting` : "");
 });
 
-watch(["status", "preview", "coarse"], ({ status, preview, coarse }) => {
-  const message = coarse ? "Fetching the map's detail" : !status || status.state === "failed" ? "" : status.message;
+watch(["status", "preview", "coarse", "connected"], ({ status, preview, coarse, connected }) => {
+  if (!status || !connected || status.state === "failed") return byId("message").replaceChildren();
+  const message = coarse ? "Fetching the map's detail" : status.message;
   const text = message + (message && preview ? `, at ${Math.round(preview.wavenumber_cm1)} cm⁻¹` : "");
-  const idle = status?.state === "finished" ? ADVICE : "";
+  const idle = status.state === "finished" ? ADVICE : "";
   Object.assign(byId("message"), { textContent: text || idle, title: text });
 });
 
