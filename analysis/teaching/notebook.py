@@ -17,10 +17,10 @@ from kayser.analysis.views import view_folder
 from kayser.errors import RunFolderError
 from kayser.files.durable import sync_folder, write_atomically
 from kayser.files.journal import Ledger
+from kayser.files.run_folder import TEACHING_FOLDER
 from kayser.image import Image
 from kayser.protocol.teaching import Outline
 
-FOLDER = "teaching"
 NO_CLUSTER = 255
 
 Clusters = NDArray[np.uint8]  # rows × columns
@@ -43,8 +43,8 @@ class Notebook:
         notebook is named after the image's own values, and no other image finds it.
         """
         if (home / "run.json").exists():
-            return cls(home / FOLDER)
-        return cls(home / FOLDER / view_folder(image).name)
+            return cls(home / TEACHING_FOLDER)
+        return cls(home / TEACHING_FOLDER / view_folder(image).name)
 
     @property
     def is_empty(self) -> bool:

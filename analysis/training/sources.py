@@ -6,7 +6,6 @@ from itertools import chain, islice
 from pathlib import Path
 
 from kayser.analysis import shapes
-from kayser.analysis.teaching.notebook import FOLDER as TEACHING
 from kayser.analysis.training import label_image
 from kayser.analysis.training.annotations import Annotator, has_results
 from kayser.analysis.training.cohort_sheet import image_identity, read_cohort
@@ -14,6 +13,7 @@ from kayser.analysis.training.data import LabelledData, Specimen
 from kayser.analysis.training.spectra_table import read_table
 from kayser.errors import FormatError, TrainingError
 from kayser.files.headings import is_heading_of
+from kayser.files.run_folder import TEACHING_FOLDER
 from kayser.files.sheet import SHEET_SUFFIXES, Row, Sheet, folded, sheets_in
 from kayser.files.table_cells import wavenumber_in
 
@@ -83,7 +83,7 @@ def _read_images(
 
 
 def _what_is_missing(path: Path) -> str:
-    if (path / TEACHING).is_dir() and has_results(path):
+    if (path / TEACHING_FOLDER).is_dir() and has_results(path):
         return (
             f"Nothing was taught on the images that {path} holds now: a file that has changed, or "
             f"is read another way, does not keep its teaching. Teach them in `kayser view {path}`."

@@ -9,11 +9,12 @@ import kayser
 from kayser.analysis.result_files import find_maps, image_names, open_maps
 from kayser.analysis.shapes import Shape
 from kayser.analysis.stored_results import source_image
-from kayser.analysis.teaching.notebook import FOLDER, Notebook, file_name, shapes_json
+from kayser.analysis.teaching.notebook import Notebook, file_name, shapes_json
 from kayser.analysis.teaching.painting import Labels, Painting
 from kayser.analysis.teaching.state import State
 from kayser.analysis.views import view_folder
 from kayser.errors import KayserError, TrainingError
+from kayser.files.run_folder import TEACHING_FOLDER
 from kayser.image import Image
 
 
@@ -62,10 +63,10 @@ class TaughtImage:
 def taught_images(path: Path) -> list[TaughtImage]:
     """Of a run folder, a file, or a folder of results, which may hold several images."""
     if (path / "run.json").exists():
-        homes = [(path, kayser.open(path))] if (path / FOLDER).exists() else []
+        homes = [(path, kayser.open(path))] if (path / TEACHING_FOLDER).exists() else []
     elif maps := find_maps(path):
         with open_maps(maps) as file:
-            names = image_names(file) if (maps.parent / FOLDER).exists() else []
+            names = image_names(file) if (maps.parent / TEACHING_FOLDER).exists() else []
         homes = [(maps.parent, source_image(maps, name)) for name in names]
     else:
         try:

@@ -15,6 +15,8 @@ from kayser.files.window_index import WindowIndex
 from kayser.image import Image, Region, Source
 from kayser.tile import Signal, Window
 
+TEACHING_FOLDER = "teaching"
+
 _Stored = TypeVar("_Stored")
 
 
@@ -82,6 +84,11 @@ class RunFolder:
         """Keep results that cannot be made again, as ``results-earlier``."""
         if self.results_path.exists():
             durable.replace(self.results_path, durable.unused_path(self.path / "results-earlier"))
+
+    def shelve_teaching(self) -> None:
+        """Set aside what was taught on files that are overwritten, perhaps by another slide's."""
+        if (taught := self.path / TEACHING_FOLDER).exists():
+            durable.replace(taught, durable.unused_path(self.path / f"{TEACHING_FOLDER}-earlier"))
 
     def image(self, tiles: list[int] | None = None) -> Image:
         """The run as an image, with one piece for each of `tiles`, by default the usable ones."""

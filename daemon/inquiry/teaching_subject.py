@@ -5,11 +5,12 @@ from pathlib import Path
 
 import numpy as np
 
-from kayser.analysis.teaching.notebook import FOLDER, NO_CLUSTER, Clusters, Notebook
+from kayser.analysis.teaching.notebook import NO_CLUSTER, Clusters, Notebook
 from kayser.analysis.teaching.painting import Painting
 from kayser.daemon.inquiry.subject import Subject
 from kayser.daemon.inquiry.trees import leaves_of
 from kayser.errors import KayserError
+from kayser.files.run_folder import TEACHING_FOLDER
 from kayser.image import Image
 from kayser.protocol.teaching import Cut
 
@@ -19,7 +20,7 @@ _notebooks: dict[str, tuple[Image, Notebook]] = {}
 
 def notebook_of(subject: Subject) -> Notebook:
     if subject.is_run:
-        return Notebook(subject.folder / FOLDER)
+        return Notebook(subject.folder / TEACHING_FOLDER)
     if not subject.final:
         raise KayserError("A file can be taught once it has been analysed.")
     image, run = subject.image, subject.live.run

@@ -52,7 +52,7 @@ const confirmation = element(
   "div",
   { className: "notice caution small row" },
   element("p", { className: "grow" }, "These names were given on another map. Only the pixels that were named then are trained on."),
-  element("button", { className: "needs-control", onclick: () => giveNames(unconfirmed().map((index) => [index, nameAt(index)])) }, "Name all"),
+  element("button", { className: "needs-control", onclick: () => giveNames(unconfirmed().map((index) => [index, nameAt(index)])) }, "Extend"),
 );
 const actions = element("div", { className: "row needs-control" }, mergeButton, help);
 const empty = hint("There are no clusters yet. They come with the first tile of tissue.");
