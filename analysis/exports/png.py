@@ -53,7 +53,7 @@ def _grey(sample: NDArray[Any]) -> tuple[Levels, bytes, str]:
     low = 0 if high > -low else low  # but a derivative is mostly not above zero
 
     def levels(values: NDArray[Any]) -> NDArray[Any]:
-        return 255 - _scaled(values, low, high, 255, unknown=0)
+        return np.asarray(255 - _scaled(values, low, high, 255, unknown=0))
 
     return levels, b"", f"from white at {low:.4g} to black at {high:.4g}"
 
