@@ -33,7 +33,7 @@ def follow_status(daemon: str | None, key: Path | None, job: int | None, as_json
         )
     name, commentary, waiting = address.service or address.daemon, _Commentary(job, as_json), False
     with suppress(KeyboardInterrupt):
-        while not commentary.job_ended:
+        while True:
             try:
                 with ThreadPoolExecutor(1) as thread, Client(name, key) as client:
                     if waiting:
@@ -43,12 +43,12 @@ def follow_status(daemon: str | None, key: Path | None, job: int | None, as_json
             except DaemonError as error:
                 if isinstance(error, KeyRefusedError) or not address.service:
                     raise
-            if not address.service:
+            if not address.service or commentary.job_ended:
                 return
-            if not waiting and not commentary.job_ended:
+            if not waiting:
                 note("The daemon has stopped, or is out of reach. Waiting for it; Ctrl-C ends.")
-                waiting = True
-                time.sleep(_LOOK_EVERY_S)  # one that is closing can still be found
+            waiting = True
+            time.sleep(_LOOK_EVERY_S)  # one that is closing can still be found
 
 
 def _follow(client: Client, thread: ThreadPoolExecutor, commentary: "_Commentary") -> None:
