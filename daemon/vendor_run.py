@@ -69,6 +69,7 @@ def take_in(
         covers = any(window.overlaps(header.window) for header in run.samples.values())
         if run.closed and covers and not run.rewritten_tiles():
             run.shelve_results()  # what they were made from is being overwritten
+            run.shelve_teaching()
         run.declare(_region(run.region, image.region, tiles_changed=True))
         run.commit(_header(image, window, **origin), frames)
         on_commit()
@@ -148,6 +149,8 @@ def _point_to(
         elif not old or replace(old.cube, stamp=cube.stamp) != cube:  # not merely touched
             rows = VendorRows(cube, piece.first_row, background, piece.turn)
             earlier = (numbers[_rows(rows)],) if _rows(rows) in numbers else ()
+            if any(run.headers[tile].window != piece.window for tile in earlier):
+                run.shelve_teaching()  # what was drawn would now lie on other pixels
             commit(piece.window, vendor=rows, supersedes=earlier)
     return waiting
 

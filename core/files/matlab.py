@@ -29,7 +29,7 @@ _DTYPES = {
     12: "i8",
     13: "u8",
 }
-_NUMERIC_CLASSES = range(6, 16)
+_CLASSES = dict(enumerate(["f8", "f4", "i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8"], start=6))
 _COMPLEX = 0x800
 _MAX_VARIABLES = 4096
 _MAX_LABEL_BYTES = 1024
@@ -60,7 +60,8 @@ class Array:
 
 def read_arrays(path: Path) -> dict[str, Array]:
     """Its real numeric variables, by name."""
-    stamp, arrays = Stamp.of(path.stat()), {}
+    stamp = Stamp.of(path.stat())
+    arrays: dict[str, Array] = {}
     with path.open("rb") as file:
         header = file.read(_HEADER_BYTES)
         order = {b"\0\1IM": "<", b"\1\0MI": ">"}.get(header[-4:])
@@ -100,7 +101,7 @@ def _variable(
     if source.tell() == end:
         return {}
     flags = struct.unpack(f"{order}I4x", _label(source, order))[0]
-    if flags & 0xFF not in _NUMERIC_CLASSES or flags & _COMPLEX:
+    if (declared := _CLASSES.get(flags & 0xFF)) is None or flags & _COMPLEX:
         return {}
     shape = tuple(np.frombuffer(_label(source, order), f"{order}i4").tolist())
     name = _label(source, order).decode("latin-1")
@@ -108,6 +109,9 @@ def _variable(
     if kind not in _DTYPES or min(shape) < 0 or source.tell() + size > end:
         raise ValueError("not numbers")
     dtype: np.dtype[Any] = np.dtype(order + _DTYPES[kind])
+    # MATLAB stores whole numbers in a narrower type where it can, and in no other.
+    if _DTYPES[kind] != declared and dtype.itemsize >= np.dtype(declared).itemsize:
+        raise ValueError("a wrong type")
     if math.prod(shape) * dtype.itemsize != size:
         raise ValueError("a wrong size")
     place = replace(place, offset=source.tell(), dtype=dtype.str, deflated=deflated)

@@ -83,7 +83,8 @@ def open(
 
 def open_each(paths: Iterable[Path], **options: Any) -> list[Image]:
     """Open several images. Files of one set, as a shell's wildcard gives them, count once."""
-    images, taken = [], set()
+    images = []
+    taken: set[Path] = set()
     for path in paths:
         if path.resolve() not in taken:
             image = open(path, **options)

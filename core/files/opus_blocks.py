@@ -22,7 +22,7 @@ MAX_BLOCKS = 1024
 MAX_PLAIN_BYTES = 1 << 26  # of all blocks that are neither a series nor a picture
 
 _HEADER_BYTES, _ENTRY_BYTES = 24, 12
-_DTYPES = {1: "<f4", 2: "<i4"}
+_FLOATS = 1  # the only format of points that is known to be written
 
 
 @dataclass(frozen=True)
@@ -46,13 +46,14 @@ class Block:
     def spectrum(self) -> RawCube:
         """The place of its values, as if it were not a series."""
         points, scale = self.description.get("NPT"), self.number("CSF")
-        dtype = _DTYPES.get(self.description.get("DPF", 1))
-        if not (dtype and isinstance(points, int) and 0 < 4 * points <= self.size):
+        if self.description.get("DPF", _FLOATS) != _FLOATS:
+            raise FormatError(f"{self.path} is damaged, or holds no floats. Export it as ENVI.")
+        if not (isinstance(points, int) and 0 < 4 * points <= self.size):
             raise damaged(self.path)
         if not 1e-20 < abs(scale) < 1e20:
             raise damaged(self.path)
         start = self.start + (self.size - 4 * points if self.is_compact else 0)
-        return RawCube(str(self.path), self.stamp, start, dtype, "bip", 1, 1, points, scale=scale)
+        return RawCube(str(self.path), self.stamp, start, "<f4", "bip", 1, 1, points, scale=scale)
 
     def axis(self, unit: AxisUnit | None) -> tuple[Axis, bool]:
         if (points := self.spectrum().bands) > MAX_BANDS:

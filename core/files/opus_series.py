@@ -25,7 +25,7 @@ def series_of(block: Block) -> tuple[RawCube, int, list[tuple[int, int]]]:
     if block.size < _HEADER.size:
         raise damaged(block.path)
     _, announced, first, data_bytes, trailer_bytes, runs = _HEADER.unpack(
-        spectrum.read_bytes(0, _HEADER.size)
+        spectrum.read_bytes(0, _HEADER.size).data
     )
     padding, table_end = data_bytes - 4 * spectrum.bands, _HEADER.size + _RUN.size * runs
     if min(announced - 1, padding, trailer_bytes, runs, _MAX_RUNS - runs, first - table_end) < 0:
@@ -49,7 +49,7 @@ def series_of(block: Block) -> tuple[RawCube, int, list[tuple[int, int]]]:
                 "which counts. Export it from OPUS as ENVI."
             )
         cube = replace(cube, mark=(data_bytes + _SCALE_AT, trailer[_SCALE_AT:]))
-    return cube, announced, list(_RUN.iter_unpack(table))
+    return cube, announced, list(_RUN.iter_unpack(table.tobytes()))
 
 
 def map_of(

@@ -98,7 +98,8 @@ def axis_in(
     """Ascending wavenumbers, and whether the file stores them the other way."""
     stored, descending = ascending(values, str(path))
     words = declaration.strip().lower()
-    unit = stated or next((u for u, names in _AXIS_UNITS.items() if re.fullmatch(names, words)), "")
+    declared = [unit for unit, names in _AXIS_UNITS.items() if re.fullmatch(names, words)]
+    unit: str = stated or (declared[0] if declared else "")
     # Mid-infrared wavelengths are under 100 in µm, and run from 2,500 to past 5,000 in nm.
     like_a_wavelength = stored[-1] < 100 or (stored[0] > 2400 and stored[-1] > 5000)
     if not unit and (words not in ("", "unknown") or like_a_wavelength):

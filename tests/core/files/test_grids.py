@@ -75,8 +75,9 @@ def test_a_map_with_gaps_keeps_each_spectrum_in_its_place(tmp_path, stored, orig
         (opus_map(CUBE, AXIS, kind=0x807), "compute its spectra"),
         (opus_series(LIST[:2], AXIS, 12, [(5, 6)], NPX=4, NPY=3), "where they lie"),
         (opus_spectrum(LIST[0], AXIS, kind=0x100F | 2 << 17), "holds no absorbance"),
+        (opus_spectrum(LIST[0], AXIS, DPF=2), "no floats"),
     ],
-    ids=["grid", "scale", "background", "interferograms", "gaps", "derivative"],
+    ids=["grid", "scale", "background", "interferograms", "gaps", "derivative", "integers"],
 )
 def test_what_cannot_be_read_for_certain_is_refused(tmp_path, content, message):
     with pytest.raises(FormatError, match=message):

@@ -92,8 +92,9 @@ def test_damage_inside_compressed_values_shows(tmp_path):
         (mat_bytes(cube=CUBE), "r and wn"),
         (mat_bytes(r=CUBE[0], wn=AXIS), "not a square field"),
         (mat_bytes(r=np.zeros((16, 5)), wn=AXIS), "not been filled"),
+        (spero_bytes(FIELD, AXIS).replace(b"r\0\0\0\7", b"r\0\0\0\5"), "damaged"),
     ],
-    ids=["hdf5", "other", "oblong", "presized"],
+    ids=["hdf5", "other", "oblong", "presized", "type"],
 )
 def test_other_matlab_files_are_refused(tmp_path, content, message):
     with pytest.raises(FormatError, match=message):
