@@ -21,7 +21,6 @@ from kayser.image import Piece
 from kayser.palette import cluster_colour
 from kayser.tile import Tile
 
-Tiles = Iterable[tuple[Piece, Tile]]
 Counts = NDArray[np.int64]  # of pixels, by `Reason`
 
 _SPREAD_PIXELS = 512  # of each cluster
@@ -37,7 +36,7 @@ def fit_model(
     """With rules to keep `within`, the program is an earlier model's and stays as it is."""
     sample = empty_sample(recipe, program)
     for index, rank in enumerate(ranks([image.name for image in reader.images])):
-        draw_tiles(sample, reader.tiles(index), within, rank)
+        draw_image(sample, reader, index, within, rank)
     rejections = partial(count_reasons, program, reader.all_tiles())
     return fit_sample(sample, recipe, wavenumber, within, rejections, reader.report)
 
@@ -46,14 +45,16 @@ def empty_sample(recipe: Recipe, program: Program) -> Sample:
     return Sample.empty(program, recipe.clustering.fit_pixels, recipe.clustering.seed)
 
 
-def draw_tiles(sample: Sample, tiles: Tiles, within: tuple[Rule, ...], rank: int) -> None:
-    for piece, tile in tiles:
+def draw_image(
+    sample: Sample, reader: TileReader, index: int, within: tuple[Rule, ...], rank: int
+) -> None:
+    for piece, tile in reader.tiles(index, partial(sample.needs, rank=rank)):
         among = label_tile(tile, sample.program, within).labels >= 0 if within else None
         sample.draw(tile, piece.window, among, rank)
         del tile  # before the next is read
 
 
-def count_reasons(program: Program, tiles: Tiles) -> Counts:
+def count_reasons(program: Program, tiles: Iterable[tuple[Piece, Tile]]) -> Counts:
     counts = (np.bincount(program.test(tile), minlength=256) for _, tile in tiles)
     return sum(counts, np.zeros(256, np.int64))
 

@@ -23,6 +23,7 @@ Reader = Callable[[Pixels], tuple[Spectra, Mask]]  # some pixels' spectra, and w
 
 _BLANK_PIXELS = 2048
 _PAIRS = 8192
+_NO_LIMIT = (1 << 64) - 1
 _BLANK = (Reason.NO_TISSUE, Reason.THIN)
 
 
@@ -31,7 +32,7 @@ class Reservoir:
 
     def __init__(self, size: int, bands: int) -> None:
         self.size = size
-        self.limit = np.iinfo(np.uint64).max  # no higher priority can still get in
+        self.limit = _NO_LIMIT  # no higher priority can still get in
         self._parts = [(np.empty(0, np.uint64), np.empty((0, bands), np.float32))]
         self._count = 0
 
@@ -93,6 +94,11 @@ class Sample:
     @property
     def reservoirs(self) -> tuple[Reservoir, ...]:
         return self.tissue, self.blank, self.pairs
+
+    def needs(self, window: Window, rank: int) -> bool:
+        """Whether any of a tile's pixels could get in. In a large cohort, few tiles' can."""
+        limit = max(reservoir.limit for reservoir in self.reservoirs if reservoir.size)
+        return limit == _NO_LIMIT or bool(pixel_priorities(window, self.seed, rank).min() <= limit)
 
     def fitted_program(self) -> Program:
         """The program with whatever it learns settled on this sample, which must hold tissue."""

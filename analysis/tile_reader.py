@@ -25,9 +25,14 @@ class TileReader:
         self._done, self._total = 0, passes * sum(len(image.pieces) for image in images)
         self._last: tuple[Piece, Tile] | None = None  # so that a lone tile is read only once
 
-    def tiles(self, index: int) -> Iterator[tuple[Piece, Tile]]:
+    def tiles(
+        self, index: int, wanted: Callable[[Window], bool] = lambda window: True
+    ) -> Iterator[tuple[Piece, Tile]]:
         image, problems = self.images[index], self.problems[index]
         for piece in image.pieces:
+            if not wanted(piece.window):
+                self._done += 1
+                continue
             try:
                 if self._last is None or self._last[0] is not piece:
                     self._last = None

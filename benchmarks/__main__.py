@@ -10,6 +10,7 @@ from benchmarks import (
     accuracy,
     arrays,
     classifiers,
+    cluster,
     cnn,
     daemon,
     exports,
@@ -52,6 +53,7 @@ SUITES = {
     "identities": arrays.identities,
     "exports": exports.read_back,
     "large": large.ten_times_the_cap,
+    "cluster": cluster.throughput,
     "line-night": night.line_scan,
     "qcl-night": night.selected_lines,
 }

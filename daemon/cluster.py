@@ -73,7 +73,7 @@ class Cluster:
                     continue
                 try:
                     outcome = future.result()
-                except (KilledWorker, MemoryError):
+                except KilledWorker:
                     outcome = Failure("It ended each worker that tried it. Give them more memory.")
                 yield running.pop(future), outcome
         except (CancelledError, CommClosedError):

@@ -19,9 +19,6 @@ from kayser.errors import FormatError, KayserError, explain
 from kayser.files.raw import Stamp
 from kayser.image import Image, Region, Source
 
-# What goes wrong with one input, and must not stop the others.
-INPUT_ERRORS = (KayserError, OSError)
-
 
 @dataclass(frozen=True)
 class Member:
@@ -94,11 +91,16 @@ def enrol(
             if image.region.wavenumber not in axes:
                 require_suited(method, image.region)
             roll.members.append(_member(image, axes))
-        except INPUT_ERRORS as error:
-            roll.leave_out(str(path.absolute()), explain(error))
+        except Exception as error:
+            roll.leave_out(str(path.absolute()), cause_of(error))
     roll.members = _named(_without_repeats(roll.members))
     roll.require_members()
     return roll
+
+
+def cause_of(error: Exception) -> str:
+    """Whatever goes wrong with one input, foreseen or not, must not stop a thousand others."""
+    return explain(error) if isinstance(error, KayserError | OSError) else f"Unexpected {error!r}."
 
 
 def stamps(paths: Iterable[Path]) -> list[Stamp | None]:

@@ -8,15 +8,14 @@ from kayser.analysis.arrays.filing import file_cores
 from kayser.analysis.arrays.sources import cores_of
 from kayser.analysis.cohorts.executor import Failure
 from kayser.analysis.cohorts.job import Job
-from kayser.analysis.cohorts.members import INPUT_ERRORS, Member
+from kayser.analysis.cohorts.members import Member, cause_of
 from kayser.analysis.final_pass import analyze_with
-from kayser.analysis.fitting import Counts, count_reasons, draw_tiles, empty_sample
+from kayser.analysis.fitting import Counts, count_reasons, draw_image, empty_sample
 from kayser.analysis.model import matching_bands
 from kayser.analysis.result_files import write_set
 from kayser.analysis.results import RegionMaps
 from kayser.analysis.sampling import Priorities, Spectra
 from kayser.analysis.tile_reader import TileReader
-from kayser.errors import explain
 from kayser.image import Image
 from kayser.palette import NOT_SCANNED
 
@@ -46,10 +45,10 @@ def draw(task: Assignment) -> Drawn | Failure:
     within = job.rules_within
     try:
         reader = _reader(task)
-        draw_tiles(sample, reader.tiles(0), within, task.rank)
+        draw_image(sample, reader, 0, within, task.rank)
         task.member.require_unchanged(reader.images[0])
-    except INPUT_ERRORS as error:
-        return Failure(explain(error))
+    except Exception as error:
+        return Failure(cause_of(error))
     return Drawn([reservoir.contents() for reservoir in sample.reservoirs], not reader.left_out(0))
 
 
@@ -70,8 +69,8 @@ def label(task: Assignment) -> str | Failure:
         if located := cores_of(image):
             maps = file_cores(maps, image, located.cores)
         member.require_unchanged(image)
-    except INPUT_ERRORS as error:
-        return Failure(explain(error))
+    except Exception as error:
+        return Failure(cause_of(error))
     # What could not be read may be readable next time, so such results are not to be found again.
     key = secrets.token_hex(16) if _has_unread_tiles(maps, image) else job.key([member])
     job.store.put_part(key, partial(write_set, {member.name: maps}, with_models=job.fits))
