@@ -10,13 +10,14 @@ import numpy as np
 
 from kayser.axis import MAX_BANDS
 from kayser.files.headings import is_heading_of
-from kayser.files.sheet import Row, Sheet, is_missing, number
+from kayser.files.sheet import Row, Sheet, folded, is_missing, number
 from kayser.files.signals import DoubtError
 from kayser.files.table_cells import axis_unit_in, wavenumber_in
 
 _TOP_ROWS, _TOP_CELLS, _FEWEST_TOP_ROWS = 400, 1 << 17, 8
 _AXIS_COLUMNS = 4  # among which the axis must be, after any that are empty or count the rows
 _ABOVE_ANY_VALUE = 200  # of absorbance or per cent
+_PLACE = re.compile(r"(\w+[ _.]?)?[xy][\W_]*[uμ]m\W*|rows?|col(umn)?s?")  # and so no axis
 _SPECTRUM_ROLES = ("patient", "label", "core", "slide", "position", "place", "file")
 
 
@@ -101,7 +102,8 @@ def axis_down(top: Sequence[Row], column: int, skipped: int = 0) -> Down | None:
     steps = np.sign(np.diff(numbers))
     likeness = _likeness(numbers, in_order=abs(steps.sum()) == len(steps))
     header = top[start - 1] if start else None
-    return Down(top[start], header, column, likeness, len(numbers)) if likeness else None
+    down = Down(top[start], header, column, likeness, len(numbers))
+    return down if likeness and not _PLACE.fullmatch(folded(down.title)) else None
 
 
 def is_counter(numbers: Sequence[float | None]) -> bool:

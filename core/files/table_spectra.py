@@ -27,6 +27,7 @@ from kayser.files.table_layout import (
     layout_of,
     top_of,
 )
+from kayser.files.vendor_image import NoImageError
 from kayser.home import private_folder
 
 _IN_MEMORY_BYTES = 1 << 24
@@ -50,7 +51,7 @@ def spectra_in(path: Path, axis_unit: AxisUnit | None) -> Spectra:
             if layout := layout_of(sheet, top := top_of(filter(_is_no_comment, rows))):
                 found.append((sheet, top, layout))
     if not found:
-        raise FormatError(
+        raise NoImageError(
             f"{path} holds no spectrum. A table needs its wavenumbers in a row with a spectrum in "
             "each row below, or in a column with a spectrum in each column beside it."
         )
@@ -218,7 +219,7 @@ def _axis(
     low, high = min(values), max(values)
     like_micrometres = _MICROMETRES[0] <= low and high <= _MICROMETRES[1]
     if not (unit or stated or like_micrometres or _INFRARED_END[0] <= high <= _INFRARED_END[1]):
-        raise FormatError(
+        raise NoImageError(
             f"{sheet} holds no spectrum: what would be its axis runs from {low:g} to {high:g}. "
             "If that is one, give --axis-unit cm-1, um or nm."
         )

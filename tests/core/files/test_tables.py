@@ -171,6 +171,14 @@ def test_positions_make_a_map_with_gaps(read, headings, down, across, pixel_size
     assert image.pixel_size_um == pixel_size_um
 
 
+def test_a_long_line_of_positions_is_no_axis(read):
+    places = [[0, n, 250 + 6.25 * n] for n in range(6)]
+    image = read([["row", "column", "x_um", *AXIS], *np.hstack([places, SPECTRA])])
+    assert (image.shape, image.pixel_size_um) == ((1, 6, len(AXIS)), (6.25, 6.25))
+    with pytest.raises(FormatError, match="holds no spectrum"):
+        read([["row", "column", "x_um", "label"], *([*place, 1] for place in places)])
+
+
 def test_a_stages_jitter_is_forgiven_but_scattered_points_are_a_list(read):
     grid = 25.0 * np.indices((2, 3)).reshape(2, -1).T
     jitter = np.random.default_rng(0).uniform(-0.1, 0.1, grid.shape)
