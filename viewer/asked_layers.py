@@ -69,7 +69,8 @@ class AskedLayers:
     async def get(self, live: LiveMap, source: Source, first: Iterable[int]) -> AskedLayer:
         """The layer as it stands after a moment's fetching, which starts with the tiles `first`."""
         key = live.run, source
-        layer = self._layers[key] = self._layers.pop(key, None) or AskedLayer()
+        layer = self._layers.pop(key, AskedLayer())
+        self._layers[key] = layer
         if not layer.fetching and not layer.failure and (missing := layer.missing(live)):
             wanted = [n for n in dict.fromkeys([*first, *live.tiles]) if n in missing]
             fetch = self._fetch(layer, live, source, wanted[:MAX_TILES_ASKED])

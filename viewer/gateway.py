@@ -125,7 +125,7 @@ class Gateway:
             limits, changed, contents = usual and (wanted.limits or usual), [], []
             for square in wanted.squares:
                 picture = painter.paint(square, source, asked, limits)
-                tag = xxh3_64_hexdigest(picture, seed=picture.shape[1])
+                tag = xxh3_64_hexdigest(picture.data, seed=picture.shape[1])
                 if picture.size and tag != square.tag:
                     size = dict(zip(("rows", "columns"), picture.shape, strict=True))
                     changed.append(msgspec.structs.asdict(square) | size | {"tag": tag})

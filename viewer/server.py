@@ -87,6 +87,5 @@ class Viewer:
 def _listener(port: int) -> socket.socket:
     try:
         return socket.create_server(("127.0.0.1", port))
-    except OSError as error:
-        cause = f"Port {port} cannot be used ({error.strerror}). Choose another."
-        raise KayserError(cause) from None
+    except OSError:
+        raise KayserError(f"Port {port} is taken, or reserved. Choose another --port.") from None

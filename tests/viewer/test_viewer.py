@@ -167,17 +167,22 @@ def test_a_scan_shows_its_plan_its_preview_its_failures_and_the_stage(page):
 
 
 def test_a_chemical_map_has_limits_and_colours_that_can_be_changed(page):
+    lipid = pack_layer(np.array([2, 4, np.nan]), "ratio")
+    membership = pack_layer(np.array([0.6]), "", (0, 1), by_code=True)
     update = MapUpdate(
         "run",
         status=status_of(1, 4),
         tiles=(TileCodes(1, Window(0, 0, 1, 3), bytes([0, 0, 255])),),
         lookups={1: b"\0"},
-        layers={1: {"lipid": pack_layer(np.array([2, 4, np.nan]), "ratio")}},
+        legend=(Cluster("#009e73", 2),),
+        layers={1: {"lipid": lipid, "membership-0": membership}},
     )
     ends = REJECTED_COLOUR, NOT_SCANNED_COLOUR
     with Hub() as hub, viewing() as address:
         hub.publish(update)
         page.goto(address)
+        page.select_option("#layer", label="Membership of cluster 0")
+        expect_map(page, rgb(RAMP[3], RAMP[3], *ends), within=2)
         page.select_option("#layer", "lipid")
         expect_map(page, rgb(RAMP[0], RAMP[5], *ends), within=2)
         expect(page.locator("#unit")).to_have_text("ratio")

@@ -7,7 +7,7 @@ import { PALETTES } from "./palette.js";
 import { addSection } from "./shell.js";
 import { inPalette, state, watch } from "./store.js";
 
-// What a core's label holds, by the least width of the core on the screen.
+// What a core's label holds, by the least width on the screen of a middling core.
 const ROOM_FOR = { call: 90, name: 46, dot: 14 };
 
 const callOf = ({ call }, { names, colours }) => ({ name: names[call] ?? "No call", colour: inPalette(colours[call] ?? PALETTES.unknown) });
@@ -58,11 +58,11 @@ watch(["classes", "status"], ({ classes, status }) => {
   title.replaceChildren(classes?.cores.some(({ name }) => name) ? "Cores" : "Whole image", provisional);
 });
 
-function drawLabel(context, core, [x, y, width, height]) {
+function drawLabel(context, core, [x, y, width, height], room) {
   const call = callOf(core, state.classes);
   const whole = `${core.name} · ${call.name}`;
-  const fits = width >= ROOM_FOR.call && context.measureText(whole).width < 1.2 * width;
-  const text = fits ? whole : width >= ROOM_FOR.name ? core.name : "";
+  const fits = room >= ROOM_FOR.call && context.measureText(whole).width < 1.2 * room;
+  const text = fits ? whole : room >= ROOM_FOR.name ? core.name : "";
   const length = text ? context.measureText(text).width + 21 : 12;
   const [left, top] = text ? [x + (width - length) / 2, y + height - 2] : [x + width - 8, y + height - 10];
   const tall = text ? 16 : 12;
@@ -82,9 +82,11 @@ map.addOverlay({
   order: 40,
   draw(context, view) {
     Object.assign(context, { font: `11px ${token("--font")}`, strokeStyle: "#ffffff70" });
-    for (const core of listedCores()) {
+    const widths = listedCores().map((core) => core.window.columns);
+    const room = widths.sort((a, b) => a - b)[widths.length >> 1] * view.zoom;
+    for (const core of room >= ROOM_FOR.dot ? listedCores() : []) {
       const box = view.rectangle(core.window);
-      if (core.name && box[2] >= ROOM_FOR.dot && view.sees(box)) drawLabel(context, core, box);
+      if (core.name && view.sees(box)) drawLabel(context, core, box, room);
     }
   },
 });

@@ -15,7 +15,7 @@ const range = ([a, b]) => {
 };
 
 export function titleOf({ name, band_cm1: band, over_cm1: over }) {
-  if (band) return over ? `Ratio ${range(band)} / ${range(over)} cm⁻¹` : `Band ${range(band)} cm⁻¹`;
+  if (band) return over ? `${range(band)} / ${range(over)} cm⁻¹` : `Band ${range(band)} cm⁻¹`;
   if (membership(name)) return `Membership of cluster ${membership(name)}`;
   const titles = { clusters: "Clusters", classes: "Classes", reasons: "Reasons for rejection", ...OF_CLASSIFIER };
   return Object.hasOwn(titles, name) ? titles[name] : name;

@@ -8,7 +8,11 @@ import { addSection } from "./shell.js";
 import { state, update, watch } from "./store.js";
 
 watch(["run", "layer"], () => update({ limits: null, picked: null }));
-watch(["cut", "legend"], () => update({ picked: null })); // the number may now be another cluster's
+// A cluster is known by its colour. When the colours move, so have the numbers.
+let colours = "";
+watch(["cut", "legend"], ({ cut, legend }) => {
+  if (colours !== (colours = `${cut?.tree} ${(cut?.legend ?? legend).map(({ colour }) => colour)}`)) update({ picked: null });
+});
 
 // The legend's rows, with areas and shares as text. The saved picture has the same.
 export function legendRows() {

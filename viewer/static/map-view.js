@@ -1,6 +1,6 @@
 // Which part of the map is on the screen. Places are [row, column]; the screen is in CSS pixels.
 
-const MARGIN_X = 56; // room for the buttons beside a fitted map
+const MARGIN_X = 62; // room for the buttons beside a fitted map
 const [MARGIN_ABOVE, MARGIN_BELOW] = [14, 38]; // and for the scale bar
 const KEPT_IN_SIGHT = 60;
 const LARGEST_PIXEL = 80;

@@ -54,15 +54,27 @@ watch(["status", "preview", "coarse", "connected"], ({ status, preview, coarse, 
   Object.assign(byId("message"), { textContent: text || idle, title: text });
 });
 
-watch(["status", "connected", "trouble", "service"], ({ status, connected, trouble, service }) => {
+watch(["status", "trouble"], ({ status, trouble }) => {
   const failure = status?.state === "failed" ? status.message : "";
   const banner = status && trouble ? `${trouble} This is the last map that came.` : failure;
   Object.assign(byId("alert"), { hidden: !banner, textContent: banner, className: `notice ${trouble ? "caution" : "bad"}` });
-  byId("stage").classList.toggle("empty", !status);
-  byId("empty").hidden = Boolean(status);
-  const coming = service?.instrument ? "The map appears here when a job starts." : "The map appears here with its first tile.";
-  byId("empty-title").textContent = connected ? "Waiting for the first acquisition" : trouble ? "Not connected" : "Connecting";
-  byId("empty-text").textContent = connected ? coming : trouble;
+});
+
+function insteadOfMap({ status, legend, connected, trouble, service }) {
+  if (status) return connected && status.state === "finishing" && !legend.length && [status.message, "The map appears here when it is ready."];
+  if (!connected) return [trouble ? "Not connected" : "Connecting", trouble];
+  return ["Waiting for the first acquisition", `The map appears here ${service?.instrument ? "when a job starts" : "with its first tile"}.`];
+}
+
+watch(["status", "legend", "connected", "trouble", "service"], () => {
+  const words = insteadOfMap(state);
+  byId("stage").classList.toggle("empty", Boolean(words));
+  byId("empty").hidden = !words;
+  if (words) [byId("empty-title").textContent, byId("empty-text").textContent] = words;
+});
+
+watch(["status", "service", "alerts"], ({ status, service, alerts }) => {
+  byId("panel").hidden = !status && !service && !alerts.length;
 });
 
 const facts = element("dl", { className: "fields small" });
