@@ -47,7 +47,7 @@ def run_night(parcel: Parcel, folder: Path, host: Host, *, arm: bool) -> Ended:
         duty.herald.end()
         ended = night.conclude(ended)
         if isinstance(prelude := duty.on_saying, Prelude):
-            prelude.end(ended.text)
+            prelude.end(ended)
         duty.on_saying = lambda: None
     try:
         report = _report(duty, ended)

@@ -5,6 +5,7 @@ from msgspec.structs import replace
 from kayser.daemon.night.duty import Duty
 from kayser.daemon.night.sketch import area_of
 from kayser.drivers.plan import Canvas
+from kayser.files.journal import Ended
 from kayser.image import Region
 from kayser.protocol.messages import MapUpdate, State, Status
 
@@ -40,9 +41,12 @@ class Prelude:
         """Only an open camera tells the map's true size."""
         self._status = replace(self._status, rows=canvas.rows, columns=canvas.columns)
 
-    def end(self, why: str) -> None:
-        self._duty.on_saying = lambda: None
-        self._show(State.FAILED, why)
+    def end(self, ended: Ended) -> None:
+        """The job never came to its tiles. Only a failure is worth an empty map."""
+        if ended.outcome == "cancelled":
+            self._duty.host.hub.publish(MapUpdate(str(self._duty.folder), reset=True))
+        else:
+            self._show(State.FAILED, ended.text)
 
     def _show(self, state: State, message: str) -> None:
         status = replace(self._status, state=state, message=message)

@@ -95,6 +95,8 @@ class Scan:
         """Return with the instrument well, and every tile either vouched for or set aside."""
         if fault := self._supervisor.check():
             set_aside_unchecked(self._duty, self._run, f"was measured before a {fault.alert} fault")
+            tiles_done = len(self._run.usable_tiles())
+            self._duty.progress = replace(self._duty.progress, tiles_done=tiles_done)
             self._supervisor.recover(fault)
             self._background = None
         self._journal.add(self._supervisor.as_entry(self._run.last_tile))

@@ -3,11 +3,14 @@
 from types import SimpleNamespace
 
 import numpy as np
+import pytest
+from night_support import night
 from support import before_sweeps, running, small_scan
 
 from kayser.daemon.herald import layout_of
 from kayser.drivers.geometry import Mounting, Rectangle
 from kayser.drivers.plan import lay_out
+from kayser.errors import KayserError
 
 
 def test_a_turned_and_mirrored_map_lies_where_the_stage_goes():
@@ -41,3 +44,21 @@ def test_each_tile_and_each_change_of_the_laser_is_told(tmp_path, monkeypatch):
     assert [activity.finish is None for activity in lit] == [True, True, False]
     assert [activity.laser for activity in (*told[:2], last.activity)] == ["off", "armed", "off"]
     assert last.activity.phase == "ended"
+
+
+@pytest.mark.parametrize("ending", ["cancelled", "failed"])
+def test_a_job_shows_before_its_first_tile_and_does_not_seem_to_scan_for_ever(tmp_path, ending):
+    def interfere():
+        during.append(job.host.hub.map_of(str(job.folder)))
+        if ending == "failed":
+            raise KayserError("It broke.")
+        job.host.control.cancel()
+
+    during = []
+    with night(tmp_path) as job:
+        job.on("Surveying", interfere)
+        assert job.run().outcome == ending
+        after = job.host.hub.map_of(str(job.folder))
+    assert (during[0].status.state, during[0].activity.laser) == ("scanning", "armed")
+    shown = after and (after.status.state, after.status.message, after.activity.laser)
+    assert shown == {"cancelled": None, "failed": ("failed", "It broke.", "off")}[ending]

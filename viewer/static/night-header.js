@@ -45,8 +45,9 @@ function showLaser({ activity, connected, run }) {
 watch(["activity", "connected", "mayControl", "service", "run"], ({ activity, connected, mayControl, service, run }) => {
   const going = Boolean(connected && activity && activity.phase !== "ended");
   const held = going && ["pausing", "paused"].includes(activity.phase);
-  finish.hidden = !(going && activity.finish);
-  finish.textContent = finish.hidden ? "" : `Ends about ${when(activity.finish)}`;
+  const forecast = going && (activity.finish ?? (activity.phase === "running" && jobOf(run)?.finish));
+  finish.hidden = !forecast;
+  finish.textContent = forecast ? `Ends about ${when(forecast)}` : "";
   phase.textContent = (going && PHASES[activity.phase]) || "";
   phase.hidden = !phase.textContent;
   steering.hidden = !(going && mayControl) || activity.phase === "cancelling" || Boolean(service && !jobOf(run));

@@ -21,7 +21,7 @@ export const trendsSection = element("section", {}, element("h2", {}, "Trends"),
 const plots = new Map();
 let span = [0, 1];
 
-const figure = (value) => Number(value.toPrecision(3)).toLocaleString("en", { maximumFractionDigits: 6 });
+const figure = (value) => Number(value.toPrecision(3)).toLocaleString("en", { maximumFractionDigits: 6 }).replace("-", "−");
 
 function markAlerts({ ctx: context, bbox, valToPos }) {
   context.save();
@@ -42,11 +42,11 @@ function readOut({ data, cursor }, node) {
   const index = cursor.idx ?? data[0].length - 1;
   const value = data.slice(1).find((values) => (values[index] ?? null) !== null)?.[index];
   if (value === undefined) return;
-  node.replaceChildren(element("span", { className: "quiet" }, when(1000 * data[0][index])), " ", element("strong", {}, figure(value)));
+  node.replaceChildren(element("span", { className: "quiet" }, when(1000 * data[0][index])), element("strong", {}, figure(value)));
 }
 
 function newPlot({ name, title }) {
-  const reading = element("span", { className: "number" });
+  const reading = element("span", { className: "row" });
   const node = element(
     "figure",
     { dataset: { gauge: name } },

@@ -5,9 +5,13 @@ from datetime import timedelta
 
 import msgspec
 import pytest
+from array_files import core_files, filed_names, mosaic, tma, write_sheet
+from click.testing import CliRunner
 from report_support import EVENING, Night, table_of
+from support import write_files
 
 from kayser.analysis.arrays.identities import correct, identities_of, statements_in
+from kayser.cli.main import commands
 from kayser.daemon.inquiry.dispatch import answer
 from kayser.daemon.inquiry.night_trends import trends_of
 from kayser.daemon.inquiry.subject import Subject
@@ -17,7 +21,14 @@ from kayser.errors import KayserError
 from kayser.files.journal import Event, Reading
 from kayser.protocol.live_map import LiveMap
 from kayser.protocol.messages import Classes, CoreResult, State, Status
-from kayser.protocol.night import MAX_READINGS, AskCores, AskTrends, Identify, ShowPatients
+from kayser.protocol.night import (
+    MAX_READINGS,
+    AskCores,
+    AskSurvey,
+    AskTrends,
+    Identify,
+    ShowPatients,
+)
 
 
 def scanning(night, **parts):
@@ -115,6 +126,27 @@ def test_a_confirmation_is_refused_unless_it_does_what_was_shown(tmp_path, chang
     with pytest.raises(KayserError, match="Nothing was changed"):
         asked(live, Identify, id="2", seen=seen, **word)
     assert statements_in(night.folder) == stated
+
+
+@pytest.mark.parametrize("layout", ["mosaic", "a file for each core"])
+def test_a_vendors_array_is_shown_and_corrected_in_its_results(tmp_path, layout):
+    files, stated = core_files(["A3", "B1", "D4"]), []
+    if layout == "mosaic":
+        files, stated = mosaic(tma()), ["--a1", "top-left", "--rows-run", "across"]
+    folder, out = write_files(tmp_path / "in", files), tmp_path / "out"
+    inputs = [str(folder / name) for name in files if name.endswith((".hdr", ".dmt"))]
+    write_sheet(sheet := tmp_path / "sheet.csv")
+    line = ["analyze", *inputs, "--out", str(out), "--sheet", str(sheet), "--clusters", "2"]
+    assert CliRunner().invoke(commands, [*line, *stated]).exit_code == 0
+    live = shown_map(out)
+    found = [core for core in asked(live, AskCores).cores if core.place]
+    assert [core.name for core in found] == filed_names(out)
+    assert all(sum(core.percent) == pytest.approx(100) for core in found)
+    assert sum(core.centre is not None for core in found) == (len(found) if stated else 1)
+    assert asked(live, AskSurvey).picture.startswith(b"\x89PNG")
+    word = {"confirm": True, "reset": True, "singles": {found[0].place: ""}}
+    asked(live, Identify, id="2", seen=asked(live, Identify, id="1", **word).seen, **word)
+    assert filed_names(out) == [core.name for core in found[1:]]
 
 
 def test_trends_are_bounded_and_keep_a_single_spike():
