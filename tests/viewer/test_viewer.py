@@ -8,7 +8,7 @@ import numpy as np
 from playwright.sync_api import expect
 from support import before_sweeps, running, small_scan, stored_labels
 from viewer_maps import MARKUP, colours_of, random_labels, rgb, status_of, update_of
-from viewer_support import coloured, expect_map, point_of, stored, viewing
+from viewer_support import coloured, expect_map, point_of, shown_colours, stored, viewing
 
 from kayser.daemon.hub import Hub
 from kayser.palette import (
@@ -73,6 +73,14 @@ def test_a_page_that_joins_in_mid_scan_has_the_daemons_map_pixel_for_pixel(tmp_p
         colours = [cluster.colour for cluster in final.legend]
         expect_map(page, result := coloured(stored_labels(live.run.results_path), colours))
         expect(page.locator("#legend")).not_to_contain_text("Planned")
+
+        page.select_option("#layer", "reasons")
+        rejected = f"{100 * np.mean(final.labels == -1):.1f} %"
+        expect(page.locator("#legend li", has_text="No tissue")).to_contain_text(rejected)
+        kept = shown_colours(page, range(32), range(120)) == rgb("#5b626c")
+        np.testing.assert_array_equal(kept.all(axis=2), final.labels >= 0)
+        page.select_option("#layer", "clusters")
+        expect_map(page, result)
     expect(page.locator("#alert")).to_contain_text("has stopped")
     expect_map(page, result)
     expect(page.locator("#legend .counted li")).to_have_count(8)
