@@ -32,6 +32,12 @@ CUBE = np.random.default_rng(0).uniform(0.1, 1, (4, 6, AXIS.size)).astype(np.flo
 LIST, SQUARE = CUBE.reshape(-1, AXIS.size), CUBE[:, :4]
 NUMBERED = {f"a.{n}": opus_spectrum(values, AXIS) for n, values in enumerate(LIST[:4])}
 GAPPED = {"announced": 24, "runs": [(0, 3), (8, 13)], "NPX": 6, "NPY": 4}
+TABLE = np.vstack([AXIS, LIST[:4]]).round(3)
+
+
+def text_of(rows, separator):
+    return "\n".join(separator.join(map(str, row)) for row in rows.tolist()).encode()
+
 
 # The files of each kind, and how they are opened: by their folder unless a name is given.
 SEEDS = {
@@ -49,6 +55,8 @@ SEEDS = {
     "spero": ({"a.mat": spero_bytes(SQUARE, AXIS, layout="cube")}, {"name": "a.mat"}),
     "spero-packed": ({"a.mat": spero_bytes(SQUARE, AXIS, compressed=True)}, {"name": "a.mat"}),
     "spero-mosaic": (spero_files(SQUARE, 2, AXIS), {}),
+    "table-rows": ({"a.csv": text_of(TABLE, ",")}, {"signal": "absorbance"}),
+    "table-columns": ({"a.dpt": b"cm-1\tA\n" + text_of(TABLE[:2].T, "\t")}, {}),
 }
 INTEGERS = [0, 1, 2, 3, -1, -4, 127, 255, 9999, 30000, 65535, 1 << 20, 1 << 28, (1 << 31) - 1]
 FLOATS = [0.0, -1.0, 1e-300, 1e300, 1e9, np.inf, np.nan]
@@ -116,7 +124,7 @@ def damaged(content, structure, rng):
     how, at = rng.integers(9), int(rng.choice(structure)) if len(structure) else None
     if how == 0 or at is None:
         return content[: rng.integers(len(content) + 1)]
-    if how == 1 and content.startswith(b"ENVI") and re.search(rb"\d", content):
+    if how == 1 and content.isascii() and re.search(rb"\d", content):
         numbers = list(re.finditer(rb"[\d.e-]*\d", content))
         number = numbers[rng.integers(len(numbers))]
         word = WORDS[rng.integers(len(WORDS))]
@@ -140,7 +148,9 @@ def damaged(content, structure, rng):
 def outcome(folder, options, clean):
     started_s = time.process_time()
     try:
-        require_no_misread(read(folder, **options), clean)
+        found = read(folder, **options)
+        if not folder.name.startswith("table"):  # there any changed digit is a valid value
+            require_no_misread(found, clean)
         result = "read"
     except FormatError as error:
         assert str(error).endswith("."), "a message is a sentence"  # noqa: PT017

@@ -92,7 +92,9 @@ def test_absurd_sizes_are_refused_at_once_under_a_memory_cap(tmp_path):
         assert cpu_s < 5, folder.name
 
 
-@pytest.mark.parametrize("kind", [kind for kind in SEEDS if len(SEEDS[kind][0]) == 1])
+@pytest.mark.parametrize(
+    "kind", [kind for kind in SEEDS if len(SEEDS[kind][0]) == 1 and "table" not in kind]
+)
 def test_a_file_that_is_cut_anywhere_is_refused_or_has_lost_nothing(tmp_path, kind):
     ((name, content),) = SEEDS[kind][0].items()
     whole = absorbance(kayser.open(path := write_files(tmp_path, {name: content}) / name))
