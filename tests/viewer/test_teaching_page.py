@@ -101,6 +101,7 @@ def test_naming_merging_drawing_and_undoing(page, file):
 def test_a_photograph_and_its_annotations(page, file):
     give_file(page, "Add a photograph…", "notes.png", b"not a picture")
     expect(page.get_by_role("alert").filter(has_text="The photograph is damaged")).to_be_visible()
+    button(page, "Dismiss").click()
     give_file(page, "Add a photograph…", "he.png", photograph())
     expect(page.locator("#matching")).to_be_visible()
     give_file(page, "Add GeoJSON…", "he.geojson", qupath(**AREAS))

@@ -4,6 +4,7 @@ import io
 import json
 import shutil
 from dataclasses import replace
+from pathlib import Path
 
 import msgspec
 import numpy as np
@@ -29,13 +30,16 @@ from teaching_support import (
 
 import kayser
 from kayser import KayserError
-from kayser.analysis import analyze
+from kayser.analysis import analyze, load_recipe
 from kayser.analysis.training import read_labelled
 from kayser.cli.main import commands
 from kayser.daemon.inquiry.dispatch import answer
 from kayser.daemon.inquiry.subject import Subject
 from kayser.daemon.inquiry.trees import leaves_of
+from kayser.daemon.pipeline import Pipeline
 from kayser.daemon.showing import shown_map
+from kayser.daemon.watch import Watch
+from kayser.drivers.folder import WatchSettings
 from kayser.protocol import teaching as wire
 from kayser.protocol.messages import State
 from kayser.protocol.questions import AskTree
@@ -174,6 +178,29 @@ def test_a_new_analysis_keeps_the_pixels_and_another_image_does_not_get_them(fil
         assert not Teacher(shown_map(results)).ask().classes
         with pytest.raises(KayserError, match="Nothing was taught on the images"):
             read_labelled([results])
+
+
+def test_a_file_that_is_viewed_turned_is_trained_on_turned(file):
+    (turned := Teacher(shown_map(file, transpose=True))).name({1: "muscle"})
+    found = trained_on(Path(turned.ask().data))
+    np.testing.assert_array_equal(found == "muscle", turned.live.labels == 1)
+    with pytest.raises(KayserError, match="has no labels"):
+        trained_on(file)
+
+
+def test_a_slide_that_overwrites_a_watched_file_does_not_get_its_names(file, tmp_path):
+    def watched():
+        with Pipeline(load_recipe()) as pipeline:
+            watch = Watch(file.parent, tmp_path / "runs", pipeline, WatchSettings(0.05))
+            watch.run(until_idle_s=0)
+        watch.release()
+        (run,) = tmp_path.glob("runs/*/run.json")
+        return run.parent
+
+    Teacher(shown_map(run := watched())).name({1: "muscle"})
+    section_file(file.parent, seed=1)
+    assert not Teacher(shown_map(watched())).ask().classes
+    assert (run / "teaching-earlier/steps.jsonl").exists()
 
 
 def test_undo_and_redo_only_add_to_the_ledger(file, teacher, home):
