@@ -25,6 +25,7 @@ _SAMPLE_LINES, _SAMPLE_CHARACTERS = 400, 1 << 20
 _DECLARATION = re.compile(r'"?sep=(.)"?[\t;,]*', re.IGNORECASE)
 _NUMBER = re.compile(r"[-+]?([0-9]+([.,][0-9]*)?|[.,][0-9]+)([eE][-+]?[0-9]+)?")
 _SPACED_COMMA_NUMBERS = re.compile(r" *\d+(,\d+)?( +[-+]?\d+(,\d+)?([eE][-+]?\d+)?)+ *")
+_ERROR = re.compile(r"#(N/A|#+|[A-Z/0]+[!?])")
 _MISSING = frozenset(("", "?", "na", "n/a", "#n/a", "<na>", "nan", "null"))
 
 
@@ -98,6 +99,11 @@ def number(cell: str) -> float | None:
 def is_missing(cell: str) -> bool:
     """Whether a cell is empty, or holds what R, pandas, Orange or Excel write for nothing."""
     return cell.lower() in _MISSING
+
+
+def is_comment(row: Row) -> bool:
+    """A spreadsheet's errors start with # too."""
+    return row.cells[0].startswith("#") and not _ERROR.fullmatch(row.cells[0])
 
 
 def folded(text: str) -> str:

@@ -13,6 +13,9 @@ from kayser.errors import FormatError
 from kayser.files.sheet import Row, Sheet, folded, is_missing, number
 
 MAX_ROWS = 5_000_000
+SUMMARY_NAME = re.compile(
+    r"(grand )?(total|sum|mean|average|median|std|sd|stdev)\W*", re.IGNORECASE
+)
 
 _MAX_FOOTER_ROWS = 1000
 _LONGEST_HEADING = 80  # characters that are looked at, so that no cell can make a pattern slow

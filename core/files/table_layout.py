@@ -10,13 +10,13 @@ import numpy as np
 
 from kayser.axis import MAX_BANDS
 from kayser.files.headings import is_heading_of
-from kayser.files.sheet import Row, Sheet, folded, is_missing, number
+from kayser.files.sheet import Row, Sheet, folded, is_comment, is_missing, number
 from kayser.files.signals import DoubtError
 from kayser.files.table_cells import axis_unit_in, wavenumber_in
 
 _TOP_ROWS, _TOP_CELLS, _FEWEST_TOP_ROWS = 400, 1 << 17, 8
-_AXIS_COLUMNS = 4  # among which the axis must be, after any that are empty or count the rows
-_ABOVE_ANY_VALUE = 200  # of absorbance or per cent
+_AXIS_COLUMNS = 4  # the axis is among the first few, or else the last
+ABOVE_ANY_VALUE = 200  # of absorbance or per cent
 _PLACE = re.compile(r"(\w+[ _.]?)?[xy][\W_]*[uμ]m\W*|rows?|col(umn)?s?")  # and so no axis
 _SPECTRUM_ROLES = ("patient", "label", "core", "slide", "position", "place", "file")
 
@@ -68,7 +68,9 @@ def layout_of(sheet: Sheet, top: Sequence[Row]) -> Across | Down | None:
     # A title with two numbers in it must not beat the headings.
     across = max(_headers(top), key=lambda a: (a.likeness >= Likeness.LARGE, a.bands), default=None)
     skipped = top.index(across.header) + 1 if across and across.likeness >= Likeness.LARGE else 0
-    downs = filter(None, (axis_down(top, column, skipped) for column in range(_AXIS_COLUMNS)))
+    last = max((len(row.cells) - 1 for row in top), default=0)
+    columns = dict.fromkeys([*range(_AXIS_COLUMNS), last])
+    downs = filter(None, (axis_down(top, column, skipped) for column in columns))
     down = max(downs, key=lambda found: found.likeness, default=None)
     if not (across and down) or across.likeness > down.likeness:
         return across or down
@@ -86,7 +88,7 @@ def layout_of(sheet: Sheet, top: Sequence[Row]) -> Across | Down | None:
 
 def axis_down(top: Sequence[Row], column: int, skipped: int = 0) -> Down | None:
     """The column as an axis, from the first row that has both a number there and a value."""
-    cells = [None if row.cells[0][:1] == "#" else wavenumber_in(row.cell(column)) for row in top]
+    cells = [None if is_comment(row) else wavenumber_in(row.cell(column)) for row in top]
     numbered = (i for i, cell in enumerate(cells) if cell is not None and i >= skipped)
     start = next((i for i in numbered if _has_values(top[i], column)), None)
     if start is None:
@@ -97,7 +99,7 @@ def axis_down(top: Sequence[Row], column: int, skipped: int = 0) -> Down | None:
         start -= 1  # a first band without values
     if is_counter(numbers := [cell for cell in cells[start:] if cell is not None]):
         return None
-    if numbers[0] == 0 and numbers[1:] and numbers[1] > _ABOVE_ANY_VALUE:  # it fills a corner
+    if numbers[0] == 0 and numbers[1:] and numbers[1] > ABOVE_ANY_VALUE:  # it fills a corner
         start, numbers = start + 1, numbers[1:]
     steps = np.sign(np.diff(numbers))
     likeness = _likeness(numbers, in_order=abs(steps.sum()) == len(steps))
@@ -124,7 +126,7 @@ def _headers(top: Sequence[Row]) -> Iterator[Across]:
         steps = np.sign(np.diff(numbers))
         # Programs sort headings as text, so wavenumbers need only be distinct.
         in_order = abs(steps.sum()) == len(steps) or (
-            min(numbers) > _ABOVE_ANY_VALUE and len(set(numbers)) == len(numbers)
+            min(numbers) > ABOVE_ANY_VALUE and len(set(numbers)) == len(numbers)
         )
         likeness = Likeness.NONE if is_counter([0, *numbers]) else _likeness(numbers, in_order)
         if likeness and _has_spectra(top[index + 1 :], bands):
@@ -144,7 +146,7 @@ def _has_spectra(below: Sequence[Row], bands: dict[int, float]) -> bool:
 def _likeness(numbers: Sequence[float], in_order: bool) -> Likeness:
     if len(numbers) < 2 or max(numbers) < 2:
         return Likeness.NONE
-    large = sum(value > _ABOVE_ANY_VALUE for value in numbers)
+    large = sum(value > ABOVE_ANY_VALUE for value in numbers)
     return Likeness(2 * (large > 1 and 2 * large > len(numbers)) + bool(in_order))
 
 

@@ -16,14 +16,12 @@ from kayser.axis import MAX_BANDS, Axis
 from kayser.errors import FormatError
 from kayser.files import table_cells as cells
 from kayser.files.headings import is_heading_of, is_record
-from kayser.files.sheet import Row, Sheet, number, sheets_in
+from kayser.files.sheet import Row, Sheet, is_comment, number, sheets_in
 from kayser.files.signals import AxisUnit, DoubtError, axis_in
+from kayser.files.table_columns import columns_of, is_band, is_spoilt_band
 from kayser.files.table_layout import (
     Across,
     Down,
-    Likeness,
-    axis_down,
-    is_counter,
     layout_of,
     top_of,
 )
@@ -32,7 +30,6 @@ from kayser.home import private_folder
 
 _IN_MEMORY_BYTES = 1 << 24
 _MICROMETRES, _INFRARED_END = (0.7, 30), (400, 30_000)  # the latter in cm⁻¹ or nm
-_SUMMARY = re.compile(r"(grand )?(total|sum|mean|average|median|std|sd|stdev)\W*", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -93,7 +90,8 @@ def _in_rows(
     positions = {
         c: array("d") for c, heading in others.items() if is_heading_of("position", heading)
     }
-    last, summaries = max(columns), []
+    last, notes = max(columns), {}
+    beside = others.keys() & {min(columns) - 1, last + 1} - positions.keys()
 
     def is_data(row: Row) -> bool:
         return sum(map(bool, row.cells)) > 1 and any(number(c) is not None for c in row.cells)
@@ -102,19 +100,22 @@ def _in_rows(
         for row in cells.without_footer(rows, is_data):
             if not is_record(sheet, row, header):
                 continue
-            if any(_SUMMARY.fullmatch(row.cell(column)) for column in list(others)[:1]):
-                summaries.append(f"Left out line {row.line}, which sums up the others.")
+            if any(cells.SUMMARY_NAME.fullmatch(row.cell(column)) for column in list(others)[:1]):
+                notes["sums"] = "Left out the rows that sum up the others, such as Total or Mean."
                 continue
             cells.require_length(sheet, row, last, header)
             for column, values in positions.items():
                 values.append(np.nan if (at := number(row.cell(column))) is None else at)
+            for column in beside:  # perhaps a band that has lost its heading
+                if (number(row.cell(column)) or 0) % 1:
+                    notes[str(column)] = f"Left out column {column + 1}, which has no wavenumber."
             yield cells.values_in(sheet, row, columns, header)
 
     values = _stored(sheet, spectra(), len(columns), cells.MAX_ROWS)
     placed = {others[column]: np.array(values) for column, values in positions.items()}
     quantities = _quantities(text for text in above if text not in others.values())
     return Spectra(
-        axis, values[:, :: -1 if reversed_ else 1], quantities, placed, (*summaries[:8],)
+        axis, values[:, :: -1 if reversed_ else 1], quantities, placed, (*notes.values(),)
     )
 
 
@@ -127,27 +128,29 @@ def _in_columns(
     axis_unit: AxisUnit | None,
 ) -> Spectra:
     header, stored_axis = down.header, []
-    body = [r for r in top if r.line >= down.first.line and _starts_with_digit(r, down.column)]
-    columns, copies, width = _spectrum_columns(sheet, down, body)
-    numeric = header and any(number(header.cell(column)) is not None for column in columns)
-    if header and numeric and _starts_with_digit(header, down.column) and down.title != "0":
-        rows = chain([header], rows)  # a mistyped first band is no heading, and must be refused
+    found = columns_of(sheet, down, top)
+    columns = found.spectra
+    if header and is_spoilt_band(header, down.column):
+        rows = chain([header], rows)  # it is no heading, and must be refused
+
+    def is_data(row: Row) -> bool:
+        return is_band(row, down.column) or is_spoilt_band(row, down.column)
 
     def bands() -> Iterator[NDArray[np.float64]]:
-        for row in cells.without_footer(rows, lambda row: _starts_with_digit(row, down.column)):
-            if row.cells[0][:1] == "#" or (header and row.cells == header.cells and stored_axis):
+        for row in cells.without_footer(rows, is_data):
+            if is_comment(row) or (header and row.cells == header.cells and stored_axis):
                 continue
             if (at := cells.wavenumber_in(row.cell(down.column))) is None:
                 raise FormatError(
                     f"Line {row.line} of {sheet} has {row.cell(down.column)[:40]!r} in column "
                     f"{down.column + 1}, where a wavenumber should be."
                 )
-            if any(row.cells[width:]):
+            if any(row.cells[found.width :]):
                 raise FormatError(
                     f"Line {row.line} of {sheet} has more cells than the lines before it. "
                     "If commas are its decimal marks, separate its columns with semicolons."
                 )
-            if any(cells.wavenumber_in(row.cell(column)) != at for column in copies):
+            if any(cells.wavenumber_in(row.cell(column)) != at for column in found.copies):
                 raise FormatError(
                     f"Line {row.line} of {sheet} has several wavenumbers. All of a table's "
                     "spectra must have one axis; save the others as files of their own."
@@ -160,41 +163,9 @@ def _in_columns(
     axis, reversed_ = _axis(sheet, stored_axis, _unit(sheet, [down.title], above), axis_unit)
     titles = {header.cell(column).lower() for column in columns} if header else set()
     letter = titles if titles in ({"a"}, {"t"}, {"r"}) else set()  # else they name samples
-    return Spectra(axis, values[:: -1 if reversed_ else 1].T, _quantities(above) | letter)
-
-
-def _spectrum_columns(
-    sheet: Sheet, down: Down, body: Sequence[Row]
-) -> tuple[list[int], list[int], int]:
-    """The columns of spectra, those that repeat the axis, and how many there are in all."""
-    titles = down.header.cells if down.header else []
-    width = int(np.median([len(row.cells) for row in body]))
-    width = max(width, len(titles)) if sheet.tab is None else max(len(r.cells) for r in body)
-    columns, copies = [], []
-    for column in range(width):
-        own, title = [row.cell(column) for row in body], "".join(titles[column : column + 1])
-        if column == down.column or not any(own) or _SUMMARY.fullmatch(title):
-            continue
-        unit = "" if cells.wavenumber_in(title) else cells.axis_unit_in(title)
-        large = (cells.wavenumber_in(own[0]) or 0) > _INFRARED_END[0]
-        may_be_axis = unit or large or own[0] == down.first.cell(down.column)
-        if may_be_axis and (rival := axis_down(body, column)) and (unit or _alike(rival, down)):
-            copies += [column] * (unit in ("", cells.axis_unit_in(down.title)))
-        elif not (own[0] in "01" and is_counter([*map(number, own)])):
-            columns.append(column)
-    if not columns:
-        raise FormatError(f"{sheet} holds no spectrum beside its axis in column {down.column + 1}.")
-    whole = all(re.fullmatch(r"-?\d*", cell) for row in body for cell in row.cells)
-    if whole and sheet.tab is None and width > 2 and width != len(titles):
-        raise FormatError(
-            f"Line {down.first.line} of {sheet} and those after it hold only whole numbers, so "
-            "commas seem to be both its decimal marks and its separators. Use semicolons."
-        )
-    return columns, copies, width
-
-
-def _alike(rival: Down, down: Down) -> bool:
-    return rival.likeness == down.likeness != Likeness.LARGE
+    return Spectra(
+        axis, values[:: -1 if reversed_ else 1].T, _quantities(above) | letter, notes=found.notes
+    )
 
 
 def _stored(
@@ -241,11 +212,6 @@ def _quantities(texts: Iterable[str]) -> set[str]:
     return set(map(cells.quantity_in, texts)) - {""}
 
 
-def _starts_with_digit(row: Row, column: int) -> bool:
-    return row.cell(column)[:1].isdigit() and not re.match(r"\d+[-/]\d+[-/]", row.cell(column))
-
-
 def _is_no_comment(row: Row) -> bool:
     """numpy writes a table's headings after a #, so a row with numbers in it is no comment."""
-    numbered = row.cells[2:] and cells.wavenumber_in(row.cells[-1])
-    return not row.cells[0].startswith("#") or bool(numbered)
+    return not is_comment(row) or bool(row.cells[2:] and cells.wavenumber_in(row.cells[-1]))

@@ -2,6 +2,7 @@
 
 import re
 import tomllib
+import unicodedata
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -27,9 +28,22 @@ def parse_toml(text: str, source: object) -> dict[str, Any]:
     try:
         return tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
-        escapes = "\\" in str(error) or "hex value" in str(error)
-        remedy = " Put a Windows path in 'single quotes'." if escapes else ""
+        remedy = _remedy(str(error), text)
         raise FormatError(f"{source} is not valid TOML: {error}.{remedy}") from None
+
+
+def _remedy(error: str, text: str) -> str:
+    if "\\" in error or "hex value" in error:
+        return " Put a Windows path in 'single quotes'."
+    place = re.search(r"at line (\d+), column (\d+)", error)
+    rest = text.split("\n")[int(place[1]) - 1][int(place[2]) - 1 :] if place else ""
+    if rest[:1] > "\x7f":  # from a word processor or a web page, and hard to see
+        return f" There is a {unicodedata.name(rest[0], 'symbol').lower()} there; type a plain one."
+    if re.match(r",\d", rest):
+        return " Write numbers with a decimal point."
+    return (
+        " Put text in quotes." if error.startswith("Invalid value") and rest[:1].isalpha() else ""
+    )
 
 
 def read_toml(path: Path) -> dict[str, Any]:

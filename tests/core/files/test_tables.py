@@ -96,6 +96,8 @@ def numbered(table, first):
         [AXIS, *SPECTRA],
         np.transpose([AXIS, *SPECTRA]),
         [["# " + str(AXIS[0]), *AXIS[1:]], *SPECTRA],
+        [[*row[1:], row[0]] for row in in_columns()],
+        [[*row, "checked"] for row in in_columns()],
         numbered(in_rows(), 0),
         numbered(in_columns(), 0),
         numbered(in_columns(), 1),
@@ -148,7 +150,7 @@ def test_a_workbook_gives_its_one_tab_of_spectra(tmp_path):
 @pytest.mark.parametrize("layout", [in_rows, in_columns])
 def test_empty_cells_keep_their_places(read, layout):
     values = SPECTRA.astype(object)
-    values[:, 0], values[2], values[3, 5] = "", "NA", "?"
+    values[:, 0], values[2], values[3, 5], values[4] = "", "NA", "?", ""
     expected = np.where(np.vectorize(np.isreal)(values), SPECTRA, np.nan)
     assert_holds(read(layout(values=values), Signal.ABSORBANCE), expected)
 
@@ -206,6 +208,9 @@ def changed(table, row, column, cell):
         (changed(in_rows(), 0, 3, 1040.5), "repeats or turns back near 1040.5"),
         (changed(in_columns(), 3, 2, "1_0"), "Line 4 .* '1_0' in column 'A'"),
         (changed(in_columns(), 1, 0, "10O0.5"), "Line 2 .* '10O0.5' .* a wavenumber should be"),
+        (changed(in_columns(), 1, 0, ""), "Line 2 .* a wavenumber should be"),
+        (changed(in_columns(), 9, 0, "#REF!"), "Line 10 .* a wavenumber should be"),
+        (changed(in_columns(), 20, 0, "NaN"), "Line 21 .* a wavenumber should be"),
         (changed(in_columns(), 5, 0, "x"), "Line 6 .* a wavenumber should be"),
         (changed(in_columns(), 20, 0, "176O"), "Line 21 .* a wavenumber should be"),
         (changed(in_columns(), 5, 1, "0,5"), "Line 6 .* more cells"),
@@ -221,6 +226,12 @@ def changed(table, row, column, cell):
 def test_what_cannot_be_read_rightly_is_refused_with_its_cause(read, table, message):
     with pytest.raises(FormatError, match=message):
         read(table)
+
+
+def test_a_first_band_without_its_heading_is_noted(read):
+    image = read(changed(in_rows(), 0, 1, "#REF!"))
+    assert_holds(image, SPECTRA[:, 1:], AXIS[1:])
+    assert image.region.notes == ("Left out column 2, which has no wavenumber.",)
 
 
 def test_doubt_asks_and_an_answer_settles_it(read):
