@@ -6,6 +6,9 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 from viewer_support import LAPTOP, strict_page
 
+from kayser.errors import KayserError
+from kayser.protocol.client import Client
+
 
 @pytest.fixture(scope="session")
 def browser():
@@ -23,3 +26,13 @@ def page(browser):
     """A laptop's. The test fails if it throws, or logs an error."""
     with strict_page(browser, viewport=LAPTOP) as opened:
         yield opened
+
+
+@pytest.fixture
+def no_questions(monkeypatch):
+    """A made-up map has no spectra, and its daemon need not start a process to say so."""
+
+    def refuse(client, question):
+        raise KayserError("This map is made up.")
+
+    monkeypatch.setattr(Client, "ask", refuse)

@@ -25,6 +25,8 @@ from viewer_support import (
 from kayser.daemon.hub import Hub
 from kayser.protocol.messages import MapUpdate
 
+pytestmark = pytest.mark.usefixtures("no_questions")
+
 SMALL = random_labels(30, 40)
 SHOW = "async (area) => (await import('./map.js')).map.show(area)"
 ADD_TOOLS = """async () => {

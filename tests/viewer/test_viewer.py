@@ -5,6 +5,7 @@ import sys
 
 import msgspec
 import numpy as np
+import pytest
 from playwright.sync_api import expect
 from support import before_sweeps, running, small_scan, stored_labels
 from viewer_maps import MARKUP, colours_of, random_labels, rgb, status_of, update_of
@@ -34,6 +35,8 @@ from kayser.protocol.messages import (
 from kayser.protocol.service import ServiceStatus
 from kayser.tile import Window
 from kayser.viewer.launch import viewer_process
+
+pytestmark = pytest.mark.usefixtures("no_questions")  # for a viewer in this process
 
 OVERLAY_AT = """([x, y]) => {
     const canvas = document.getElementById("overlay");
