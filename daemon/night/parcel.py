@@ -184,8 +184,8 @@ class _Packer:
         return _RECIPE
 
     def _spectra(self, name: str) -> str:
-        from kayser.analysis.spectrum_text import TEXT_SUFFIXES
         from kayser.files.opus_blocks import is_opus
+        from kayser.files.tables import TEXT_SUFFIXES
 
         path = self._found(name)
         suffix = ".csv" if path.suffix.lower() in TEXT_SUFFIXES else path.suffix.lower()

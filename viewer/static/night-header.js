@@ -45,7 +45,7 @@ function showLaser({ activity, connected, run }) {
 watch(["activity", "connected", "mayControl", "service", "run"], ({ activity, connected, mayControl, service, run }) => {
   const going = Boolean(connected && activity && activity.phase !== "ended");
   const held = going && ["pausing", "paused"].includes(activity.phase);
-  const forecast = going && (activity.finish ?? (activity.phase === "running" && jobOf(run)?.finish));
+  const forecast = going && activity.phase === "running" && (jobOf(run)?.finish ?? activity.finish);
   finish.hidden = !forecast;
   finish.textContent = forecast ? `Ends about ${when(forecast)}` : "";
   phase.textContent = (going && PHASES[activity.phase]) || "";

@@ -109,6 +109,7 @@ export function checkIdentities() {
     vouching.hidden = Boolean(shown && !changes.filed);
     vouched.disabled = !shown;
     file.disabled = !shown || (changes.filed ? !vouched.checked : !changes.lost);
+    file.className = shown && !changes.filed && changes.lost ? "danger" : "primary";
     if (shown) file.textContent = changes.filed ? `File ${counted(changes.filed, "core")}` : changes.lost ? "Withdraw all identities" : "File";
   }
 

@@ -49,10 +49,10 @@ function drawCores(context, view) {
     const width = context.measureText(text).width + 8;
     context.fillStyle = `${token("--back")}d9`;
     context.beginPath();
-    context.roundRect(x - width / 2, bottom - 6, width, 15, 3);
+    context.roundRect(x - width / 2, bottom + 1, width, 15, 3);
     context.fill();
     context.fillStyle = token(chosen ? "--accent" : core.name ? "--ink" : "--quiet");
-    context.fillText(text, x, bottom + 2);
+    context.fillText(text, x, bottom + 9);
   }
 }
 

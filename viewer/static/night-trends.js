@@ -63,7 +63,7 @@ function newPlot({ name, title }) {
     cursor: { y: false, drag: { x: false }, points: { show: false }, sync: { key: "night" } },
     scales: {
       x: { range: () => span },
-      y: { range: (plot, low, high) => [floor(low), high + (high - floor(low) || 1) / 12] },
+      y: { range: (plot, low, high) => [floor(low), high + (high - floor(low) || 1) / 6] },
     },
     axes: [
       { ...axis, size: 20, gap: 6, space: 60, values: (plot, ticks) => ticks.map((tick) => timeOfDay(1000 * tick)) },
