@@ -29,7 +29,7 @@ def _gauge(name: str, readings: Sequence[Reading]) -> Gauge:
     if len(kept) > MAX_READINGS:
         parts = np.array_split(kept, MAX_READINGS // 2)
         kept = np.unique([part[[values[part].argmin(), values[part].argmax()]] for part in parts])
-    shown = [readings[index] for index in kept]
+    shown = [readings[index] for index in kept.tolist()]
     return Gauge(
         name=name,
         title=title,
