@@ -23,9 +23,10 @@ class RecordedSource(msgspec.Struct, frozen=True):
 
 def recorded_source(image: Image) -> RecordedSource | None:
     """Nothing for an image that was made in memory, or whose files have gone."""
-    source = image.source
+    if (source := image.source) is None:
+        return None
     try:
-        return source and RecordedSource(source.path, source.reading, fingerprint(image))
+        return RecordedSource(source.path, source.reading, fingerprint(image))
     except (KayserError, OSError):
         return None
 

@@ -39,6 +39,10 @@ def cluster_at(address: str, tell: Callable[[str], None]) -> Iterator["Cluster"]
             "Give the address that `dask scheduler` prints, such as tcp://HOST:8786."
         ) from None
     with client:
+        try:
+            client.run_on_scheduler(metadata.version, "kayser")  # it unpacks each task
+        except ImportError:
+            _require_version("The scheduler", None)
         yield Cluster(client, tell)
 
 
@@ -56,7 +60,8 @@ class Cluster:
         from distributed import KilledWorker
         from distributed.comm import CommClosedError
 
-        waiting, running = iter(tasks), {}
+        waiting = iter(tasks)
+        running: dict[Any, Task] = {}
         finished: SimpleQueue[Any] = SimpleQueue()
         try:
             while True:
@@ -93,11 +98,14 @@ class Cluster:
     def _require_same_kayser(self, workers: list[str]) -> None:
         found = self._client.run(metadata.version, "kayser", workers=workers, on_error="return")
         for worker, version in found.items():
-            if version != kayser.__version__ and not isinstance(version, OSError):
-                has = f"Kayser {version}" if isinstance(version, str) else "no Kayser"
-                raise DaemonError(
-                    f"The worker {worker} has {has}. Install Kayser {kayser.__version__} on all."
-                )
+            if not isinstance(version, OSError):  # of one that has just left
+                _require_version(f"The worker {worker}", version)
+
+
+def _require_version(who: str, version: object) -> None:
+    if version != kayser.__version__:
+        has = f"Kayser {version}" if isinstance(version, str) else "no Kayser"
+        raise DaemonError(f"{who} has {has}. Install Kayser {kayser.__version__} on all machines.")
 
 
 def _alone(step: Callable[[Task], Outcome], task: Task, hands: int) -> Outcome:

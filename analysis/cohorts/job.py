@@ -60,7 +60,8 @@ class Job:
 
     @property
     def classifier(self) -> "Classifier | None":
-        return self.classifier_file and cast("Classifier", stored_model(self.classifier_file))
+        path = self.classifier_file
+        return cast("Classifier", stored_model(path)) if path else None
 
     @property
     def program(self) -> Program:

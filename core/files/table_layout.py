@@ -75,7 +75,7 @@ def layout_of(sheet: Sheet, top: Sequence[Row]) -> Across | Down | None:
     if not (across and down) or across.likeness > down.likeness:
         return across or down
     if across.header.line >= down.first.line:  # one of the two is only a run of values
-        return max(down, across, key=lambda found: (found.likeness, found.bands))
+        return across if (across.likeness, across.bands) > (down.likeness, down.bands) else down
     if axis_unit_in(down.title):
         return down
     if down.title.lower() == "id" or any(is_heading_of(r, down.title) for r in _SPECTRUM_ROLES):

@@ -127,7 +127,8 @@ def _in_columns(
     rows: Iterator[Row],
     axis_unit: AxisUnit | None,
 ) -> Spectra:
-    header, stored_axis = down.header, []
+    header = down.header
+    stored_axis: list[float] = []
     found = columns_of(sheet, down, top)
     columns = found.spectra
     if header and is_spoilt_band(header, down.column):
@@ -171,7 +172,9 @@ def _in_columns(
 def _stored(
     sheet: Sheet, rows: Iterable[NDArray[np.float64]], width: int, most: int
 ) -> NDArray[np.float32]:
-    with tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES, dir=private_folder("scratch")) as file:
+    with tempfile.SpooledTemporaryFile(
+        _IN_MEMORY_BYTES, dir=str(private_folder("scratch"))
+    ) as file:
         for count, values in enumerate(rows, 1):
             if count > most:
                 raise FormatError(f"{sheet} is over the limit of {most:,} rows for such a table.")

@@ -47,7 +47,7 @@ def read_table(path: Path, stated: Signal | None, axis_unit: AxisUnit | None = N
 
     def sample() -> NDArray[np.float32]:
         spectra = values[some].T
-        return spectra[np.isfinite(spectra).any(axis=1)]
+        return np.compress(np.isfinite(spectra).any(axis=1), spectra, axis=0)
 
     signal = signal_in(path, sample, "" if stated else _declaration(path, found), stated)
     chosen, pixel_size_um = np.arange(len(values))[:, None], None

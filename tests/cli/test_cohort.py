@@ -23,6 +23,7 @@ from kayser.daemon import cluster
 from kayser.errors import DaemonError
 
 LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+SCHEDULER_AT = r"Scheduler at: +(\S+)"
 SLIDES = " ".join(f"in/slide-{seed}.hdr" for seed in range(6))
 SETTINGS = {"clusters": 4, "fit_pixels": 900}
 
@@ -64,7 +65,7 @@ def two_workers(tmp_path_factory):
     folder = tmp_path_factory.mktemp("cluster")
     with ExitStack() as stack:
         scheduler = stack.enter_context(dask("scheduler", "--port", "0", folder=folder))
-        address = logged(scheduler, r"Scheduler at: +(\S+)")[1]
+        address = logged(scheduler, SCHEDULER_AT)[1]
         options = [address, "--nthreads", "1", "--no-nanny", "--local-directory", str(folder)]
         workers = [stack.enter_context(dask("worker", *options, folder=folder)) for _ in range(2)]
         for worker in workers:
@@ -106,6 +107,18 @@ def test_a_scheduler_that_is_not_there_is_a_clear_error(monkeypatch):
     monkeypatch.setattr(cluster, "find_spec", lambda name: None)
     assert "extra `cluster`" in analyze(f"{SLIDES} --scheduler {address}", 2).stderr
     assert not Path("cohort-results").exists()
+
+
+def test_a_cluster_without_workers_is_waited_for_and_says_so(tmp_path, monkeypatch):
+    def interrupt(text):
+        told.append(text)
+        raise KeyboardInterrupt
+
+    told = []
+    monkeypatch.setattr("kayser.cli.offline.note", interrupt)
+    with dask("scheduler", "--port", "0", folder=tmp_path) as scheduler:
+        analyze(f"{SLIDES} --scheduler {logged(scheduler, SCHEDULER_AT)[1]}", 130)
+    assert "has no workers" in told[0]
 
 
 class TestCluster:
