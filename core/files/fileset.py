@@ -166,7 +166,12 @@ def sets_in(folder: Path) -> list[FileSet]:
 
 
 def set_of(path: Path) -> FileSet | None:
-    return next((files for files in sets_in(path.parent) if path in files.paths), None)
+    """Only namesakes are grouped, since a cohort may keep thousands of images in one folder."""
+    names = [entry.name for entry in os.scandir(path.parent) if entry.is_file()]
+    if _MOSAIC_GRID_FILE not in map(str.lower, names):  # whose that is depends on all the others
+        stem = _stem(path).casefold()
+        names = [name for name in names if name.casefold().startswith(stem)]
+    return next((files for files in group_files(path.parent, names) if path in files.paths), None)
 
 
 def _stem(path: Path) -> str:
