@@ -34,8 +34,9 @@ class Replay:
 
     shape = (480, 480)
 
-    def __init__(self, sweep_s: float = _SWEEP_S) -> None:
-        self._field, self._sweep_s = simulated_counts(), sweep_s
+    def __init__(self, sweep_s: float = _SWEEP_S, field: dict[str, NDArray] | None = None) -> None:
+        self._field, self._sweep_s = field or simulated_counts(), sweep_s
+        self.first_frame_s = 0.0
         self.sampling = Sampling(
             Signal.COUNTS, np.uint16, QCL.wavenumber, full_scale=int(self._field["full_scale"])
         )
@@ -46,8 +47,13 @@ class Replay:
 
     def sweep(self, background: bool) -> Sweep:
         frames, started_s = self._field["background" if background else "frames"], time.monotonic()
+        if not background and not self.last_frames_s:
+            self.first_frame_s = started_s
         for done, frame in enumerate(frames, 1):
-            time.sleep(max(0, started_s + self._sweep_s * done / len(frames) - time.monotonic()))
+            if self._sweep_s:
+                time.sleep(
+                    max(0, started_s + self._sweep_s * done / len(frames) - time.monotonic())
+                )
             if done == len(frames) and not background:
                 self.last_frames_s.append(time.monotonic())
             yield frame
@@ -59,15 +65,14 @@ def replaying(
 ) -> Iterator[tuple[Pipeline, Callable[[], object]]]:
     """A daemon whose analysis is ready, and the call that scans so many fields."""
     plan = Plan("bench", Rectangle((0, 0), (columns * FIELD_UM, rows * FIELD_UM)), (-1e4, -1e4))
-    table = {"driver": "prior", "x_limits_um": (-1e4, 1e4), "y_limits_um": (-1e4, 1e4)}
+    table = {"driver": "prior", "x_limits_um": (-1e4, 3e4), "y_limits_um": (-1e4, 3e4)}
     with (
         stages.stand_in("prior", time_scale=stage_time_scale) as controller,
         closing(driver_settings("stage", table | {"port": controller.port}).open()) as stage,
         RunWriter(folder, "benchmark") as run,
         Pipeline(load_recipe()) as pipeline,
     ):
-        while pipeline.worker_process_id is None:
-            time.sleep(0.05)
+        pipeline.wait_until_ready()
         yield pipeline, lambda: Engine(Instrument(QCL, stage, microscope), plan).run(run, pipeline)
 
 

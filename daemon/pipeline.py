@@ -100,8 +100,15 @@ class Pipeline:
 
     def wait(self, beat: Callable[[], None] = lambda: None) -> None:
         """Return once every run that is due its final pass has had it."""
+        self._wait_for(lambda: not self.finishing(), beat)
+
+    def wait_until_ready(self) -> None:
+        """Return once the analysis process has warmed its kernels."""
+        self._wait_for(lambda: self._worker is not None, lambda: None)
+
+    def _wait_for(self, holds: Callable[[], bool], beat: Callable[[], None]) -> None:
         with self._changed:
-            while self.finishing():
+            while not holds():
                 beat()
                 if self._failed_starts >= _STARTS_BEFORE_GIVING_UP or not self._thread.is_alive():
                     raise DaemonError(
@@ -118,7 +125,9 @@ class Pipeline:
                 self._failed_starts += 1
                 self._stopping.wait(min(0.1 * 2 ** min(self._failed_starts, 10), 60))
                 continue
-            self._failed_starts = 0
+            with self._changed:
+                self._failed_starts = 0
+                self._changed.notify_all()
             try:
                 self._feed(self._worker)
             finally:
