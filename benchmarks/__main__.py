@@ -86,4 +86,5 @@ def main() -> None:
     raise SystemExit(0 if bench.all_agree else 1)
 
 
-main()
+if __name__ == "__main__":  # a spawned process imports this too
+    main()

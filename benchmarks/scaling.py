@@ -48,7 +48,5 @@ def tenfold(bench: Bench) -> None:
 def _growth(work: str, seconds: Callable[[int], float]) -> None:
     small_s, large_s = seconds(1), seconds(10)
     growth = large_s / small_s
-    print(
-        f"  {work}: {small_s:.2f} s, then {large_s:.2f} s: {growth:.1f}×, {verdict(growth <= _LIMIT)}",
-        flush=True,
-    )
+    times = f"{small_s:.2f} s, then {large_s:.2f} s"
+    print(f"  {work}: {times}: {growth:.1f}×, {verdict(growth <= _LIMIT)}", flush=True)
