@@ -7,8 +7,8 @@ from kayser.lazy import lazy_exports
 if TYPE_CHECKING:
     from kayser.analysis.classifier import Classifier
     from kayser.analysis.cluster_estimators import AverageLinkage, HybridHCA, KMeans, Ward
+    from kayser.analysis.cubes import absorbance
     from kayser.analysis.estimators import EMSC, Preprocessor, SavitzkyGolay, VectorNorm
-    from kayser.analysis.export import absorbance
     from kayser.analysis.figure_kinds import save_figure
     from kayser.analysis.final_pass import analyze
     from kayser.analysis.fuzzy_estimators import FuzzyCMeans, RedundancySearch
@@ -94,7 +94,7 @@ __getattr__ = lazy_exports(
     VectorNorm="estimators",
     Ward="cluster_estimators",
     Windows="step_estimators",
-    absorbance="export",
+    absorbance="cubes",
     analyze="final_pass",
     load_recipe="recipe",
     save_figure="figure_kinds",

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from kayser.analysis import kmeans_kernels
 from kayser.analysis.blocks import Block, over_blocks
-from kayser.analysis.export import piece_absorbance
+from kayser.analysis.cubes import piece_absorbance
 from kayser.analysis.program import Program
 from kayser.analysis.sampling import Pixels, Spectra
 from kayser.analysis.spectra import load_spectra

@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
 from kayser.analysis.blocks import require_sample
-from kayser.analysis.export import piece_absorbance
+from kayser.analysis.cubes import piece_absorbance
 from kayser.analysis.figure_parts import FAINT, GRID, STYLE, caption
 from kayser.errors import KayserError
 from kayser.files.durable import atomic_file

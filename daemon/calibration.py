@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from kayser.analysis.export import absorbance
+from kayser.analysis.cubes import absorbance
 from kayser.analysis.gauges.focus import levelled
 from kayser.analysis.registration import displacement
 from kayser.daemon.engine import require_permission

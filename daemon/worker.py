@@ -14,7 +14,7 @@ import numpy as np
 from kayser.analysis.arrays.filing import file_cores
 from kayser.analysis.codebook import make_codebook
 from kayser.analysis.compiler import compile_recipe
-from kayser.analysis.export import absorbance
+from kayser.analysis.cubes import absorbance
 from kayser.analysis.final_pass import analyze, analyze_with
 from kayser.analysis.model import Classification, Method, recipe_of
 from kayser.analysis.results import Result

@@ -11,7 +11,7 @@ from typing import IO, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from kayser.analysis.export import fill_spectra
+from kayser.analysis.cubes import fill_spectra
 from kayser.analysis.exports.layers import Grid, row_spans
 from kayser.analysis.model import matching_bands
 from kayser.analysis.program import Program

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kayser.analysis.blocks import Array
-from kayser.analysis.export import piece_absorbance
+from kayser.analysis.cubes import piece_absorbance
 from kayser.analysis.quality_steps import TissueMask
 from kayser.axis import Axis, within
 from kayser.image import Image, Piece
