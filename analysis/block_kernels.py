@@ -140,6 +140,17 @@ def reject_outside(values: Array, low: float, high: float, reason: int, reasons:
             reasons[pixel] = reason
 
 
+@inlined
+def _nine_taps(block: Array, at: Array, weights: Array, row: Array) -> None:
+    """The usual filter in one pass, with every weight in a register."""
+    a, b, c, d, e = block[at[0]], block[at[1]], block[at[2]], block[at[3]], block[at[4]]
+    f, g, h, i = block[at[5]], block[at[6]], block[at[7]], block[at[8]]
+    wa, wb, wc, wd, we, wf, wg, wh, wi = weights[:9]
+    for pixel in range(row.size):
+        start = wa * a[pixel] + wb * b[pixel] + wc * c[pixel] + wd * d[pixel] + we * e[pixel]
+        row[pixel] = start + wf * f[pixel] + wg * g[pixel] + wh * h[pixel] + wi * i[pixel]
+
+
 @kernel
 def apply_taps(
     block: Array, bands: Array, weights: Array, add: bool, gain: Array, out: Array
@@ -152,10 +163,13 @@ def apply_taps(
             for pixel in range(row.size):
                 row[pixel] = (row[pixel] + wa * a[pixel]) * gain[pixel]
             continue
-        if not add:
+        first = 0 if add or bands.shape[1] < 9 else 9
+        if first:
+            _nine_taps(block, bands[index], weights[index], row)
+        elif not add:
             row[:] = 0
         whole = bands.shape[1] - bands.shape[1] % _TAPS_PER_PASS
-        for tap in range(0, whole, _TAPS_PER_PASS):
+        for tap in range(first, whole, _TAPS_PER_PASS):
             a, b, c = (
                 block[bands[index, tap]],
                 block[bands[index, tap + 1]],

@@ -123,14 +123,18 @@ def over_blocks(
     return in_shares(lambda share: work(blocks(share)), runs)
 
 
-def map_spectra(run: Callable[[Block], Array], spectra: Array, out: Array) -> NDArray[np.uint8]:
+def map_spectra(
+    run: Callable[[Block], Array], spectra: Array, out: Array, blank_rejected: bool = False
+) -> NDArray[np.uint8]:
     """Fill `out` with what `run` makes of spectra × bands, in its precision. Returns reasons."""
     reasons = np.empty(len(spectra), np.uint8)
 
     def work(blocks: Iterator[Block]) -> None:
         for block in blocks:
             copy_values(run(block)[:, : block.count], out[block.pixels].T)
-            reasons[block.pixels] = block.reasons[: block.count]
+            reasons[block.pixels] = found = block.reasons[: block.count]
+            if blank_rejected:  # now, while they are in the cache
+                out[block.pixels][found.nonzero()] = np.nan
 
     over_blocks(work, Tile(spectra.T), dtype=out.dtype)
     return reasons

@@ -83,8 +83,7 @@ class _Step(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # type: ign
         spectra, program = self._checked(X, reset=False), self.program_
         read = spectra[:, self.order_][:, program.bands]
         features = np.empty((len(spectra), self.wavenumber_out_.size), spectra.dtype)
-        reasons = map_spectra(program.run, read, features[:, self.order_])
-        features[reasons != 0] = np.nan
+        reasons = map_spectra(program.run, read, features[:, self.order_], blank_rejected=True)
         return features, reasons
 
     def _program(self, axis: Axis, spectra: NDArray[Any]) -> Program:
