@@ -14,8 +14,10 @@ import msgspec
 
 from kayser.daemon.control import Control
 from kayser.errors import KayserError, explain
+from kayser.protocol import teaching
 from kayser.protocol.keys import Socket
 from kayser.protocol.live_map import LiveMap
+from kayser.protocol.messages import MapUpdate
 from kayser.protocol.questions import OfRun
 from kayser.protocol.requests import Command
 from kayser.protocol.service import Answer, Refusal, Steer
@@ -72,9 +74,13 @@ class Desk:
     A request that comes again while it is being worked on joins the first.
     """
 
-    def __init__(self, held: Callable[[str], tuple[LiveMap | None, "Method | None"]]) -> None:
+    def __init__(
+        self,
+        held: Callable[[str], tuple[LiveMap | None, "Method | None"]],
+        publish: Callable[[MapUpdate], None],
+    ) -> None:
         self.handlers: dict[type, Handler] = {}
-        self._held = held
+        self._held, self._publish = held, publish
         self._errands: dict[str | bytes, _Errand] = {}  # by a command's id, or a question's bytes
         # A copy that was on its way must not succeed after its sender has been refused.
         self._replies: OrderedDict[str, bytes] = OrderedDict()
@@ -145,7 +151,11 @@ class Desk:
             executor = self._prompt if prompt else self._slow
             return executor.submit(lambda: msgspec.msgpack.encode(handler(command)))
         if isinstance(command, OfRun):
-            return self._inquire(command)
+            reply = self._inquire(command)
+            if isinstance(command, teaching.Command):
+                news = MapUpdate(command.run, taught=command.id)
+                reply.add_done_callback(lambda _: self._publish(news))
+            return reply
         raise KayserError(
             f"This daemon has no queue{' and drives no scan' * prompt}. `kayser serve CONFIG` "
             "starts one that has."

@@ -90,7 +90,7 @@ class Hub:
             self._control, commands = gate.listen(zmq.ROUTER, [control.public], **limits)
             stack.enter_context(self._control)
             self._porch = Porch(gate, self._updates, self._queries, self._control)
-            self._desk = stack.enter_context(Desk(self._subject))
+            self._desk = stack.enter_context(Desk(self._subject, self.publish))
             self.address = Address(
                 daemon=secrets.token_hex(4),
                 started_s=time.time(),

@@ -80,6 +80,10 @@ def stored(page, key):
     return page.evaluate("async (key) => (await import('./store.js')).state[key]", key)
 
 
+def change_store(page, **patch):
+    page.evaluate("async (patch) => (await import('./store.js')).update(patch)", patch)
+
+
 def point_of(page, row, column):
     """Where the middle of a pixel of the map is in the window."""
     settle(page)

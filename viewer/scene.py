@@ -91,6 +91,7 @@ class Scene:
             "layout": live and live.layout,
             "activity": live and live.activity,
             "preview": live and live.preview,
+            "taught": live and live.taught,
             "coarse": bool(live and live.coarse),
             "drawn": self.drawings[live.run].revision if live else 0,
         }

@@ -39,6 +39,7 @@ class LiveMap:
     class_summary: Classes | None = None  # only with a classifier
     layout: Layout | None = None  # this and the next only where Kayser drives the instrument
     activity: Activity | None = None
+    taught: str = ""  # another whenever somebody has taught
     coarse: bool = False  # a first picture, in blocks of pixels, with no layer but the classes
 
     @property
@@ -113,6 +114,7 @@ class LiveMap:
             self.class_summary,
             self.layout,
             self.activity,
+            self.taught,
         )
 
     def _blank(self, step: int, fill: np.generic) -> NDArray[Any]:
@@ -168,9 +170,17 @@ def apply_update(maps: dict[str, LiveMap], update: MapUpdate) -> LiveMap | None:
         preview and t.window == preview.window for t in update.tiles
     ):
         preview = None
-    classes = update.classes or old.class_summary
-    layout, activity = update.layout or old.layout, update.activity or old.activity
     maps[update.run] = LiveMap(
-        update.run, status, legend, tiles, lookups, layers, preview, classes, layout, activity
+        update.run,
+        status,
+        legend,
+        tiles,
+        lookups,
+        layers,
+        preview,
+        update.classes or old.class_summary,
+        update.layout or old.layout,
+        update.activity or old.activity,
+        update.taught or old.taught,
     )
     return maps[update.run]

@@ -120,6 +120,7 @@ class MapUpdate(msgspec.Struct, frozen=True, omit_defaults=True):
     classes: Classes | None = None
     layout: Layout | None = None
     activity: Activity | None = None
+    taught: str = ""  # the id of the last command of teaching, so that nobody need poll for it
 
 
 class Broadcast(msgspec.Struct, frozen=True, omit_defaults=True):

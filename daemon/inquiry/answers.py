@@ -109,7 +109,7 @@ def _clusters(request: AskClusters, subject: Subject) -> Spectra:
         tables = model.tables
         parts = subject.stored("mean_spectra"), tables["spread_spectra"], model.centres
         curves = list(map(_curve, pixels, *parts, tables["centre_spread"]))
-        note = "A corrected spectrum is the cluster's centre in the model. Spreads are of a sample."
+        note = "A corrected spectrum is the cluster's centre in the model."
         return _spectra(subject, model.program, curves, note=note)
     division = trees.present_division(subject)
     raw, features = (

@@ -9,6 +9,7 @@ from scipy.cluster.hierarchy import cut_tree
 from support import before_sweeps, running, small_scan, stored_labels
 from viewer_support import (
     LAPTOP,
+    change_store,
     click_map,
     coloured,
     drag_map,
@@ -158,5 +159,14 @@ def test_another_k_recolours_this_page_alone_as_scipy_cuts_the_tree(tmp_path, br
             colours = [cluster["colour"] for cluster in stored(other, "legend")]
             own = coloured(stored_labels(live.run.results_path), colours)
             expect_map(other, own)
+
+            page.locator("#k").fill(str(len(colours)))  # a choice, though it is the run's own K
+            expect_map(page, own)
+            change_store(page, legend=stored(page, "legend")[:-1])
+            expect_cut(len(colours))
+            change_store(page, layer={"name": "membership-0"})
+            assert stored(page, "cut") is None
+            page.locator("#k").fill("3")
+            change_store(page, legend=stored(other, "legend"))
             page.get_by_role("button", name="Try another K").click()
             expect_map(page, own)

@@ -3,6 +3,7 @@ import re
 import numpy as np
 import pytest
 from playwright.sync_api import expect
+from support import before_sweeps, running, small_scan
 from teaching_support import (
     AREAS,
     FULL_WIDTH,
@@ -15,7 +16,17 @@ from teaching_support import (
     section_file,
     trained_on,
 )
-from viewer_support import click_map, coloured, drag_map, expect_map, stored, viewing
+from viewer_support import (
+    change_store,
+    click_map,
+    coloured,
+    drag_map,
+    expect_map,
+    settle,
+    shown_colours,
+    stored,
+    viewing,
+)
 
 from kayser import KayserError
 from kayser.daemon.showing import showing, shown_map
@@ -55,7 +66,9 @@ def test_naming_merging_drawing_and_undoing(page, file):
     live = shown_map(file)
     other = page.context.new_page()
     other.goto(page.url)
+    change_store(page, layer={"name": "reasons"})  # whose colours are those of clusters too
     type_name(page, "Name of cluster 0", MARKUP)
+    assert stored(page, "layer") == {"name": "clusters"}
     expect_saved(page, f"naming {MARKUP}")
     for cluster in (1, 2):
         page.get_by_label(f"Select cluster {cluster}").check()
@@ -98,6 +111,40 @@ def test_naming_merging_drawing_and_undoing(page, file):
     assert (trained_on(file) == "fine").sum() == stored(page, "cut")["legend"][8]["pixels"]
 
 
+def test_a_name_that_is_being_typed_outlasts_a_tile_and_goes_where_it_was_seen(tmp_path, page):
+    name, named = page.get_by_label("Name of cluster 2"), np.zeros((32, 120), bool)
+
+    def begin():
+        expect(page.locator("#tiles")).to_have_text("1 of 3 tiles mapped")
+        button(page, "Try another K").click()
+        page.locator("#k").fill("3")
+        page.get_by_role("tab", name="Teach").click()
+        name.press_sequentially("stro")
+
+    def finish():
+        cut = stored(page, "cut")
+        expect(page.locator("#tiles")).to_have_text("2 of 3 tiles mapped")
+        settle(page)
+        colour = coloured(0, [cut["legend"][2]["colour"]])
+        named[:] = (shown_colours(page, range(32), range(120)) == colour).all(axis=2)
+        page.keyboard.type("ma\n")
+        expect_saved(page, "naming stroma")
+        # Then the tree catches up.
+        page.wait_for_function("(old) => store.state.cut.tree !== old", arg=cut["tree"])
+
+    with (
+        small_scan(1, 3) as (engine, _),
+        running(engine, tmp_path) as live,
+        viewing(live.pipeline.hub.address.daemon) as url,
+    ):
+        page.goto(url)
+        page.evaluate("async () => void (window.store = await import('./store.js'))")
+        before_sweeps(engine, s2=begin, s3=finish)
+        live.scan()
+    assert named[:, :40].any() and named[:, 40:].any()
+    np.testing.assert_array_equal(trained_on(tmp_path) == "stroma", named)
+
+
 def test_a_photograph_and_its_annotations(page, file):
     give_file(page, "Add a photograph…", "notes.png", b"not a picture")
     expect(page.get_by_role("alert").filter(has_text="The photograph is damaged")).to_be_visible()
@@ -111,14 +158,17 @@ def test_a_photograph_and_its_annotations(page, file):
 
     pane = page.get_by_label("Photograph", exact=True).bounding_box()
     scale = 0.96 * pane["height"] / 640
-    for number, (row, column) in enumerate(PLACES, 1):
+    slow = []  # every landmark is clicked before the first has been saved
+    page.route("**/api/command", lambda route: slow.append(route), times=1)
+    for row, column in PLACES:
         x, y = on_photograph(row, column)
         page.mouse.click(
             pane["x"] + pane["width"] / 2 + scale * (x - 240),
             pane["y"] + pane["height"] / 2 + scale * (y - 320),
         )
         click_map(page, int(row), int(column))
-        expect(page.get_by_label("Landmarks", exact=True).locator("li")).to_have_count(number)
+    slow[0].continue_()
+    expect(page.get_by_label("Landmarks", exact=True).locator("li")).to_have_count(len(PLACES))
     button(page, "Done").click()
     expect(page.get_by_text("Registered", exact=True)).to_be_visible()
     expect(page.locator("#teaching")).to_contain_text(re.compile(r"µm RMS.*mirrored, turned 90°"))

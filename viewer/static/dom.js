@@ -55,6 +55,9 @@ const tokens = {};
 export const token = (name) =>
   (tokens[name] ||= getComputedStyle(document.documentElement).getPropertyValue(name).trim());
 
+// A thin line of a dark colour would vanish on the page's ground.
+export const forLine = (colour, opacity = 1) => `oklch(from ${colour} max(l, 0.53) c h / ${opacity})`;
+
 export function download(name, blob) {
   const href = URL.createObjectURL(blob);
   element("a", { href, download: name }).click();

@@ -4,7 +4,7 @@ import { element, offer } from "./dom.js";
 import { isNumbers, layerNames, titleOf } from "./layers.js";
 import { PALETTES } from "./palette.js";
 import { addSection } from "./shell.js";
-import { state, update, watch } from "./store.js";
+import { isAnalysing, state, update, watch } from "./store.js";
 
 const BAND = " band"; // in the menu; no layer of a run has this name
 
@@ -44,10 +44,11 @@ watch(["run", "classes", "layerUnits"], ({ layer }) => {
   else if (layer.name !== names[0]) update({ layer: (fallback = { name: names[0] }) });
 });
 
-watch(["run", "layer", "classes", "layerUnits"], ({ layer, run }) => {
+watch(["run", "layer", "classes", "layerUnits"], ({ layer }) => {
   const choices = layerNames(state).map((name) => [titleOf({ name }), name]);
   offer(layerMenu, band ? [...choices, [titleOf(band), BAND]] : choices, layer.band_cm1 ? BAND : layer.name);
   const [sets, shown] = isNumbers(state) ? [PALETTES.ramps, state.ramp] : [PALETTES.clusters, state.palette];
   offer(colourMenu, Object.keys(sets).map((name) => [name, name]), shown);
-  menus.hidden = run === null;
 });
+
+watch(["status", "legend"], ({ status }) => (menus.hidden = !status || isAnalysing(state)));

@@ -8,7 +8,7 @@ const OF_CLASSIFIER = { confidence: "Confidence", score: "Score" };
 const KEPT_COLOUR = "#5b626c"; // among the reasons for rejection, a pixel that has none
 const FADED = 0.16; // how much of its colour a part keeps while another is picked out
 
-const membership = (name) => name.match(/^membership-(\d+)$/)?.[1];
+export const membership = (name) => name.match(/^membership-(\d+)$/)?.[1];
 const range = ([a, b]) => {
   const [low, high] = [Math.min(a, b), Math.max(a, b)].map(Math.round);
   return low === high ? `${low}` : `${low}–${high}`;

@@ -5,7 +5,7 @@ import { formatValue, isNumbers, partsOf, unitOf } from "./layers.js";
 import { PLANNED_COLOUR, showsPlan } from "./map-marks.js";
 import { PALETTES } from "./palette.js";
 import { addSection } from "./shell.js";
-import { state, update, watch } from "./store.js";
+import { isAnalysing, state, update, watch } from "./store.js";
 
 watch(["run", "layer"], () => update({ limits: null, picked: null }));
 // A cluster is known by its colour. When the colours move, so have the numbers.
@@ -98,7 +98,7 @@ function showCounted(rows) {
 }
 
 watch(["status", "legend", "classes", "layout", "layer", "limits", "picked", "scale", "cut", "names", "palette", "ramp"], ({ status }) => {
-  legend.hidden = !status;
+  legend.hidden = !status || isAnalysing(state);
   if (!status) return;
   const rows = legendRows();
   title.replaceChildren("Legend", status.state === "finished" ? "" : element("span", { className: "caution" }, " · provisional"));

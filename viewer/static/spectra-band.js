@@ -53,7 +53,7 @@ export function bandChooser(axis, mark) {
   }
 
   watch("layer", show);
-  const hint = element("span", { className: "quiet small clip grow" }, "Drag to map a band; scroll to zoom.");
+  const hint = element("span", { className: "quiet small clip grow" }, `Drag to map a band${matchMedia("(pointer: coarse)").matches ? "" : "; scroll to zoom"}.`);
   return {
     node: element("div", { className: "row spectra-bands" }, parts.map(({ node }) => node), hint),
     onRange: (range) => choose(dragging, range),

@@ -1,16 +1,19 @@
 // One plot of spectra, with the wavenumber falling to the right as spectroscopists draw it.
 
-import { element, token } from "./dom.js";
+import { element, forLine, token } from "./dom.js";
 
 const FEW_BANDS = 40;
 const GAP_STEPS = 4;
 const LEAST_DRAG_PX = 4;
 
+const signed = (value) => String(value).replace("-", "−");
+
 // `onRange([low, high])` hears of a drag, and a click gives both ends alike.
 export function spectraPlot(title, onRange) {
-  const reading = element("span", { className: "quiet" });
+  const reading = element("span", { className: "quiet clip" });
   const caption = element("span", { className: "clip" }, title);
-  const area = element("div", { className: "spectra-area" });
+  const unit = element("span", { className: "spectra-unit quiet" }, "cm⁻¹");
+  const area = element("div", { className: "spectra-area" }, unit);
   const absent = element("p", { className: "spectra-absent quiet" });
   const node = element("figure", { className: "spectra-plot" }, element("figcaption", { className: "row between small" }, caption, reading), area, absent);
   let plot, shown, zoom, dragged;
@@ -33,10 +36,15 @@ export function spectraPlot(title, onRange) {
     ctx.restore();
   }
 
-  function read({ cursor, data }) {
-    const value = shown.lines.length === 1 || shown.lines.at(-1).lead ? data[shown.lines.length][cursor.idx] : null;
-    reading.textContent =
-      cursor.idx == null ? "" : `${data[0][cursor.idx].toFixed(1)} cm⁻¹${value == null ? "" : ` · ${value.toPrecision(3)}`}`;
+  // Of the leading line, or else of the one that is nearest the pointer.
+  function read(u) {
+    const { idx, top } = u.cursor;
+    if (idx == null) return (reading.textContent = "");
+    const away = ({ lead, value }) => (lead ? -1 : Math.abs(value - u.posToVal(top, "y")));
+    const lines = shown.lines.map((line, at) => ({ ...line, value: u.data[at + 1][idx] })).filter(({ value }) => value != null);
+    const [line] = lines.sort((a, b) => away(a) - away(b));
+    const name = shown.lines.length > 1 && !line?.lead && line?.name;
+    reading.textContent = [name, `${u.data[0][idx].toFixed(1)} cm⁻¹`, line && signed(line.value.toPrecision(3))].filter(Boolean).join(" · ");
   }
 
   // uPlot's own selection takes no touch.
@@ -67,7 +75,7 @@ export function spectraPlot(title, onRange) {
     };
   }
 
-  // Each line has `values` and a `colour`, and perhaps a `spread`; it may be `faint`, or, last, the `lead`.
+  // Each line has `values`, a `name` and a `colour`, and perhaps a `spread`; it may be `faint`, or, last, the `lead`.
   function show(axis, lines, whyNone = "") {
     if (String(axis) !== String(shown?.axis)) zoom = null;
     plot?.destroy();
@@ -75,6 +83,7 @@ export function spectraPlot(title, onRange) {
     shown = { axis, lines };
     absent.textContent = lines.length ? "" : whyNone;
     reading.textContent = "";
+    unit.hidden = !lines.length;
     if (!lines.length) return;
     const { x, fill } = withGaps(axis);
     const data = [x, ...lines.map(({ values }) => fill(values))];
@@ -83,10 +92,10 @@ export function spectraPlot(title, onRange) {
     for (const { values, spread, colour } of lines.filter((line) => line.spread?.length)) {
       data.push(...[1, -1].map((side) => fill(values.map((value, i) => (value === null ? null : value + side * spread[i])))));
       series.push(...[0, 0].map(() => ({ stroke: "transparent", points: { show: false } })));
-      bands.push({ series: [data.length - 2, data.length - 1], fill: `${colour}33` });
+      bands.push({ series: [data.length - 2, data.length - 1], fill: forLine(colour, 0.2) });
     }
     const look = { stroke: token("--quiet"), font: `11px ${token("--font")}`, grid: { stroke: token("--line"), width: 1 }, ticks: { show: false }, gap: 3 };
-    const plain = (_, ticks) => ticks.map((tick) => String(Number(tick.toPrecision(6))));
+    const plain = (_, ticks) => ticks.map((tick) => signed(Number(tick.toPrecision(6))));
     const options = {
       ...size(),
       series,
@@ -106,11 +115,11 @@ export function spectraPlot(title, onRange) {
     if (plot?.status) plot.redraw(false);
   }
 
-  return { node, caption, show, mark };
+  return { node, show, mark };
 }
 
 function seriesOf({ colour, faint, lead }, dotted) {
-  return { stroke: colour, width: lead ? 1.75 : faint ? 0.75 : 1.25, alpha: faint ? 0.3 : 1, points: { show: dotted && !faint, size: 4, fill: colour } };
+  return { stroke: forLine(colour), width: lead ? 1.75 : faint ? 0.75 : 1.25, alpha: faint ? 0.3 : 1, points: { show: dotted && !faint, size: 4, fill: forLine(colour) } };
 }
 
 // A line must not bridge bands that were cut out or never measured.

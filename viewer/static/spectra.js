@@ -7,7 +7,7 @@ import { addDock } from "./shell.js";
 import { bandChooser } from "./spectra-band.js";
 import { spectraCsv } from "./spectra-csv.js";
 import { spectraPlot } from "./spectra-plot.js";
-import { colourOf, mergedCluster, nameOf, state, watch } from "./store.js";
+import { colourOf, mergedCluster, nameOf, state, update, watch } from "./store.js";
 
 let question = null; // {kind, title, fetch(), curves(spectra)}, and its `place` or `polygon`
 let answer = null;
@@ -96,7 +96,13 @@ function askRegion(polygon) {
   });
 }
 
-export function askClusters() {
+export function showMeans() {
+  // These layers have the clusters' colours, with other meanings.
+  if (["classes", "reasons"].includes(state.layer.name)) update({ layer: { name: "clusters" } });
+  askClusters();
+}
+
+function askClusters() {
   const leaves = state.cut?.means;
   pose({
     kind: "clusters",

@@ -4,7 +4,7 @@ import { byId, element, offer } from "./dom.js";
 import { describeByte } from "./layers.js";
 import { map } from "./map.js";
 import { addHeaderItem, addSection } from "./shell.js";
-import { state, update, watch } from "./store.js";
+import { isAnalysing, state, update, watch } from "./store.js";
 
 const STATES = {
   scanning: ["Live · provisional", ""],
@@ -28,14 +28,14 @@ watch(["runs", "pinned"], ({ runs, pinned }) => {
   runMenu.hidden = runs.length < 2;
 });
 
-watch(["status", "connected"], ({ status, connected }) => {
+watch(["status", "legend", "connected"], ({ status, connected }) => {
   document.title = status ? `${status.name} · Kayser` : "Kayser";
   Object.assign(byId("name"), { textContent: status?.name ?? "", title: status?.name ?? "" });
   const going = status?.state === "scanning" || status?.state === "finishing";
   const [text, tone] = going && !connected ? ["Not live · provisional", "caution"] : (STATES[status?.state] ?? []);
-  Object.assign(byId("state"), { hidden: !status, textContent: text, className: `badge ${tone}` });
-  byId("progress").hidden = !going || !status.tiles_planned;
-  byId("tiles").hidden = !status;
+  Object.assign(byId("state"), { hidden: !status || isAnalysing(state), textContent: text, className: `badge ${tone}` });
+  byId("progress").hidden = !going || !status.tiles_planned || isAnalysing(state);
+  byId("tiles").hidden = !status || isAnalysing(state);
   if (!status) return;
   const total = status.tiles_planned ?? (status.state === "finished" ? status.tiles_stored : null);
   const waiting = status.tiles_stored - status.tiles_mapped - status.failed.length;
@@ -46,8 +46,8 @@ watch(["status", "connected"], ({ status, connected }) => {
     (waiting > 0 ? `, ${waiting} waiting` : "");
 });
 
-watch(["status", "preview", "coarse", "connected"], ({ status, preview, coarse, connected }) => {
-  if (!status || !connected || status.state === "failed") return byId("message").replaceChildren();
+watch(["status", "legend", "preview", "coarse", "connected"], ({ status, preview, coarse, connected }) => {
+  if (!status || !connected || status.state === "failed" || isAnalysing(state)) return byId("message").replaceChildren();
   const message = coarse ? "Fetching the map's detail" : status.message;
   const text = message + (message && preview ? `, at ${Math.round(preview.wavenumber_cm1)} cm⁻¹` : "");
   const idle = status.state === "finished" ? ADVICE : "";
@@ -60,8 +60,8 @@ watch(["status", "trouble"], ({ status, trouble }) => {
   Object.assign(byId("alert"), { hidden: !banner, textContent: banner, className: `notice ${trouble ? "caution" : "bad"}` });
 });
 
-function insteadOfMap({ status, legend, connected, trouble, service }) {
-  if (status) return connected && status.state === "finishing" && !legend.length && [status.message, "The map appears here when it is ready."];
+function insteadOfMap({ status, connected, trouble, service }) {
+  if (status) return connected && isAnalysing(state) && [status.message, "The map appears here when it is ready."];
   if (!connected) return [trouble ? "Not connected" : "Connecting", trouble];
   return ["Waiting for the first acquisition", `The map appears here ${service?.instrument ? "when a job starts" : "with its first tile"}.`];
 }

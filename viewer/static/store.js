@@ -19,6 +19,7 @@ export const state = {
   layout: null,
   activity: null,
   preview: null,
+  taught: "", // another whenever somebody has taught
   coarse: false, // a first picture, which the whole map will follow
   drawn: 0,
   // This viewer's own.
@@ -28,6 +29,7 @@ export const state = {
   scale: {}, // what the map's bytes mean now: {limits, usual, names, pixels, missing, error}
   picked: null, // a byte of the part that the legend picks out
   cut: null,
+  naming: false, // a name for clusters is being typed, so they must stay as they are
   names: null,
   palette: Object.keys(PALETTES.clusters)[0],
   ramp: Object.keys(PALETTES.ramps)[0],
@@ -66,6 +68,9 @@ export function clusterColour(index) {
 // A colour of any palette, as the chosen palette has it. Any other colour stays as it is.
 const PLACES = new Map(Object.values(PALETTES.clusters).flatMap((set) => set.map((colour, index) => [colour, index])));
 export const inPalette = (colour) => (PLACES.has(colour) ? clusterColour(PLACES.get(colour)) : colour);
+
+// A file or an unfinished run has no map until it has been analysed.
+export const isAnalysing = ({ status, legend }) => status?.state === "finishing" && !legend.length;
 
 export const shownClusters = () => state.cut?.legend ?? state.legend;
 

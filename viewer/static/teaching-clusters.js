@@ -1,11 +1,12 @@
 // Naming and merging the clusters that are shown: the run's own, or those of this viewer's K.
 
-import { element, icon, swatch } from "./dom.js";
-import { colourOf, shownClusters, state, watch } from "./store.js";
+import { element, icon, swatch, toast } from "./dom.js";
+import { colourOf, shownClusters, state, update, watch } from "./store.js";
 import { askName, hint, keyedList, nameInput, section, showName } from "./teaching-parts.js";
 import { clusterKey, cutKey, teach, wireCut } from "./teaching-state.js";
 
 const ticked = new Set(); // by `clusterKey`
+let merging = false;
 const indices = () => [...shownClusters().keys()];
 const indexOf = (key) => indices().find((index) => clusterKey(index) === key);
 const nameAt = (index) => state.names?.[index]?.name ?? "";
@@ -40,8 +41,10 @@ function clusterRow(key) {
 
 async function merge() {
   const chosen = () => indices().filter((index) => ticked.has(clusterKey(index)));
+  merging = true;
   const name = await askName(`Merge clusters ${chosen().join(", ")} under one name.`, "Merge", chosen().map(nameAt).find(Boolean));
   if (name && chosen().length && (await giveNames(chosen().map((index) => [index, name])))) ticked.clear();
+  merging = false;
   show();
 }
 
@@ -59,6 +62,18 @@ const empty = hint("There are no clusters yet. They come with the first tile of 
 
 export const clustersSection = section("Clusters", empty, list.node, confirmation, actions);
 
+const halfTyped = () => [...list.node.querySelectorAll("input[list]")].filter((input) => input.value !== input.defaultValue);
+
+// An event is heard after its effect, and focus moves in two of them.
+function noteNaming() {
+  const here = clustersSection.contains(document.activeElement);
+  update({ naming: merging || (here && (ticked.size > 0 || halfTyped().length > 0)) });
+}
+
+for (const kind of ["input", "keyup", "focusout"]) clustersSection.addEventListener(kind, () => setTimeout(noteNaming));
+// Classes and reasons have the clusters' colours, and a name must go to what the person sees.
+list.node.addEventListener("focusin", () => state.layer.name === "clusters" || update({ layer: { name: "clusters" } }));
+
 function show() {
   const keys = indices().map(clusterKey);
   list.show(keys.map((key, index) => [key, index]));
@@ -67,6 +82,7 @@ function show() {
   empty.hidden = keys.length > 0;
   actions.hidden = !keys.length;
   confirmation.hidden = !unconfirmed().length;
+  setTimeout(noteNaming);
 }
 
 // A name that is half typed must not land on another K's cluster of the same number.
@@ -74,7 +90,8 @@ let shown;
 watch(["run", "cut"], ({ run }) => {
   if (shown === run + cutKey()) return;
   shown = run + cutKey();
+  if (state.naming) toast("The map has changed, and its clusters with it. Look again before you name them.", "error");
   ticked.clear();
-  for (const input of list.node.querySelectorAll("input[list]")) input.value = input.defaultValue;
+  for (const input of halfTyped()) input.value = input.defaultValue;
 });
-watch(["legend", "cut", "names", "palette", "mayControl"], show);
+watch(["legend", "cut", "teaching", "names", "palette", "mayControl"], show);

@@ -6,7 +6,7 @@ import { addDock } from "./shell.js";
 import { state, update, watch } from "./store.js";
 import { drawAnnotations, drawLandmark, drawPicture } from "./teaching-drawing.js";
 import { distanceText } from "./teaching-parts.js";
-import { teach } from "./teaching-state.js";
+import { teachInTurn } from "./teaching-state.js";
 
 const TOOL = "landmark";
 const CLICK_SLOP_PX = 5;
@@ -33,13 +33,13 @@ export function stopMatching() {
   if (state.tool === TOOL) map.use("pixel");
 }
 
-async function place(half) {
+function place(half) {
   const landmark = { ...state.matching, ...half };
   update({ matching: landmark });
   if (landmark.x === undefined || landmark.row === undefined) return;
-  const { number, landmarks } = state.teaching.photograph;
+  const { number } = state.teaching.photograph;
   update({ matching: {} });
-  await teach({ request: "place-landmarks", photograph: number, landmarks: [...landmarks, landmark] });
+  teachInTurn(({ photograph }) => photograph && { request: "place-landmarks", photograph: number, landmarks: [...photograph.landmarks, landmark] });
 }
 
 map.addTool({

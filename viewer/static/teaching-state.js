@@ -1,17 +1,19 @@
-// What has been taught about the run that is shown. Other viewers teach too, so it is asked for often.
+// What has been taught about the run that is shown. It is asked for again whenever anybody has taught.
 
 import { ask, command } from "./api.js";
 import { toast } from "./dom.js";
 import { clusterColour, colourOf, shownClusters, state, update, watch } from "./store.js";
 
-const ASK_EVERY_MS = 2500;
+const RETRY_MS = 2500;
 const MAX_FILE_MIB = 64;
 export const MAX_NAME_LENGTH = 60;
 
 update({ teaching: null, teachingTrouble: "" });
 
 let asking = Promise.resolve();
+let turns = Promise.resolve();
 let waiting = false;
+let retry;
 let askedCut = ""; // the one that `state.teaching` describes
 let known = { cut: "", names: new Map() }; // by `clusterKey`
 
@@ -22,7 +24,7 @@ export const cutKey = (cut = state.cut) => (cut ? `${cut.tree} ${cut.labels}` : 
 export const clusterKey = (index) => (state.cut ? index : state.legend[index].colour);
 
 // Resolves once an answer has come that was asked for after this call.
-export function refresh() {
+function refresh() {
   if (!waiting) asking = asking.then(askNow);
   waiting = true;
   return asking;
@@ -30,6 +32,7 @@ export function refresh() {
 
 async function askNow() {
   waiting = false;
+  clearTimeout(retry);
   const { run, cut } = state;
   if (!run || !state.connected) return;
   try {
@@ -40,6 +43,7 @@ async function askNow() {
     showNames();
   } catch (error) {
     if (run === state.run) update({ teachingTrouble: error.message });
+    retry = setTimeout(refresh, RETRY_MS);
   }
 }
 
@@ -54,6 +58,15 @@ export async function teach(request) {
   } finally {
     await refresh();
   }
+}
+
+// For a step that builds on what has been taught: `make` gives it once the one before has shown.
+export function teachInTurn(make) {
+  const { run } = state;
+  turns = turns.then(() => {
+    const request = run === state.run && state.teaching && make(state.teaching);
+    return request && teach(request);
+  });
 }
 
 export async function teachFile(request, file, remedy) {
@@ -98,8 +111,8 @@ watch("run", () => {
   known = { cut: "", names: new Map() };
   update({ teaching: null, teachingTrouble: "" });
 });
-watch(["run", "legend", "cut", "connected"], () => {
+watch(["run", "taught", "drawn", "legend", "cut", "connected"], () => {
   showNames();
   refresh();
 });
-setInterval(() => document.hidden || refresh(), ASK_EVERY_MS);
+addEventListener("focus", refresh); // another daemon may show the same folder

@@ -9,16 +9,9 @@ import { clustersSection } from "./teaching-clusters.js";
 import { setNotice } from "./teaching-parts.js";
 import { annotationsSection, photographSection } from "./teaching-photograph.js";
 import { regionsSection } from "./teaching-regions.js";
-import { teach } from "./teaching-state.js";
+import { teachInTurn } from "./teaching-state.js";
 
-// One at a time, so that each is given the revision that the one before has left.
-let undoing = Promise.resolve();
-function undo(redo) {
-  undoing = undoing.then(() => {
-    const { teaching } = state;
-    return teaching?.[redo ? "redo" : "undo"] && teach({ request: "undo", revision: teaching.revision, redo });
-  });
-}
+const undo = (redo) => teachInTurn((taught) => taught[redo ? "redo" : "undo"] && { request: "undo", revision: taught.revision, redo });
 
 const undoButton = iconButton("undo", "Undo", () => undo(false));
 const redoButton = iconButton("redo", "Redo", () => undo(true));

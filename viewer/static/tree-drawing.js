@@ -1,6 +1,6 @@
 // The top of a hierarchy as a dendrogram, with the cut and its clusters' colours.
 
-import { svgElement } from "./dom.js";
+import { forLine, svgElement } from "./dom.js";
 import { branches } from "./tree-cut.js";
 
 export const [WIDTH, HEIGHT] = [328, 128];
@@ -25,7 +25,7 @@ export function dendrogram(nodes, tips, count, colourOf) {
     }
     const below = node.children.map((child) => draw(child, cluster));
     const here = { x: (below[0].x + below[1].x) / 2, y: y(node.height), colour };
-    for (const child of below) parts.push(svgElement("path", { d: `M${child.x} ${child.y}V${here.y}H${here.x}`, stroke: child.colour }));
+    for (const child of below) parts.push(svgElement("path", { d: `M${child.x} ${child.y}V${here.y}H${here.x}`, stroke: forLine(child.colour) }));
     return here;
   }
 

@@ -2,8 +2,9 @@
 
 import { ask } from "./api.js";
 import { element, icon, svgElement } from "./dom.js";
+import { membership } from "./layers.js";
 import { addSection } from "./shell.js";
-import { askClusters } from "./spectra.js";
+import { showMeans } from "./spectra.js";
 import { clusterColour, colourOf, inPalette, state, update, watch } from "./store.js";
 import { coloursOf, cutOf, nodesOf } from "./tree-cut.js";
 import { HEIGHT, WIDTH, dendrogram } from "./tree-drawing.js";
@@ -13,13 +14,14 @@ const MOST_CLUSTERS = 32;
 let held = null; // {tree, nodes, legend}: the legend is the run's when the tree was asked for
 let wanted = false;
 let fetching = false;
-let count = null; // none while the run's own clusters are shown
+let count = null; // the chosen K; until there is one, the run's own
 let levels = [];
 let counted; // the version whose exact areas were last asked for
 let heard = [];
+let postponed = false;
 
 const open = element("button", { onclick: () => want(!wanted) }, icon("tree"), "Try another K");
-const means = element("button", { onclick: () => askClusters() }, icon("spectrum"), "Mean spectra");
+const means = element("button", { onclick: showMeans }, icon("spectrum"), "Mean spectra");
 const picture = svgElement("svg", { id: "dendrogram", viewBox: `0 0 ${WIDTH} ${HEIGHT}`, role: "img", "aria-label": "Dendrogram" });
 const slider = element("input", { id: "k", type: "range", min: 2, className: "grow", oninput: () => cut(slider.valueAsNumber) });
 const figure = element("output", { id: "k-value" });
@@ -42,23 +44,26 @@ function want(value) {
   refresh();
 }
 
+// A new tree has other clusters. The final pass cannot wait, since it outdates every earlier tree.
+const mustWait = () => (postponed = state.naming && Boolean(state.cut) && state.status?.state === "scanning");
+
 // One request at a time; a map that has changed meanwhile is asked about again.
 async function refresh() {
-  if (fetching || !wanted) return;
+  if (fetching || !wanted || mustWait()) return;
   fetching = true;
   const { run, legend, status } = state;
   const tree = await ask({ request: "tree" }).catch((error) => error);
   fetching = false;
-  if (!wanted) return;
+  if (!wanted || mustWait()) return;
   if (run === state.run && tree instanceof Error) say(tree.message, "bad");
   else if (run === state.run) take(tree, legend);
-  if (run !== state.run || legend !== state.legend || status.state !== state.status.state) refresh();
+  if (run !== state.run || legend !== state.legend || status.state !== state.status?.state) refresh();
 }
 
 function take(tree, legend) {
   if (tree.pixels.length < 2) return say("There is too little tissue to divide.");
   held = { tree, legend, nodes: nodesOf(tree) };
-  slider.max = Math.min(MOST_CLUSTERS, tree.pixels.length);
+  slider.max = Math.min(Math.max(MOST_CLUSTERS, legend.length), tree.pixels.length);
   controls.hidden = false;
   say(`${tree.method}. ${tree.provisional ? "Provisional. " : ""}${tree.estimated ? "Areas are estimates. " : ""}Only this page changes.`);
   cut(count ?? legend.length, false);
@@ -68,11 +73,12 @@ function cut(chosen, byHand = true) {
   const { tree, nodes, legend } = held;
   const own = legend.map(({ colour }) => ({ colour: inPalette(colour) }));
   const k = Math.max(2, Math.min(chosen, slider.max));
-  if (byHand) count = k === legend.length ? null : k; // at their own K they keep their numbers and names
+  if (byHand) count = k;
   slider.value = figure.value = k;
   const made = cutOf(nodes.at(-1), k, tree, coloursOf(nodes.at(-1), tree, own, clusterColour));
   held.preview = made;
-  update({ cut: count && made, ...(byHand && state.layer.name !== "clusters" && { layer: { name: "clusters" } }) });
+  const isOwn = count === null || k === legend.length; // they keep their numbers and names
+  update({ cut: isOwn ? null : made, ...(byHand && state.layer.name !== "clusters" && { layer: { name: "clusters" } }) });
   draw();
 }
 
@@ -101,6 +107,13 @@ watch(["legend", "status", "connected"], () => {
   if (now.some((value, index) => value !== heard[index]) && state.connected) refresh();
   heard = now;
 });
+// Memberships are of the run's own clusters, which another K would number otherwise.
+watch("layer", ({ layer }) => {
+  if (!state.cut || !membership(layer.name)) return;
+  count = null;
+  cut(held.legend.length, false);
+});
+watch("naming", ({ naming }) => postponed && !naming && refresh());
 watch(["names", "palette"], draw);
 // Once every tile's leaves have been worked out, their areas are exact.
 watch("scale", () => {
