@@ -74,11 +74,15 @@ def identify(
     else:
         _print_grid(folder, located, identities)
     if changed:
+        from kayser.analysis.arrays.kin import kin_of, lost_kin
         from kayser.daemon.report.writing import write_report
 
-        write_report(folder)
-        note(f"Rewrote the report in {folder / 'report'}.")
-        if identities and identities.withheld:
+        for each in (folder, *kin_of(folder)):
+            write_report(each)
+            note(f"Rewrote the report in {each / 'report'}.")
+        if lost := lost_kin(folder):
+            note(lost)
+        if lost or (identities and identities.withheld):
             raise SystemExit(1)
 
 

@@ -47,7 +47,7 @@ def serve(config: Path) -> None:
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, stop)
         log.info("Serving %s, as daemon %s.", config, server.settings.name)
-        server.run()
+        server.run(warm=True)
     log.info("Stopped.")
 
 

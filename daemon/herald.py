@@ -38,6 +38,7 @@ class Herald:
     def follow(self, laser: Laser | None) -> None:
         if isinstance(laser, GuardedLaser):
             laser.on_change = lambda state: self.tell(laser=state)
+            laser.on_change(laser.state)
 
     def end(self) -> None:
         self._ended = True

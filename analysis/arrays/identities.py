@@ -13,6 +13,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
+from kayser.analysis.arrays.kin import join, kin_of
 from kayser.analysis.arrays.matching import Orientation, match, place_name
 from kayser.analysis.arrays.sheet import CoreSheet, SheetEntry
 from kayser.errors import ConfigError
@@ -53,7 +54,7 @@ def attach(folder: Path, sheet: CoreSheet, orientation: Orientation | None = Non
     new = Statement(sheet=sheet, orientation=orientation or Orientation())
     attached = [statement for statement in statements_in(folder) if statement.located is None]
     if not attached or replace(attached[-1], time=new.time) != new:
-        record(folder, new)
+        _record(folder, new)
 
 
 def unsettle(folder: Path, sheet: CoreSheet, orientation: Orientation, caution: str = "") -> None:
@@ -62,7 +63,7 @@ def unsettle(folder: Path, sheet: CoreSheet, orientation: Orientation, caution: 
     Blocks often share a layout, so with a `caution` no pattern is enough to give identities.
     """
     unconfirmed = replace(orientation, confirmed=False)
-    record(folder, Statement(sheet=sheet, orientation=unconfirmed, caution=caution))
+    _record(folder, Statement(sheet=sheet, orientation=unconfirmed, caution=caution))
 
 
 def statements_in(folder: Path) -> list[Statement]:
@@ -88,8 +89,28 @@ def located_in(folder: Path) -> CoresLocated:
 def correct(folder: Path, **changes: Any) -> Identities:
     """Add a person's correction, as `proposed` takes it. One that is refused changes nothing."""
     statement, decided = proposed(folder, **changes)
-    record(folder, statement)
+    record_correction(folder, statement)
     return decided
+
+
+def record_correction(folder: Path, statement: Statement) -> None:
+    """Also in the runs that measured the same cores: first, so that a failure can be repeated."""
+    for other, located in kin_of(folder).items():
+        _record(other, _as_of(statement, located))
+    _record(folder, statement)
+
+
+def share_identities(earlier: Path, folder: Path, located: datetime) -> None:
+    """For good, with a run that will journal the earlier one's cores as of `located`."""
+    join(kin_of(earlier) | {earlier.resolve(): located_in(earlier).time, folder.resolve(): located})
+    copied = None
+    while (last := _ledger(earlier).last(Statement)) != copied:  # a person may be correcting it
+        assert last is not None
+        _record(folder, _as_of(copied := last, located))
+
+
+def _as_of(statement: Statement, located: datetime) -> Statement:
+    return replace(statement, located=statement.located and located)
 
 
 def proposed(
@@ -245,7 +266,7 @@ def _ledger(folder: Path) -> Ledger[Statement]:
     return Ledger(folder / FILE_NAME, Statement)
 
 
-def record(folder: Path, statement: Statement) -> None:
+def _record(folder: Path, statement: Statement) -> None:
     ledger = _ledger(folder)
     ledger.path.touch(mode=0o600)
     sync_folder(folder)

@@ -120,7 +120,7 @@ class Filing(Reply, frozen=True, kw_only=True, tag="filing"):
     after: Cores
     seen: str
     done: bool
-    note: str = ""  # if the report could not be written again
+    note: str = ""  # if a report could not be written again, or a redo was out of reach
 
 
 class Gauge(msgspec.Struct, frozen=True, kw_only=True):

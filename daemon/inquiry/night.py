@@ -1,11 +1,13 @@
 """Answers about a night, and a person's word on whose core is whose."""
 
 from dataclasses import replace
+from pathlib import Path
 
 import msgspec
 import xxhash
 
-from kayser.analysis.arrays.identities import proposed, record, statements_in
+from kayser.analysis.arrays.identities import proposed, record_correction, statements_in
+from kayser.analysis.arrays.kin import kin_of, lost_kin
 from kayser.analysis.arrays.matching import Orientation
 from kayser.daemon.inquiry.dispatch import answer
 from kayser.daemon.inquiry.night_cores import cores_of, evidence_of
@@ -77,8 +79,10 @@ def _identify(request: Identify, subject: Subject) -> Filing:
             "Nothing was changed, since the cores or their identities are no longer as you saw "
             "them. Look at them again."
         )
-    record(folder, msgspec.structs.replace(statement, request=request.id))
-    return Filing(before=before, after=after, seen=seen, done=True, note=_rewrite_report(subject))
+    record_correction(folder, msgspec.structs.replace(statement, request=request.id))
+    notes = [*map(_rewrite_report, (folder, *kin_of(folder))), lost_kin(folder)]
+    note = " ".join(filter(None, notes))
+    return Filing(before=before, after=after, seen=seen, done=True, note=note)
 
 
 def _fingerprint(*views: Cores) -> str:
@@ -90,16 +94,16 @@ def _fingerprint(*views: Cores) -> str:
     return xxhash.xxh3_128_hexdigest(msgspec.msgpack.encode(told, order="sorted"))
 
 
-def _rewrite_report(subject: Subject) -> str:
+def _rewrite_report(folder: Path) -> str:
     """A job that has written none yet will read the new statement for itself."""
     from kayser.daemon.report.writing import write_report  # matplotlib is slow to import
 
     try:
-        if (subject.folder / "report").exists():
-            write_report(subject.folder)
+        if (folder / "report").exists():
+            write_report(folder)
     except (KayserError, OSError) as error:
         return (
-            f"The report still has the earlier identities. {explain(error)} Write it again with "
-            "`kayser report`."
+            f"The report of {folder.name} still has the earlier identities. {explain(error)} "
+            "Write it again with `kayser report`."
         )
     return ""

@@ -18,6 +18,7 @@ from kayser.daemon.night.host import Host
 from kayser.daemon.night.parcel import method_of, read_plan, sheet_of, unpack
 from kayser.daemon.night.persisting import Cancelled, with_devices
 from kayser.daemon.night.plan import Parcel
+from kayser.daemon.night.precedent import precedent_of
 from kayser.daemon.night.prelude import Prelude
 from kayser.daemon.night.scanning import is_measured, lacking, set_aside_unchecked
 from kayser.daemon.night.shift import Shift
@@ -30,7 +31,8 @@ from kayser.files.records import Ending
 from kayser.files.run_folder import read_opening
 from kayser.files.run_writer import RunWriter
 
-_PARAFFIN, _IN_FULL = "paraffin", "full-spectra"  # sub-runs; the slide's own is ""
+# Sub-runs; the slide's own is "".
+_SAME_SLIDE, _PARAFFIN, _IN_FULL = "same-slide", "paraffin", "full-spectra"
 
 
 def run_night(parcel: Parcel, folder: Path, host: Host, *, arm: bool) -> Ended:
@@ -114,7 +116,7 @@ class _Night:
             return Ended("cancelled", "The job was cancelled.")
         except (KayserError, OSError) as error:
             return Ended("failed", explain(error))
-        if tiles := sum(lacking(run) for name, run in self._runs.items() if name != _PARAFFIN):
+        if tiles := sum(lacking(run) for name, run in self._runs.items() if name in ("", _IN_FULL)):
             return Ended("incomplete", f"{tiles} tile(s) were spoiled at every attempt.")
         return Ended("complete")
 
@@ -144,6 +146,8 @@ class _Night:
             attach(folder, sheet, stated)
 
     def _slide(self, shift: Shift) -> None:
+        if (earlier := precedent_of(self._run.path)) and not self._run.usable_tiles():
+            shift.require_slide_of(earlier, self._open(_SAME_SLIDE))
         wants_paraffin = self._duty.plan.slide.paraffin_um and self._run.region is None
         if wants_paraffin and not is_measured(self._open(_PARAFFIN)):
             shift.paraffin(self._open(_PARAFFIN))

@@ -1,4 +1,4 @@
-"""The earlier job whose cores a job measures again. Its places and identities are handed on."""
+"""The earlier job on whose map a job was asked for: a drawn region, or some of its cores again."""
 
 from datetime import datetime
 from pathlib import Path
@@ -6,29 +6,32 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from kayser.analysis.arrays.identities import Statement, record
+from kayser.analysis.arrays.identities import located_in, share_identities
 from kayser.errors import ConfigError
 from kayser.files.journal import CoresLocated
 
-FILE_NAME = "precedent.json"  # among a plan's files
+FILE_NAME = "precedent.json"  # among a plan's files; only the daemon puts it there
 
 
-class Precedent(msgspec.Struct, frozen=True):
-    located: CoresLocated
-    statement: Statement | None  # None without a sheet
+class _Precedent(msgspec.Struct, frozen=True):
+    run: str
     version: int = 1
 
-    def hand_on(self, folder: Path, time: datetime) -> CoresLocated:
-        """To a run whose own survey, at `time`, has shown the same cores in the same places."""
-        if statement := self.statement:
-            record(folder, replace(statement, located=statement.located and time, request=""))
-        return replace(self.located, left_out=(), time=time)
+
+def naming(run: Path) -> dict[str, bytes]:
+    return {FILE_NAME: msgspec.json.encode(_Precedent(str(run)))}
 
 
-def precedent_in(plan_folder: Path) -> Precedent | None:
-    if not (path := plan_folder / FILE_NAME).exists():
+def precedent_of(run: Path) -> Path | None:
+    if not (path := run / "plan" / FILE_NAME).exists():
         return None
     try:
-        return msgspec.json.decode(path.read_bytes(), type=Precedent)
+        return Path(msgspec.json.decode(path.read_bytes(), type=_Precedent).run)
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
-        raise ConfigError(f"{path} is damaged ({error}). Ask for the cores again.") from None
+        raise ConfigError(f"{path} is damaged ({error}). Ask for the job again.") from None
+
+
+def hand_on(earlier: Path, run: Path, time: datetime) -> CoresLocated:
+    """Places and identities, to a run whose own survey, at `time`, has shown the same cores."""
+    share_identities(earlier, run, time)
+    return replace(located_in(earlier), left_out=(), time=time)

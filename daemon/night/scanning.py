@@ -19,6 +19,7 @@ from kayser.drivers.plan import Step
 from kayser.errors import FormatError
 from kayser.files.journal import Beam, Reading, journal_of
 from kayser.files.records import TileSetAside
+from kayser.files.run_folder import RunFolder
 from kayser.files.run_writer import RunWriter
 from kayser.files.tile_file import Role
 from kayser.image import Image
@@ -102,15 +103,15 @@ class Scan:
         self._journal.add(self._supervisor.as_entry(self._run.last_tile))
         self._checked_s = self._clock.elapsed_s()
 
-    def difference(self, steps: Sequence[Step]) -> str | None:
-        """Empty if a fresh look at a measured spot shows the same slide in the same place.
+    def difference(self, steps: Sequence[Step], run: RunFolder) -> str | None:
+        """Empty if a fresh look at a spot of `run` shows the same slide in the same place.
 
         It begins with the fullest recent tile, and adds neighbours until it can tell. None means
         that no tile holds tissue.
         """
-        run, step_of = self._run, {step.window: step for step in steps}
+        step_of, readings = {step.window: step for step in steps}, journal_of(run.path).all(Reading)
         windows = {t: w for t in run.usable_tiles() if (w := run.headers[t].window) in step_of}
-        shares = {reading.tile: reading.tissue_share for reading in self._journal.all(Reading)}
+        shares = {reading.tile: reading.tissue_share for reading in readings}
         tissue_pixels = {
             tile: (share or 0) * window.pixels
             for tile, window in windows.items()
@@ -126,7 +127,7 @@ class Scan:
             self._duty.checkpoint()
             self._duty.say("Checking that the slide has not moved")
             again.append(self._measure(step_of[windows[tile]], Role.CHECK))
-            found = same_place(self._together(near[: len(again)]), self._together(again))
+            found = same_place(_together(run, near[: len(again)]), _together(self._run, again))
             if found != TOO_PLAIN:
                 break
         return found
@@ -237,18 +238,20 @@ class Scan:
         duty.progress = replace(duty.progress, tiles_done=done, tiles_planned=total, finish=finish)
         duty.say(f"Measuring tile {min(done + 1, total)} of {total}")
 
-    def _together(self, tiles: list[int]) -> Image:
-        """An image no larger than they need."""
-        headers = [self._run.headers[tile] for tile in tiles]
-        top, left = np.min([(h.window.top, h.window.left) for h in headers], axis=0).tolist()
-        moved = [Window(h.window.top - top, h.window.left - left, *h.window.shape) for h in headers]
-        rows, columns = np.max([(window.bottom, window.right) for window in moved], axis=0).tolist()
-        region = structs.replace(self._taker.region, rows=rows, columns=columns)
-        pieces = [
-            self._run.store.piece(tile, structs.replace(header, window=window), region)
-            for tile, header, window in zip(tiles, headers, moved, strict=True)
-        ]
-        return Image(region, pieces)
+
+def _together(run: RunFolder, tiles: list[int]) -> Image:
+    """An image no larger than they need."""
+    assert run.region is not None
+    headers = [run.headers[tile] for tile in tiles]
+    top, left = np.min([(h.window.top, h.window.left) for h in headers], axis=0).tolist()
+    moved = [Window(h.window.top - top, h.window.left - left, *h.window.shape) for h in headers]
+    rows, columns = np.max([(window.bottom, window.right) for window in moved], axis=0).tolist()
+    region = structs.replace(run.region, rows=rows, columns=columns)
+    pieces = [
+        run.store.piece(tile, structs.replace(header, window=window), region)
+        for tile, header, window in zip(tiles, headers, moved, strict=True)
+    ]
+    return Image(region, pieces)
 
 
 def _distance(one: Window, other: Window) -> float:

@@ -5,20 +5,24 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 from msgspec import structs
 
-from kayser.analysis.arrays.identities import identities_of
+from kayser.analysis.arrays.identities import identities_of, located_in
 from kayser.analysis.gauges.place import TOO_PLAIN
 from kayser.daemon.herald import layout_of
 from kayser.daemon.measuring import TileTaker, region_of
 from kayser.daemon.night.duty import Duty, Released
 from kayser.daemon.night.focusing import find_plane
 from kayser.daemon.night.itinerary import places_named, steps_over
-from kayser.daemon.night.precedent import precedent_in
+from kayser.daemon.night.parcel import read_plan
+from kayser.daemon.night.plan import NightPlan
+from kayser.daemon.night.precedent import hand_on, precedent_of
 from kayser.daemon.night.prelude import Prelude
 from kayser.daemon.night.scanning import Scan
+from kayser.daemon.night.sketch import area_of
 from kayser.daemon.night.supervisor import Supervisor
 from kayser.daemon.night.survey import survey
 from kayser.daemon.night.survey_picture import SurveyPicture
@@ -26,11 +30,12 @@ from kayser.daemon.pipeline import Pipeline
 from kayser.daemon.recorder import Recorder
 from kayser.drivers.covering import Canvas
 from kayser.drivers.facts import facts_of
-from kayser.drivers.geometry import Area, Points, Polygon, Rectangle
+from kayser.drivers.geometry import Area, Points, Polygon
 from kayser.drivers.instrument import Instrument
 from kayser.drivers.plan import Step, lay_out
 from kayser.errors import RunFolderError
-from kayser.files.journal import CoresLocated, FocusFitted
+from kayser.files.journal import CoresLocated, FocusFitted, journal_of
+from kayser.files.run_folder import RunFolder
 from kayser.files.run_writer import RunWriter
 
 _PARAFFIN_SIDE_UM = 100.0  # or one field
@@ -50,9 +55,8 @@ class Shift:
             self._instrument = replace(
                 instrument, microscope=instrument.microscope.on_lines(lines_cm1)
             )
-        corners_um, self._field = duty.plan.slide.area_um, instrument.microscope.shape
-        self._area = Rectangle(corners_um[:2], corners_um[2:])
-        self._canvas = Canvas.around(self._area, instrument.settings.mounting, self._field)
+        self._field = instrument.microscope.shape
+        self._canvas = Canvas.around(area_of(duty.plan), instrument.settings.mounting, self._field)
         self._height_um: float | None = None
         limits_um = facts_of(instrument, duty.host.config).focus_limits_um
         self._focus_limits_um = limits_um or (-math.inf, math.inf)
@@ -61,6 +65,20 @@ class Shift:
         if duty.plan.focus.height_um is not None:
             instrument.stage.focus_to(duty.plan.focus.height_um)
         self._supervisor.begin()
+
+    def require_slide_of(self, earlier: Path, run: RunWriter) -> None:
+        """The next section of a block has the same cores in the same places, so tissue must tell.
+
+        `run` is for the looks that it takes.
+        """
+        shape, steps = self._steps(read_plan(earlier / "plan" / "plan.toml").plan, earlier)
+        difference, own_focus = None, self._fitted
+        if steps:
+            self._fitted = journal_of(earlier).last(FocusFitted)
+            with self._scan(self._instrument, run, shape, steps, None) as scan:
+                difference = scan.difference(steps, RunFolder(earlier))
+            self._fitted, self._height_um = own_focus, None
+        self._require_same_slide(TOO_PLAIN if difference is None else difference, None)
 
     def paraffin(self, run: RunWriter) -> None:
         mounting, centre_um = self._canvas.mounting, self._duty.plan.slide.paraffin_um
@@ -73,18 +91,14 @@ class Shift:
     def slide(self, run: RunWriter, pipeline: Pipeline | None) -> None:
         """It may have been moved or changed whenever the devices were closed."""
         plan, earlier = self._duty.plan, self._duty.journal.last(CoresLocated)
-        if plan.array is None:
-            shape, steps = self._raster(self._area)
-            spots_um = np.array([step.centres_um.mean(axis=0) for step in steps])
-        else:
-            located = earlier or self._locate(run)
-            shape = self._canvas.rows, self._canvas.columns
-            wanted = {core.name for core in located.cores} - set(located.left_out)
-            first = places_named(plan.array.first, located, identities_of(run.path)) or ()
-            steps = steps_over(plan, self._canvas, located, wanted, first, not located.left_out)
+        located = plan.array and (earlier or self._locate(run))
+        shape, steps = self._steps(plan, run.path)
+        if located:
             spots_um = self._canvas.to_stage([c.centre for c in located.cores] or located.strays)
+        else:
+            spots_um = np.array([step.centres_um.mean(axis=0) for step in steps])
         with self._scan(self._instrument, run, shape, steps, pipeline) as scan:
-            self._require_same_slide(scan.difference(steps), earlier)
+            self._require_same_slide(scan.difference(steps, run), earlier)
             if not (self._fitted or run.samples):
                 self._find_focus(spots_um)
             scan.follow(steps)
@@ -133,6 +147,17 @@ class Shift:
             scan.take_over()
             yield scan
 
+    def _steps(self, plan: NightPlan, folder: Path) -> tuple[tuple[int, int], list[Step]]:
+        """Of a job's slide, with its map's shape. An array has none before its survey."""
+        if plan.array is None:
+            return self._raster(area_of(plan))
+        canvas, steps = Canvas.around(area_of(plan), self._canvas.mounting, self._field), []
+        if located := journal_of(folder).last(CoresLocated):
+            wanted = {core.name for core in located.cores} - set(located.left_out)
+            first = places_named(plan.array.first, located, identities_of(folder)) or ()
+            steps = steps_over(plan, canvas, located, wanted, first, not located.left_out)
+        return (canvas.rows, canvas.columns), steps
+
     def _raster(self, area: Area) -> tuple[tuple[int, int], list[Step]]:
         layout = lay_out(area, self._canvas.mounting, *self._field)
         return (layout.rows, layout.columns), layout.steps
@@ -142,9 +167,9 @@ class Shift:
         if isinstance(duty.on_saying, Prelude):
             duty.on_saying.fit(self._canvas)
         located = survey(duty, self._instrument, self._supervisor, self._canvas, picture)
-        if precedent := precedent_in(run.path / "plan"):
-            self._pause_for("" if _same_cores(precedent.located, located) else _MOVED)
-            located = precedent.hand_on(run.path, located.time)
+        if earlier := precedent_of(run.path):
+            self._pause_for("" if _same_cores(located_in(earlier), located) else _MOVED)
+            located = hand_on(earlier, run.path, located.time)
         duty.journal.add(located)
         duty.tell(f"The survey found {len(located.cores)} cores.")
         identities = identities_of(run.path)

@@ -7,7 +7,7 @@ import msgspec
 import numpy as np
 from msgspec.structs import replace
 
-from kayser.analysis.arrays.identities import located_in, statements_in
+from kayser.analysis.arrays.identities import located_in
 from kayser.daemon.night import precedent
 from kayser.daemon.night.parcel import read_plan
 from kayser.daemon.night.plan import Parcel, SchedulePlan
@@ -29,7 +29,7 @@ def as_submission(
         parcel = _over(parcel, command, live, facts)
     else:
         parcel = _again(parcel, command.places, folder)
-    content = msgspec.msgpack.encode(parcel)
+    content = msgspec.msgpack.encode(replace(parcel, files=parcel.files | precedent.naming(folder)))
     return Submit(id=command.id, parcel=content, arm=command.arm, dry_run=command.dry_run)
 
 
@@ -68,7 +68,5 @@ def _again(parcel: Parcel, places: Sequence[str], folder: Path) -> Parcel:
     if unknown := set(places) - {core.name for core in located.cores}:
         raise KayserError(f"No core was found at {min(unknown)!r}. Name a place such as r1c2.")
     assert array is not None
-    earlier = precedent.Precedent(located, next(reversed(statements_in(folder)), None))
     array = replace(array, only=tuple(sorted(set(places))), first=(), a1_confirmed=False)
-    files = parcel.files | {precedent.FILE_NAME: msgspec.json.encode(earlier)}
-    return Parcel(replace(parcel.plan, array=array), files)
+    return Parcel(replace(parcel.plan, array=array), parcel.files)

@@ -30,6 +30,7 @@ from kayser.daemon.service.sequels import as_submission
 from kayser.daemon.service.settings import Settings, settings_of
 from kayser.daemon.service.store import Store
 from kayser.daemon.service.submission import submit
+from kayser.daemon.service.warming import warm_kernels
 from kayser.daemon.service.watches import LastingWatch
 from kayser.drivers.config import Config
 from kayser.drivers.safe import claim_instrument, clear_halt, is_halted
@@ -84,8 +85,9 @@ class Server:
             self._schedule = Schedule(store, self._clock, settings.zone, settings.runs, self._tell)
             self._commands = Commands(self._schedule)
             self._instrument = owner.config.microscope.instrument if owner else ""
-            self.hub = stack.enter_context(Hub(service=settings.name, instrument=self._instrument))
-            self.hub.on_command(Submit, self.submit)
+            offered = "" if settings.demo else self._instrument  # to commands that name no daemon
+            self.hub = stack.enter_context(Hub(service=settings.name, instrument=offered))
+            self.hub.on_command(Submit, self._take_plan)
             self.hub.on_command(Steer, self._steer)
             self.hub.on_command(ScanRegion, self._add_sequel)
             self.hub.on_command(RedoCores, self._add_sequel)
@@ -109,12 +111,17 @@ class Server:
         self._stopping = True
         self._wake.put(None)
 
-    def run(self) -> None:
-        """Until `stop`, and until the running job has let go of the devices."""
+    def run(self, warm: bool = False) -> None:
+        """Until `stop`, and until the running job has let go of the devices.
+
+        With `warm`, it has the kernels compiled before it starts any work or reports ready.
+        """
         try:
             self._spawn(
                 "the sockets", _LOOP_LIMIT_S, partial(self.hub.attend, lambda: self._stopping)
             )
+            if warm:
+                warm_kernels(lambda: self._stopping)
             for watch in self._watches:
                 self._spawn("a watch", _WORK_LIMIT_S, partial(watch.run, self.hub, self._tell))
             with self._notifier.worker("the scheduler", _LOOP_LIMIT_S) as beat:
@@ -138,7 +145,7 @@ class Server:
             raise DaemonError(f"The daemon has stopped. {cause_of(self._fault)}")
 
     def _open_store(self, stack: ExitStack) -> Store:
-        path = (self.settings.queues or private_folder("queues")) / f"{self.settings.name}.sqlite"
+        path = (self.settings.demo or private_folder("queues")) / f"{self.settings.name}.sqlite"
         lock = filelock.FileLock(path.with_suffix(".lock"), blocking=False, thread_local=False)
         try:
             stack.enter_context(lock)
@@ -230,11 +237,20 @@ class Server:
             self._awake.close()
             self._awake = None
 
-    def submit(self, command: Submit, into: Path | None = None) -> Answer:
+    def submit(self, command: Submit, into: Path | None = None, sequel: bool = False) -> Answer:
         """For one thread at a time."""
         facts, now = self._instrument_owner().facts, self._schedule.now
         with self._notifier.worker("the check of a plan", _WORK_LIMIT_S):
-            return self._heeded(submit(command, self._commands, facts, self.settings, now, into))
+            answer = submit(command, self._commands, facts, self.settings, now, into, sequel)
+        return self._heeded(answer)
+
+    def _take_plan(self, command: Submit) -> Answer:
+        if self.settings.demo:
+            raise KayserError(
+                "The daemon that is running is `kayser demo --tma`, whose instrument is simulated, "
+                "and it takes no plans. Start your instrument's with `kayser serve CONFIG`."
+            )
+        return self.submit(command)
 
     def _steer(self, command: Steer) -> Answer:
         self._instrument_owner()
@@ -245,7 +261,7 @@ class Server:
         assert status
         if (live := self.hub.map_of(command.run)) is None:
             raise KayserError("The daemon no longer holds that run's map. Submit a plan instead.")
-        return self.submit(as_submission(command, live, status.jobs, owner.facts()))
+        return self.submit(as_submission(command, live, status.jobs, owner.facts()), sequel=True)
 
     def _instrument_owner(self) -> Owner:
         if self._owner is None:

@@ -71,7 +71,7 @@ class Settings:
     zone: tzinfo
     folder: Path  # that of the configuration
     name: str  # of the queue: the same for an instrument, or else for a file, at every start
-    queues: Path | None = None  # in place of the user's own folder of them
+    demo: Path | None = None  # a demonstration keeps its queue there, and is no instrument's
 
     def path(self, text: str) -> Path:
         return self.folder / Path(text).expanduser()

@@ -12,6 +12,7 @@ import xxhash
 from msgspec.structs import replace
 from PIL import Image, PngImagePlugin
 
+from kayser.daemon.night import precedent
 from kayser.daemon.night.checking import check
 from kayser.daemon.night.forecast import Forecast
 from kayser.daemon.night.plan import Parcel
@@ -37,12 +38,15 @@ def submit(
     settings: Settings,
     clock: Callable[[], datetime],
     into: Path | None = None,
+    sequel: bool = False,
 ) -> Answer:
-    """`into` is the job's run folder, if that is not to be a new one."""
+    """`into` is the job's run folder, if that is not to be a new one. A `sequel` is our own."""
     if not command.dry_run and (answer := commands.repeated(command, _digest(command))):
         return answer
     promised_bytes = 0 if command.new_slide else commands.promised_bytes()
     job, parcel, notes = _checked(command, known := facts(), settings, clock(), promised_bytes)
+    if precedent.FILE_NAME in parcel.files and not sequel:
+        raise ConfigError("A plan cannot name an earlier run. Submit it from its file.")
     if command.dry_run:
         return _drawn(command, commands.rehearse(command, job, *notes), parcel, known)
     job.run = str(into or "")

@@ -57,7 +57,7 @@ class GuardedLaser:
         self._limits = limits_of(self._settings)
         # It hears of more danger before the laser does, and of less only once that is certain.
         self.on_change: Callable[[LaserState], None] = lambda state: None
-        self._state: LaserState = "off"
+        self.state: LaserState = "off"
         self._numbers = itertools.count()
         self._waiting: dict[int, Future[Answer]] = {}
         self._ready: Future[Chips] = Future()
@@ -135,8 +135,8 @@ class GuardedLaser:
         self._become("off", "armed", "emitting")
 
     def _become(self, state: LaserState, *only_from: LaserState) -> None:
-        if self._state in only_from:
-            self._state = state
+        if self.state in only_from:
+            self.state = state
             self.on_change(state)
 
     def _call(self, method: Method, *arguments: float) -> str | None:

@@ -80,12 +80,12 @@ async function addJob(request, title, explanation) {
 export function redo(cores) {
   const what = cores.length === 1 ? cores[0].name || cores[0].place : counted(cores.length, "core");
   const explanation =
-    "It is a run of its own, and this one is kept. Its survey must find the cores where they were; " +
-    "then it takes over this run's identities as they stand now.";
+    "It is a run of its own, and this one is kept. It pauses unless it finds the same tissue in the same place. " +
+    "The two share their identities, and any later correction.";
   return addJob({ request: "redo", places: cores.map(({ place }) => place) }, `Measure ${what} again`, explanation);
 }
 
 export function scanRegion(polygon) {
-  const explanation = "It is a run of its own, filed under no patient. The slide must still be where it was.";
+  const explanation = "It is a run of its own, filed under no patient. It pauses unless it finds this run's tissue in the same place.";
   return addJob({ request: "scan-region", polygon }, "Scan this region", explanation);
 }

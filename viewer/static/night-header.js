@@ -19,7 +19,8 @@ const phase = element("span", { id: "phase", className: "badge caution", role: "
 const laser = element("span", { id: "laser" });
 
 // The page may show an earlier run while the instrument is at another.
-const currentJob = () => state.service?.jobs.find((job) => job.run && !job.ended);
+const begun = () => state.service?.jobs.filter((job) => job.run && job.start) ?? [];
+const lastJob = () => begun().find((job) => !job.ended) ?? begun().sort((one, other) => Date.parse(other.start) - Date.parse(one.start))[0];
 
 function button(action, label, symbol) {
   return element("button", { id: action, onclick: () => steer(action, jobOf(state.run)) }, icon(symbol), label);
@@ -34,9 +35,10 @@ const steering = element("div", { className: "row" }, Object.values(buttons));
 [finish, phase, laser, steering].forEach((node) => addHeaderItem(node));
 
 function showLaser({ activity, connected, run }) {
-  laser.hidden = !activity || activity.laser === "none";
+  const last = lastJob();
+  const elsewhere = Boolean(last?.arm && last !== jobOf(run)); // so this run's word on it is outdated
+  laser.hidden = !activity || activity.laser === "none" || (elsewhere && last.ended);
   if (laser.hidden) return;
-  const elsewhere = activity.laser === "off" && currentJob()?.arm && currentJob() !== jobOf(run);
   const [text, tone] = !connected ? LASER.unknown : elsewhere ? ["Laser in use", "caution"] : LASER[activity.laser];
   laser.className = `badge ${tone}`;
   laser.replaceChildren(icon("laser"), text);

@@ -190,7 +190,7 @@ export function checkIdentities() {
       corrections,
       overruling,
       element("h2", {}, "What this will do"),
-      siblings.length > 0 && element("p", { className: "quiet small" }, "It changes this run alone, and not the slide's other jobs."),
+      siblings.length > 0 && element("p", { className: "quiet small" }, "It also holds for cores that were measured again from this viewer, but not for a job that was submitted as a plan."),
       outcome,
     ),
     element("div", { className: "row wrap end" }, vouching, element("button", { autofocus: true, onclick: () => dialog.close() }, "Go back"), file),

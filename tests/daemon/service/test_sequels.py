@@ -6,11 +6,15 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from click.testing import CliRunner
 from msgspec.structs import replace
 from night_support import EVENING, QUICK_QCL, SMALL_TMA, Holder, report_rows, true_patients
 from PIL import Image
 from service_support import until
 
+from kayser.cli.main import commands
+from kayser.daemon.night.parcel import read_plan
+from kayser.daemon.night.precedent import naming
 from kayser.daemon.service.client import Client
 from kayser.daemon.service.server import Server
 from kayser.errors import KayserError
@@ -20,6 +24,7 @@ from kayser.protocol.night import AskSurvey, Identify, RedoCores, ScanRegion
 from kayser.protocol.service import new_id
 from kayser.simulators.instruments import virtual_instrument
 from kayser.simulators.night import BenchClock, sheet_text, write_plan
+from kayser.simulators.slides import ColonTma
 
 
 def test_sequels_are_jobs_of_the_same_loading_under_all_of_its_checks(tmp_path):
@@ -56,7 +61,12 @@ def test_sequels_are_jobs_of_the_same_loading_under_all_of_its_checks(tmp_path):
             with pytest.raises(KayserError, match=r"beyond the map|takes the stage"):
                 tell(ScanRegion, polygon=np.multiply(polygon, 1e3).tolist(), arm=True)
             assert tell(ScanRegion, polygon=polygon, arm=True, dry_run=True).job.number == 0
+            # It waits while another slide lies there.
+            holder.slide = ColonTma(SMALL_TMA.layout, seed=3)
             assert tell(ScanRegion, polygon=polygon, arm=True).job.loading == 1
+            assert "slide is not as it was" in reach(2, "paused").text
+            holder.slide = SMALL_TMA
+            client.resume()
             (tile,) = RunFolder(Path(reach(2, "complete").run)).samples.values()
             assert np.abs(np.subtract(tile.stage_um, core.stage_um)).max() <= (24 - 9) * 20 + 1
 
@@ -76,6 +86,16 @@ def test_sequels_are_jobs_of_the_same_loading_under_all_of_its_checks(tmp_path):
             assert rows[core.name]["patient"] == true_patients(again, SMALL_TMA)[core.name]
             assert rows["r1c1"]["patient"] == ""
 
+            # A later correction of either run reaches the other, and its report.
+            nobody = {"singles": {core.name: ""}}
+            tell(Identify, **nobody, seen=tell(Identify, **nobody).seen)
+            assert {row["place"]: row["patient"] for row in report_rows(again)}[core.name] == ""
+            assert CliRunner().invoke(commands, ["identify", str(again), "--reset"]).exit_code == 0
+            assert {row["place"]: row["patient"] for row in report_rows(first)}["r1c1"]
+
+            forged = replace(parcel := read_plan(plan), files=parcel.files | naming(first))
+            with pytest.raises(KayserError, match="cannot name an earlier run"):
+                client.submit_parcel(forged, arm=True)
             client.submit(plan, arm=True, new_slide=True, at="2031-06-01 12:00")
             with pytest.raises(KayserError, match="Another slide has been loaded"):
                 tell(RedoCores, places=[core.name], arm=True)

@@ -1,5 +1,6 @@
 """The daemon in this process, on a simulated instrument, with a played job."""
 
+import dataclasses
 import json
 import logging
 import subprocess
@@ -24,9 +25,10 @@ from kayser.cli.main import commands
 from kayser.daemon.hub import Hub
 from kayser.daemon.night.host import Progress
 from kayser.daemon.night.parcel import read_plan
-from kayser.daemon.service import owner, running, server, store, submission, watches
+from kayser.daemon.service import owner, running, server, store, submission, warming, watches
 from kayser.daemon.service.client import Client
 from kayser.daemon.service.server import Server
+from kayser.daemon.service.settings import settings_of
 from kayser.drivers import safe
 from kayser.drivers.config import FpaSettings
 from kayser.drivers.facts import facts_of
@@ -91,9 +93,9 @@ def job():
 
 
 @contextmanager
-def serving(config, job=None, clock=None):
+def serving(config, job=None, clock=None, warm=False):
     with Server(config, clock=clock, run_job=job) as daemon, ThreadPoolExecutor(1) as thread:
-        ran = thread.submit(daemon.run)
+        ran = thread.submit(daemon.run, warm)
         try:
             with Client(daemon.hub.address.daemon, timeout_s=60) as client:
                 yield client
@@ -410,6 +412,36 @@ def test_systemd_hears_of_readiness_and_the_queue(ftir, plan, job, monkeypatch):
             client.submit(plan)
             manager.until("STATUS=job 1 running")
         manager.until("STOPPING=1")
+
+
+@linux
+@pytest.mark.parametrize("broken", [False, True])
+def test_readiness_follows_the_warm_up_even_if_that_fails(
+    ftir, plan, job, monkeypatch, caplog, broken
+):
+    def link(method, stopping):
+        assert released.wait(60)
+        if broken:
+            raise warming.WorkerLostError
+        return SimpleNamespace(close=lambda: closed.append(None))
+
+    released, closed = threading.Event(), []
+    monkeypatch.setattr(warming, "WorkerLink", link)
+    with listening() as manager:
+        monkeypatch.setenv("NOTIFY_SOCKET", manager.address)
+        with serving(ftir, job, warm=True) as client:
+            client.submit(plan)
+            released.set()
+            assert manager.until("READY=1") == ["STATUS=no job", "STATUS=job 1 due"]
+            assert ("could not be warmed up" in caplog.text, not closed) == (broken, broken)
+
+
+def test_a_plan_never_lands_in_a_demonstrations_queue(ftir, plan, job, tmp_path):
+    with serving(dataclasses.replace(settings_of(ftir), demo=tmp_path), job) as demo:
+        assert "simulated, and it takes no plans" in kayser("submit", plan, code=2)
+        with Hub(service="real", instrument="FTIR"), ServiceClient() as client:
+            assert client.steered().service == "real"
+        assert not demo.status().jobs
 
 
 @linux
