@@ -10,6 +10,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+from msgspec.structs import replace
 
 from kayser.drivers.folder_changes import FolderChanges, SeenSet
 from kayser.errors import FormatError, explain
@@ -23,6 +24,7 @@ from kayser.files.overrides import Overrides
 from kayser.files.raw import RawCube, Stamp
 from kayser.files.reading import SetReader
 from kayser.files.saved_overrides import read_with
+from kayser.files.signals import DoubtError
 from kayser.files.vendor_image import NoImageError, VendorImage
 
 Key = tuple[Path, str]  # an acquisition's folder, and its name in one spelling
@@ -112,7 +114,7 @@ class FolderWatcher:
         try:
             _require_image(files, self.settings.overrides)
             _require_text(files.paths[0])
-            image, _ = read_with(read, self.settings.overrides, files.maker)
+            image, _ = read_with(read, self.settings.overrides)
         except NoImageError:
             if files.kind is Kind.TABLE:
                 self._passed_over.add(_key(one))
@@ -169,7 +171,10 @@ def _require_image(files: FileSet, overrides: Overrides) -> None:
     elif files.kind is Kind.HDF5 or (files.kind is Kind.OPUS and not is_opus(path)):
         is_image = False
     else:
-        is_image = spectra_in(path, overrides) > 1
+        try:
+            is_image = spectra_in(path, overrides) > 1
+        except DoubtError:  # a saved unit may settle it, and the count is the same in any
+            is_image = spectra_in(path, replace(overrides, axis_unit="cm-1")) > 1
     if not is_image:
         raise NoImageError(f"{path} is no image.")
 

@@ -6,18 +6,21 @@ from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
 from kayser.axis import Axis, same_axis
 from kayser.errors import FormatError
 from kayser.files.agilent_metadata import Metadata, read_grid_file, read_metadata
 from kayser.files.fileset import FileImage, FileSet
 from kayser.files.raw import FileBackground, RawCube, Stamp, pieces_of, require_written
-from kayser.files.signals import signal_of
+from kayser.files.signals import sample_of, signal_in, signal_of
 from kayser.image import Region
 from kayser.tile import Signal
 
 SIGNATURE = b"\x00\x72\x47\x00"
 HEADER = struct.Struct("<4s5xH13xHH992x")  # signature, points per pixel, width, height
 _LEFTOVER_AGE_S = 60
+_ABOVE_ANY_ABSORBANCE = 5
 
 Place = tuple[int, int]  # tile row and tile column
 
@@ -127,11 +130,19 @@ def read_mosaic(
     if metadata:
         signal = signal_of(tiles.first, metadata.quantity, stated)
         return tiles.image(signal, metadata.wavenumber, metadata.pixel_size_um)
-    signal = stated or Signal.ABSORBANCE
+    signal = stated or _undeclared_signal(tiles.first)
     if (assumed := assume(tiles.first.bands)) is None:
         return tiles.image(signal, (), None)
     note = f"No .dmt file: taken as {signal}, on the axis of {assumed.origin}."
     return tiles.image(signal, assumed.wavenumber, assumed.pixel_size_um, [note])
+
+
+def _undeclared_signal(cube: RawCube) -> Signal:
+    """The vendor's program gives absorbance unless it is set to per cent."""
+    sample = sample_of(cube, most_rows=3)
+    if np.count_nonzero(sample > _ABOVE_ANY_ABSORBANCE) <= sample.size / 2:
+        return Signal.ABSORBANCE
+    return signal_in(Path(cube.path), lambda: sample, "", None)
 
 
 def read_tiles(

@@ -14,6 +14,7 @@ from kayser.files.fileset import FileImage, cube_image
 from kayser.files.overrides import Overrides
 from kayser.files.raw import Interleave, RawCube, Stamp, require_written
 from kayser.files.signals import AxisUnit, axis_in, sample_of, signal_of
+from kayser.files.table_cells import axis_unit_in
 
 DATA_TYPES = {1: "u1", 2: "i2", 3: "i4", 4: "f4", 5: "f8", 12: "u2", 13: "u4", 14: "i8", 15: "u8"}
 MAX_HEADER_BYTES = 1 << 22
@@ -90,7 +91,12 @@ class EnviHeader:
                 f"{self.path} has {bands} bands, but its 'wavelength' list holds {values.size} "
                 "numbers. Give one for each band, with commas between them and decimal points."
             )
-        return axis_in(self.path, values, self.text("wavelength units"), stated)
+        unit = self.text("wavelength units")
+        in_title = axis_unit_in("".join(self.items("z plot titles")[:1]))
+        # "Wavenumber" is every template's title, so the numbers must still look like it.
+        if unit.lower() in ("", "unknown") and in_title != "cm-1":
+            unit = in_title
+        return axis_in(self.path, values, unit, stated)
 
     def scale(self) -> float:
         gains = set(self.numbers("data gain values")) or {1.0}

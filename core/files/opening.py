@@ -66,9 +66,7 @@ def open(
         image, used = _open_run(location, overrides, from_interferograms, blank), overrides
     else:
         read = _reader(location, overrides, from_interferograms, blank)
-        if read.files.kind is Kind.HDF5:  # an export has had them already
-            overrides = msgspec.structs.replace(overrides, saved=False)
-        image, used = saved_overrides.read_with(read, overrides, read.files.maker)
+        image, used = saved_overrides.read_with(read, overrides)
         if not image.region.wavenumber:
             raise FormatError(
                 f"{read.files.folder / read.files.name} has no spectral axis. Put its .dmt file "
@@ -103,7 +101,7 @@ def save_overrides(
     if is_run(location):
         raise FormatError(f"{location} is a run. Save overrides from one of the vendor's files.")
     read = _reader(location, overrides, from_interferograms, background)
-    return saved_overrides.save(read, overrides, read.files.maker)
+    return saved_overrides.save(read, overrides)
 
 
 def is_run(location: Path) -> bool:

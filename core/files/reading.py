@@ -8,13 +8,14 @@ from pathlib import Path
 from kayser.errors import FormatError
 from kayser.files import agilent, spero
 from kayser.files.agilent_interferograms import BackgroundSource, read_interferograms
-from kayser.files.envi import read_envi
+from kayser.files.envi import EnviHeader, read_envi
 from kayser.files.fileset import ENVI_DATA_SUFFIXES, FileSet, Kind
 from kayser.files.grids import on_grid
 from kayser.files.numbered import read_numbered
 from kayser.files.opus_blocks import is_opus, read_blocks
 from kayser.files.opus_interferograms import has_only_interferograms, read_opus_interferograms
 from kayser.files.overrides import Overrides
+from kayser.files.own_export import EXPORT_FORMAT
 from kayser.files.single_files import read_file, require_fitting_name
 from kayser.files.vendor_image import VendorImage
 
@@ -29,6 +30,25 @@ class SetReader:
     assume_background: BackgroundSource
     from_interferograms: bool = False
     background: Path | None = None
+
+    @property
+    def maker(self) -> str:
+        """As `FileSet.maker`, which has only names to go by."""
+        files = self.files
+        if files.kind is Kind.MAT and not any(map(spero.is_field, files.paths)):
+            return ""
+        data = None if files.maker else files.envi_data
+        return "Agilent" if data and agilent.is_agilent_data(data) else files.maker
+
+    @property
+    def is_export(self) -> bool:
+        """Whether Kayser wrote it."""
+        files = self.files
+        if not files.maker and (header := files.members.get(".hdr")):
+            return bool(EnviHeader(header).text("kayser.format"))
+        if files.kind is Kind.TABLE and (beside := Path(f"{files.paths[0]}.json")).is_file():
+            return EXPORT_FORMAT.encode() in beside.read_bytes()
+        return files.kind is Kind.HDF5
 
     def __call__(self, overrides: Overrides) -> VendorImage:
         image = self._image(overrides)

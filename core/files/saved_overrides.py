@@ -1,22 +1,22 @@
 """Overrides that are saved for an instrument, and reading a file with them.
 
-A saved signal or pixel size corrects one statement. A file that states something else, such as a
-binned one, is believed.
+A saved unit or pixel size corrects what one file stated, or its silence. A file that states
+something else, such as a binned one, is believed.
 """
 
-import math
-from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import filelock
 import msgspec
+import numpy as np
 from msgspec.structs import asdict, replace
 
 from kayser.errors import FormatError
 from kayser.files.durable import write_atomically
 from kayser.files.overrides import Overrides, Ratio
+from kayser.files.reading import SetReader
 from kayser.files.signals import AxisUnit, DoubtError
 from kayser.files.toml import allowed_at, cause_of, read_toml, toml_text
 from kayser.files.turning import Flip
@@ -24,16 +24,17 @@ from kayser.files.vendor_image import VendorImage
 from kayser.home import state_folder
 from kayser.image import PixelSize, Region, pitch_um
 
-Reader = Callable[[Overrides], VendorImage]
+_CORRECTIONS = ("axis_unit", "signal", "pixel_size_um")
 
 
 class Saved(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
     flip: Flip | None = None
     transpose: bool = False
     axis_unit: AxisUnit | None = None
+    instead_of_axis_unit: AxisUnit | None = None
     signal: Ratio | None = None
     instead_of_signal: Ratio | None = None
-    pixel_size_um: PixelSize = None
+    pixel_size_um: PixelSize = None  # of the image after `transpose`
     instead_of_pixel_size_um: tuple[float, float] | None = None
 
     def __post_init__(self) -> None:
@@ -46,16 +47,18 @@ class Saved(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fiel
     def overrides(self) -> Overrides:
         return Overrides(**{k: v for k, v in asdict(self).items() if not k.startswith("instead")})
 
-    def corrections(self, own: Region) -> list[str]:
-        sizes_um = own.pixel_size_um, self.instead_of_pixel_size_um
-        same_size = sizes_um[0] is None or (
-            sizes_um[1] is not None
-            and all(
-                math.isclose(*pair, rel_tol=1e-3)
-                for pair in zip(sizes_um[0], sizes_um[1], strict=True)
-            )
-        )
-        return ["signal"] * (own.signal == self.instead_of_signal) + ["pixel_size_um"] * same_size
+    def turned(self, flip: Flip | None, transpose: bool) -> "Saved":
+        size_um = self.pixel_size_um
+        if isinstance(size_um, tuple) and transpose != self.transpose:
+            size_um = size_um[1], size_um[0]
+        return replace(self, flip=flip, transpose=transpose, pixel_size_um=size_um)
+
+    def corrects(self, name: str, own: Any) -> bool:
+        """`own` is what a file says for that setting, or None."""
+        instead_of = getattr(self, f"instead_of_{name}")
+        if isinstance(own, tuple) and instead_of:
+            return bool(np.allclose(own, instead_of, rtol=1e-3))
+        return bool(own == instead_of)
 
 
 class _SavedFile(msgspec.Struct, forbid_unknown_fields=True):
@@ -67,27 +70,29 @@ def saved_path() -> Path:
     return state_folder("overrides.toml")
 
 
-def read_with(read: Reader, given: Overrides, maker: str) -> tuple[VendorImage, Overrides]:
-    """The image, and every override that it got. `maker` is the instrument unless one is given."""
-    instrument = given.instrument or maker
-    saved = _load().get(_key(instrument), Saved()) if given.saved and instrument else Saved()
-    taken: dict[str, Any] = {}
-
-    def take(*names: str) -> bool:
-        new = [n for n in names if getattr(saved, n) and not getattr(given, n) and n not in taken]
-        taken.update({name: getattr(saved, name) for name in new})
-        return bool(new)
-
-    take("axis_unit", *(() if given.flip or given.transpose else ("flip", "transpose")))
+def read_with(read: SetReader, given: Overrides) -> tuple[VendorImage, Overrides]:
+    """The image, and every override that it got."""
+    instrument = given.instrument or read.maker
+    wanted = given.saved and instrument and not read.is_export  # an export has had them already
+    saved = _load().get(_key(instrument), Saved()) if wanted else Saved()
+    if given.flip or given.transpose:
+        saved = saved.turned(given.flip, given.transpose)
+    names = ("flip", "transpose", *_CORRECTIONS)
+    offered = {n: value for n in names if (value := getattr(saved, n)) and not getattr(given, n)}
+    taken = {name: offered.pop(name) for name in ("flip", "transpose") if name in offered}
     while True:
+        used = replace(given, **taken, saved=False)
         try:
-            image = read(used := replace(given, **taken, saved=False))
+            image = read(used)
         except DoubtError as doubt:
-            if not take(doubt.setting):
+            if not (doubt.setting in offered and saved.corrects(doubt.setting, None)):
                 raise
+            due = [doubt.setting]
         else:
-            if not take(*saved.corrections(image.region)):
+            due = [n for n in offered if saved.corrects(n, _stated(read, used, image.region, n))]
+            if not due:
                 break
+        taken |= {name: offered.pop(name) for name in due}
     image = image.turned(used.turn).made_on(used.instrument, used.mode)
     if used.pixel_size_um:
         image = image.described(pixel_size_um=pitch_um(used.pixel_size_um))
@@ -96,31 +101,42 @@ def read_with(read: Reader, given: Overrides, maker: str) -> tuple[VendorImage, 
     return image, used
 
 
-def save(read: Reader, given: Overrides, maker: str) -> tuple[str, Overrides]:
+def save(read: SetReader, given: Overrides) -> tuple[str, Overrides]:
     """Add to what is saved, or without `given.saved` replace it. Returns the name and the sum."""
-    if not (instrument := given.instrument or maker):
+    if not (instrument := given.instrument or read.maker):
         raise FormatError("This file does not name its instrument. Give --instrument NAME.")
-    changes: dict[str, Any] = {"axis_unit": given.axis_unit} if given.axis_unit else {}
-    if given.flip or given.transpose:
-        changes |= {"flip": given.flip, "transpose": given.transpose}
-    for name in ("signal", "pixel_size_um"):
+    changes: dict[str, Any] = {}
+    stated = read_with(read, given)[1]  # one correction may need another that is saved
+    for name in _CORRECTIONS:
         if value := getattr(given, name):
-            changes |= {name: value, f"instead_of_{name}": _own(read, given, name)}
+            own, without = None, replace(stated, **{name: None})
+            with suppress(FormatError):  # then the file says nothing that could be used
+                own = _stated(read, without, read(without).region, name)
+            if name != "pixel_size_um" and own in (value, "single-beam"):
+                own = None  # nothing is corrected, so it is meant for files that leave doubt
+            changes |= {name: value, f"instead_of_{name}": own}
     (path := saved_path()).parent.mkdir(parents=True, exist_ok=True)
     with filelock.FileLock(path.with_suffix(".lock")):
         instruments = _load()
         earlier = instruments.pop(_key(instrument), Saved())
-        if (saved := replace(earlier if given.saved else Saved(), **changes)) != Saved():
+        saved = earlier if given.saved else Saved()
+        if given.flip or given.transpose:
+            saved = saved.turned(given.flip, given.transpose)
+        if (saved := replace(saved, **changes)) != Saved():
             instruments[_key(instrument)] = saved
         write_atomically(path, toml_text(_SavedFile(1, instruments)).encode())
     return instrument, saved.overrides
 
 
-def _own(read: Reader, given: Overrides, name: str) -> object:
-    with suppress(FormatError):  # then the file says nothing that could be used
-        own = getattr(read(replace(given, **{name: None})).region, name)
-        return None if own == "single-beam" else own
-    return None
+def _stated(read: SetReader, used: Overrides, own: Region, name: str) -> object:
+    """What a file says for a setting. `own` is its region, as read with `used`."""
+    if name != "axis_unit":
+        return getattr(own, name)
+    for unit in get_args(AxisUnit):  # a region has only wavenumbers
+        with suppress(FormatError):
+            if read(replace(used, axis_unit=unit)).region.wavenumber == own.wavenumber:
+                return unit
+    return "cm-1"
 
 
 def _load() -> dict[str, Saved]:

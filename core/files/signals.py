@@ -16,7 +16,10 @@ from kayser.tile import Signal
 
 AxisUnit = Literal["cm-1", "um", "nm"]
 
-_OTHER_QUANTITIES = r"kubelka|^k-?m$|raman|interferogram|deriv|emissi|kramers|phase|counts"
+_OTHER_QUANTITIES = (
+    r"kubelka|^k-?m$|raman|interferogram|deriv|emissi|kramers|phase|counts"
+    r"|absorptance|absorpt.*%|%.*absorpt"
+)
 _DECLARATIONS = (
     (r"absorban|absorption|^abs?$|^a$|log\s*\(?1/[rt]", Signal.ABSORBANCE),
     (r"%|percent|per cent", Signal.PERCENT),
@@ -42,6 +45,12 @@ class DoubtError(FormatError):
 
 class SignalDoubtError(DoubtError):
     setting = "signal"
+
+
+class OneFileDoubtError(SignalDoubtError):
+    """Only a word about this very file will do, and none that is saved for its instrument."""
+
+    setting = ""
 
 
 class PixelSizeDoubtError(DoubtError):
@@ -81,12 +90,13 @@ def signal_in(
     if known := stated or declared:
         return known
     if not words and re.search(_BACKGROUND_NAME, path.stem.lower()):
+        error: type[DoubtError] = OneFileDoubtError
         doubt = "its name suggests a background. If it is a sample, give"
-    elif seen := _by_values(sample(), known_ratio=bool(re.search(_RATIO, words))):
+    elif seen := by_values(sample(), known_ratio=bool(re.search(_RATIO, words))):
         return seen
     else:
-        doubt = "its values leave doubt. Give"
-    raise SignalDoubtError(
+        error, doubt = SignalDoubtError, "its values leave doubt. Give"
+    raise error(
         f"{path} does not say whether it holds absorbance or transmittance, and {doubt} "
         "--signal absorbance, transmittance or percent."
     )
@@ -100,8 +110,8 @@ def axis_in(
     words = declaration.strip().lower()
     declared = [unit for unit, names in _AXIS_UNITS.items() if re.fullmatch(names, words)]
     unit: str = stated or (declared[0] if declared else "")
-    # Mid-infrared wavelengths are under 100 in µm, and run from 2,500 to past 5,000 in nm.
-    like_a_wavelength = stored[-1] < 100 or (stored[0] > 2400 and stored[-1] > 5000)
+    # Mid-infrared wavelengths are under 100 in µm, and run from 1,250 or more to past 5,000 in nm.
+    like_a_wavelength = stored[-1] < 100 or (stored[0] > 1200 and stored[-1] > 5000)
     if not unit and (words not in ("", "unknown") or like_a_wavelength):
         said = f"in {declaration.strip()[:40]!r}" if words else "without a unit"
         raise DoubtError(
@@ -112,14 +122,15 @@ def axis_in(
     with np.errstate(divide="ignore", over="ignore"):
         axis = _UNITS_PER_CM[unit] / stored[::-1] if is_wavelength else stored
     if axis.min() < 0 or axis.max() > _MAX_CM1:
-        raise FormatError(
+        raise (FormatError if stated else DoubtError)(
             f"{path} is damaged, or its axis is not in {unit or 'cm-1'}: it runs from "
             f"{stored[0]:g} to {stored[-1]:g}."
         )
     return axis, descending != is_wavelength and axis.size > 1
 
 
-def _by_values(sample: NDArray[Any], known_ratio: bool) -> Signal | None:
+def by_values(sample: NDArray[Any], known_ratio: bool = False) -> Signal | None:
+    """The signal that these bands × pixels are beyond doubt, if any."""
     with np.errstate(all="ignore"):  # a damaged file can hold any bits
         spectra = sample.astype(np.float64)
         spectra = spectra[:, np.isfinite(spectra).all(axis=0) & spectra.any(axis=0)]

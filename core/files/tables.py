@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from kayser.files import workbook
 from kayser.files.sheet import folded
-from kayser.files.signals import AxisUnit, SignalDoubtError, signal_in
+from kayser.files.signals import AxisUnit, OneFileDoubtError, by_values, signal_in
 from kayser.files.table_spectra import Spectra, spectra_in
 from kayser.image import Image, Region, strips
 from kayser.tile import Signal, Tile, Window
@@ -57,6 +57,8 @@ def read_table(path: Path, stated: Signal | None, axis_unit: AxisUnit | None = N
         else:
             chosen, pixel_size_um = mapped, _pixel_size_um(found.positions, mapped)
     rows, columns = chosen.shape
+    if not (stated or sides) and 1 < rows <= _JUDGED_SPECTRA:  # it may be put together by hand
+        _require_one_signal(path, sample())
     axis = tuple(found.axis.tolist())
     region = Region(path.stem, rows, columns, signal, axis, pixel_size_um, notes=notes)
     windows = strips(rows, columns, bytes_per_pixel=4 * len(axis))
@@ -66,10 +68,19 @@ def read_table(path: Path, stated: Signal | None, axis_unit: AxisUnit | None = N
 def _declaration(path: Path, found: Spectra) -> str:
     words = sorted(found.quantities)
     if len({word.startswith(("a", "log")) for word in words}) > 1:
-        raise SignalDoubtError(
+        raise OneFileDoubtError(
             f"{path} has both {' and '.join(words)} in its headings. Keep the spectra of one kind."
         )
     return next((word for word in words if "%" in word), words[0] if words else "")
+
+
+def _require_one_signal(path: Path, spectra: NDArray[np.float32]) -> None:
+    seen = {by_values(spectrum[:, None]): count for count, spectrum in enumerate(spectra.T, 1)}
+    if len(kinds := [f"spectrum {n} looks like {kind}" for kind, n in seen.items() if kind]) > 1:
+        raise OneFileDoubtError(
+            f"In {path}, {' and '.join(kinds)}. Keep the spectra of one kind, or "
+            "give --signal if they are."
+        )
 
 
 def _column(positions: Mapping[str, Coordinates], pattern: str) -> Coordinates | None:

@@ -18,7 +18,8 @@ from kayser.analysis import absorbance, analyze, load_recipe
 from kayser.daemon.pipeline import Pipeline
 from kayser.daemon.vendor_run import is_another_slide, take_in
 from kayser.daemon.watch import Watch
-from kayser.drivers.folder import WatchSettings
+from kayser.drivers.folder import FolderWatcher, WatchSettings
+from kayser.drivers.folder_changes import FolderChanges
 from kayser.errors import FormatError
 from kayser.files.opening import save_overrides
 from kayser.files.overrides import Overrides
@@ -40,6 +41,17 @@ def run(tmp_path):
 def bring(run, folder, files, idle=False, **options):
     take_in(run, kayser.open(write_files(folder, files), **options), idle, lambda: None)
     return absorbance(run.image())
+
+
+def test_a_saved_axis_unit_serves_a_watched_table_and_a_lone_spectrum_is_no_problem(tmp_path):
+    (folder := tmp_path / "vendor").mkdir()
+    for name, spectra in [("list.csv", LIST), ("one.csv", LIST[:1])]:
+        np.savetxt(folder / name, np.vstack([1e4 / AXIS, spectra]).T, delimiter=",")
+    save_overrides(folder / "list.csv", instrument="Room 2", axis_unit="um", signal="absorbance")
+    settings = WatchSettings(0, overrides=Overrides(instrument="Room 2"))
+    with FolderChanges(folder) as changes:
+        (found,) = FolderWatcher(changes, settings).poll()
+    np.testing.assert_allclose(found.image.wavenumber, AXIS)
 
 
 def test_every_format_is_watched_with_typed_and_saved_overrides(tmp_path):

@@ -108,6 +108,13 @@ def test_what_remains_of_an_older_larger_mosaic_is_left_out(tmp_path):
     np.testing.assert_array_equal(absorbance(image), CUBE[:4, :8])
 
 
+def test_without_its_dmt_a_mosaic_in_per_cent_is_not_taken_for_absorbance(tmp_path):
+    files = mosaic_files(100 * CUBE, 4) | {"blank.bsp": metadata_bytes(AXIS, quantity="Response")}
+    del files["scan.dmt"]
+    with pytest.raises(FormatError, match="--signal"):
+        kayser.open(write_files(tmp_path, files) / "Scan_0000_0000.dmd")
+
+
 def test_without_its_dmt_a_mosaic_takes_the_backgrounds_axis_and_says_so(tmp_path):
     files = mosaic_files(CUBE, 4)
     del files["scan.dmt"]

@@ -17,6 +17,11 @@ def opened(folder, files, **options):
     return kayser.open(write_files(folder, files) / list(files)[-1], **options)
 
 
+def test_the_title_of_the_axis_may_give_its_unit(tmp_path):
+    files = envi_files(CUBE, 1e7 / (3 * BANDS), z_plot_titles="{Wavelength (nm), Absorbance}")
+    np.testing.assert_allclose(opened(tmp_path, files).wavenumber, 3 * BANDS)
+
+
 def test_the_real_export(data):
     image = kayser.open(data / "envi/CA small UF.hdr")
     cube = absorbance(image)
@@ -93,6 +98,8 @@ def test_the_ignore_value_becomes_nan(tmp_path):
         ({"wavelength": "{1000,0, 1010,5, 1020,0, 1040,0}"}, "decimal points"),
         ({"wavelength": "{5, 6, 7, 8}"}, "--axis-unit"),
         ({"wavelength": "{5000, 6000, 7000, 8000}"}, "--axis-unit"),
+        ({"wavelength": "{1666, 2500, 5000, 14000}"}, "--axis-unit"),
+        ({"z_plot_titles": "{cm-1, Absorption (%)}"}, "needs absorbance"),
         ({"wavelength_units": "GHz"}, "--axis-unit"),
         ({"file_compression": 1}, "file compression"),
         ({"byte_order": 1}, "no instrument gives"),

@@ -6,6 +6,7 @@ from click.testing import CliRunner
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image as Picture
+from scipy.io import savemat
 from support import envi_files, fsm_bytes, mosaic_files, write_files
 
 import kayser
@@ -14,6 +15,7 @@ from kayser.analysis.orientation import thumbnail
 from kayser.cli.main import commands
 from kayser.errors import FormatError
 from kayser.files.turning import Turn
+from kayser.simulators.agilent_files import tile_bytes
 
 AXIS = np.arange(1000.0, 1010.0, 2.0)
 CUBE = np.random.default_rng(0).uniform(0.1, 1, (4, 6, AXIS.size)).astype(np.float32)
@@ -116,11 +118,62 @@ def test_a_saved_correction_never_overrules_a_file_that_says_something_else(tmp_
     info(wrong, "--instrument", "Room 2", "--signal", "transmittance", "--pixel-size", 5, "--save")
     for path, signal, size_um in [
         (wrong, "transmittance", 5),
-        (envi("silent", None, None), "transmittance", 5),
         (envi("binned", "{cm-1, Absorbance}", "{2e-6, 2e-6}"), "absorbance", 2),
     ]:
         found = info(path, "--instrument", "room 2")
         assert (found["signal"], found["pixel_size_um"]) == (signal, [size_um, size_um])
+    silent = envi("silent", None, None), "--instrument", "room 2"
+    assert "--signal" in info(*silent, status=2)
+    assert info(*silent, "--signal", "percent")["pixel_size_um"] is None
+
+
+def test_what_is_saved_from_a_silent_file_serves_silent_samples_alone(tmp_path):
+    def envi(name, axis=1e4 / AXIS, **fields):
+        files = envi_files(CUBE, axis, name, **{"z_plot_titles": None} | fields)
+        return write_files(tmp_path, files) / f"{name}.hdr", "--instrument", "Room 2"
+
+    info(*envi("first"), "--axis-unit", "um", "--signal", "percent", "--pixel-size", 5, "--save")
+    for words in envi("second"), envi("declared", AXIS, wavelength_units="Wavenumber"):
+        found = info(*words)
+        assert found["wavenumber_range_cm1"] == pytest.approx([1000, 1008])
+        assert (found["signal"], found["pixel_size_um"]) == ("percent", [5, 5])
+    assert "suggests a background" in info(*envi("background"), status=2)
+
+
+def test_a_saved_axis_unit_corrects_only_the_unit_that_was_wrong(tmp_path):
+    def envi(axis, unit):
+        write_files(tmp_path, envi_files(CUBE, axis, wavelength_units=unit))
+        return tmp_path, "--instrument", "Room 2"
+
+    info(*envi(AXIS, "Nanometers"), "--axis-unit", "cm-1", "--save")
+    for axis, unit in [(AXIS, "nm"), (1e4 / AXIS, "um")]:
+        assert info(*envi(axis, unit))["wavenumber_range_cm1"] == pytest.approx([1000, 1008])
+
+
+def test_a_saved_pitch_turns_with_the_image(tmp_path):
+    info(write_files(tmp_path, FSM), "--pixel-size", "7x3", "--save")
+    assert info(tmp_path, "--transpose", "--save")["pixel_size_um"] == [3, 7]
+    assert info(tmp_path)["pixel_size_um"] == [3, 7]
+    assert info(tmp_path, "--flip", "none")["pixel_size_um"] == [7, 3]
+
+
+@pytest.mark.parametrize("name", ["out.hdr", "out.csv", "out.h5"])
+def test_an_export_is_not_turned_a_second_time(tmp_path, name):
+    path = write_files(tmp_path / "in", FSM)
+    info(path, "--flip", "vertical", "--save")
+    assert not CliRunner().invoke(commands, ["export", str(path), str(tmp_path / name)]).exit_code
+    again = kayser.open(tmp_path / name, instrument="PerkinElmer", signal="absorbance")
+    np.testing.assert_array_equal(absorbance(again), CUBE[::-1])
+
+
+def test_a_files_content_and_not_its_extension_names_its_instrument(tmp_path, home):
+    entries = (f'[instruments.{name}]\nflip = "vertical"\n' for name in ("Spero", "Agilent"))
+    (home / "overrides.toml").write_text("version = 1\n" + "".join(entries))
+    savemat(tmp_path / "octavvs.mat", {"AB": np.c_[AXIS, CUBE[0].T]})
+    assert info(tmp_path / "octavvs.mat")["notes"] == []
+    header = envi_files(CUBE, AXIS, interleave="bsq", header_offset=1020)["cube.hdr"]
+    write_files(tmp_path, {"cube.hdr": header, "cube.dat": tile_bytes(CUBE)})
+    np.testing.assert_array_equal(absorbance(kayser.open(tmp_path / "cube.dat")), CUBE[::-1])
 
 
 @pytest.mark.parametrize("line", ['flip = "up"', "flipped = true", "pixel_size_um = -1", "flip ="])

@@ -234,6 +234,13 @@ def test_a_first_band_without_its_heading_is_noted(read):
     assert image.region.notes == ("Left out column 2, which has no wavenumber.",)
 
 
+@pytest.mark.parametrize("names", [NAMES, ["liver (%T)", *NAMES[1:]]])
+@pytest.mark.parametrize("last", [SPECTRA[-1], 10 ** -SPECTRA[-1]])
+def test_a_spectrum_of_another_signal_among_the_rest_is_named(read, names, last):
+    with pytest.raises(DoubtError, match="spectrum 6 looks like"):
+        read(in_columns(values=[*100 * 10 ** -SPECTRA[:-1], last], names=names))
+
+
 def test_doubt_asks_and_an_answer_settles_it(read):
     with pytest.raises(DoubtError, match="line 1 or column 1"):
         read(in_columns(corner="", names=range(1001, 1007)))
