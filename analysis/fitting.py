@@ -35,7 +35,7 @@ def fit_model(
 ) -> Model:
     """With rules to keep `within`, the program is an earlier model's and stays as it is."""
     sample = empty_sample(recipe, program)
-    for index, rank in enumerate(ranks([image.name for image in reader.images])):
+    for index, rank in enumerate(ranks([(image.name, image.source) for image in reader.images])):
         draw_image(sample, reader, index, within, rank)
     rejections = partial(count_reasons, program, reader.all_tiles())
     return fit_sample(sample, recipe, wavenumber, within, rejections, reader.report)

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from kayser.analysis.program import Program
 from kayser.analysis.reasons import Reason
+from kayser.image import Source
 from kayser.tile import Tile, Window
 
 Priorities = NDArray[np.uint64]
@@ -146,10 +147,11 @@ def pair_starts(window: Window) -> Pixels:
     return pixels[:, window.left % 2 : -1 : 2].ravel()
 
 
-def ranks(names: Sequence[str]) -> list[int]:
-    """Each image's place by name, so that the order in which they are given does not matter."""
-    order = sorted(range(len(names)), key=names.__getitem__)
-    return sorted(range(len(names)), key=order.__getitem__)
+def ranks(images: Sequence[tuple[str, Source | None]]) -> list[int]:
+    """Each one's place by name and then path, so that the order given does not matter."""
+    keys = [(name, source.path if source else "") for name, source in images]
+    order = sorted(range(len(keys)), key=keys.__getitem__)
+    return sorted(range(len(keys)), key=order.__getitem__)
 
 
 def pixel_priorities(window: Window, seed: int, rank: int = 0) -> Priorities:

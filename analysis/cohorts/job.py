@@ -79,7 +79,7 @@ class Job:
         """The name of what this job makes of these images."""
         models = [path and path.name for path in (self.model_file, self.classifier_file)]
         settings = self.recipe, self.references, models, self.within, self.wavenumber
-        images = [(member.name, member.source.path, member.state) for member in members]
+        images = [(m.name, m.source.path, m.state, m.region.notes) for m in members]
         return digest([kayser.__version__, RESULTS_VERSION, settings, images])
 
 

@@ -83,12 +83,11 @@ class JointFit:
 
     def _assignments(self) -> Iterator[steps.Assignment]:
         members = self._roll.largest_first()
-        by_order = [member.region.name for member in self._roll.members]
-        rank_of = dict(zip((m.name for m in self._roll.members), ranks(by_order), strict=True))
-        for member in members:
+        known = [(member.region.name, member.source) for member in members]
+        for member, rank in zip(members, ranks(known), strict=True):
             if member.name not in self._drawn:
                 limits = tuple(reservoir.limit for reservoir in self._sample.reservoirs)
-                yield steps.Assignment(self._job, member, rank_of[member.name], limits)
+                yield steps.Assignment(self._job, member, rank, limits)
 
     def _fit(self) -> Path:
         job = self._job

@@ -10,13 +10,14 @@ from typing import Any
 import msgspec
 
 import kayser
-from kayser.analysis.arrays.sources import cores_of, run_of
+from kayser.analysis.arrays.sources import cores_of
 from kayser.analysis.blocks import require_sample
 from kayser.analysis.fingerprint import digest, files_behind, fingerprint
 from kayser.analysis.model import Method, require_suited
 from kayser.analysis.result_files import distinct_names
 from kayser.errors import FormatError, KayserError, explain
 from kayser.files.raw import Stamp
+from kayser.files.vendor_image import VendorImage
 from kayser.image import Image, Region, Source
 
 
@@ -32,7 +33,7 @@ class Member:
     def open(self) -> Image:
         image = kayser.open(self.source.path, **self.source.reading)
         self.require_unchanged(image)
-        return image
+        return replace(image, region=self.region)  # with its note of any saved overrides
 
     def require_unchanged(self, image: Image) -> None:
         if _state(image) != self.state:
@@ -60,8 +61,9 @@ class Roll:
             raise KayserError(f"No input could be analysed. For example: {cause}")
 
     def commonest_axis(self) -> tuple[float, ...]:
-        """So that one odd file at the head of the list does not put all others out."""
-        return Counter(member.region.wavenumber for member in self.members).most_common(1)[0][0]
+        """Or the shortest of several, which the others may hold. The order plays no part."""
+        uses = Counter(member.region.wavenumber for member in self.members)
+        return min(uses, key=lambda axis: (-uses[axis], len(axis), axis))
 
     def largest_first(self) -> list[Member]:
         """So that no worker is left alone with a large one at the end."""
@@ -85,8 +87,8 @@ def enrol(
         waiting.remove(path.resolve())
         try:
             image = kayser.open(path, **reading)
-            if not run_of(image):
-                waiting -= set(map(Path.resolve, files_behind(image)))
+            if isinstance(image, VendorImage):
+                waiting -= set(map(Path.resolve, image.files))
             require_sample(image.region.signal)
             if image.region.wavenumber not in axes:
                 require_suited(method, image.region)
@@ -131,7 +133,8 @@ def _state(image: Image) -> str:
     assert image.source is not None
     files, located = files_behind(image), cores_of(image)
     content = fingerprint(image), [str(file.resolve()) for file in files], stamps(files)
-    return digest([image.source.reading, image.region, content, located and located.cores])
+    region = msgspec.structs.replace(image.region, notes=())  # those differ when it is opened again
+    return digest([image.source.reading, region, content, located and located.cores])
 
 
 def _without_repeats(members: Iterable[Member]) -> list[Member]:

@@ -31,6 +31,7 @@ from kayser.analysis.sampling import pixel_priorities
 from kayser.analysis.stored_results import open_regions, source_image
 from kayser.errors import KayserError, RecipeError
 from kayser.files.journal import CoresLocated, PlacedCore, journal_of
+from kayser.files.opening import save_overrides
 from kayser.files.raw import RawCube
 from kayser.tile import Window
 
@@ -365,3 +366,28 @@ def test_results_find_their_source_again_or_say_what_became_of_it(slides, out):
     analyze(kayser.Image.from_array(simulated_section(8, 8)[0], AXIS)).save(out)
     with pytest.raises(KayserError, match="array in memory"):
         source_image(out)
+
+
+def test_saved_overrides_serve_a_cohort_and_a_change_of_them_means_new_work(slides, out):
+    options = {"reading": {"instrument": "bench"}}
+    cohort(slides, out, **options)
+    save_overrides(slides[0], instrument="bench", flip="horizontal")
+    assert not cohort(slides, out, **options)["left_out"]
+    assert "--flip horizontal, as saved" in table_in(out)[0]["notes"]
+    images = [kayser.open(path, instrument="bench") for path in slides]
+    assert_same_maps(out, analyze(images, settings=SETTINGS))
+
+
+@pytest.mark.parametrize("last_band", [None, -1])
+def test_order_decides_nothing_between_namesakes_or_equally_common_axes(tmp_path, last_band):
+    cubes = simulated_section(48, 64, 0)[0], simulated_section(48, 64, 1)[0][..., :last_band]
+    inputs = [
+        write_files(tmp_path / str(n), envi_files(cube, AXIS[: cube.shape[2]], "Mosaic"))
+        for n, cube in enumerate(cubes)
+    ]
+    one, other = (
+        cohort(inputs[::step], tmp_path / f"out{step}", settings={"fit_pixels": 256})
+        for step in (1, -1)
+    )
+    assert list(one["regions"].values()) == list(other["regions"].values())[::-1]
+    assert len(one["regions"]) == 2
