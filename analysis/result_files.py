@@ -1,7 +1,8 @@
 """A folder of results, replaced as one set.
 
 ``summary.json`` lists the set. It is removed first and put back last, so a folder that has one
-holds a whole set, and never a mixture of two.
+holds a whole set, and never a mixture of two. ``maps.h5`` comes first and is never removed, so a
+folder that has it and no summary holds what a crash has left.
 """
 
 import shutil
@@ -56,14 +57,27 @@ def replace_set(folder: Path, write: Callable[[Path], Summary]) -> Summary:
             shutil.rmtree(abandoned, ignore_errors=True)
         with TemporaryDirectory(PARTIAL_SUFFIX, _STAGING, folder) as staging:
             summary = write(Path(staging))
+            if stale or not (folder / MAPS).exists():
+                _require_unused(folder, summary["files"], stale)
             for name in stale:
-                (folder / name).unlink(missing_ok=True)
+                if name != MAPS:
+                    (folder / name).unlink(missing_ok=True)
             for part in (summary["files"], [SUMMARY]):
                 sync_folder(folder)
                 for name in part:
                     replace(Path(staging, name), folder / name)
             sync_folder(folder)
     return summary
+
+
+def _require_unused(folder: Path, names: Iterable[str], ours: Iterable[str]) -> None:
+    """A lab's own sheet may well be called cores.csv, and its classifier model.kayser."""
+    free = {name.casefold() for name in ours}
+    for name in names:
+        if name.casefold() not in free and (folder / name).exists():
+            raise KayserError(
+                f"{folder / name} is in the way, and is left as it is. Choose another folder."
+            )
 
 
 def write_set(regions: dict[str, RegionMaps], folder: Path, with_models: bool = True) -> Summary:

@@ -1,4 +1,5 @@
 import errno
+import itertools
 import json
 import os
 
@@ -9,7 +10,7 @@ import pytest
 from support import AXIS, simulated_section
 
 from kayser import Image, KayserError
-from kayser.analysis import analyze, load_recipe
+from kayser.analysis import analyze, load_recipe, result_files
 
 CUBE = simulated_section(24, 40)[0]
 
@@ -62,6 +63,22 @@ def test_a_new_set_replaces_the_old_one_and_nothing_else(tmp_path):
     }
 
 
+@pytest.mark.parametrize("renames", range(4))
+def test_a_set_that_was_cut_off_is_replaced(tmp_path, monkeypatch, renames):
+    def cut_off(source, target):
+        if next(count) == renames:
+            raise KeyboardInterrupt
+        os.replace(source, target)
+
+    for _ in range(2):  # into an empty folder, and over a set
+        with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+            patch.setattr(result_files, "replace", cut_off)
+            count = itertools.count()
+            result().save(tmp_path)
+        assert "summary.json" not in visible(tmp_path)
+        assert {*result().save(tmp_path)["files"], "summary.json"} == {*visible(tmp_path)}
+
+
 def test_a_full_disk_leaves_the_old_set_whole(tmp_path, monkeypatch):
     def full(descriptor):
         raise OSError(errno.ENOSPC, "No space left on device")
@@ -74,7 +91,7 @@ def test_a_full_disk_leaves_the_old_set_whole(tmp_path, monkeypatch):
     assert visible(tmp_path) == before
 
 
-@pytest.mark.parametrize("name", ["summary.json", "maps.h5"])
+@pytest.mark.parametrize("name", ["summary.json", "maps.h5", "model.kayser"])
 def test_another_programs_file_is_not_replaced(tmp_path, name):
     (tmp_path / name).write_text("[1]")
     with pytest.raises(KayserError, match="left as it is"):
