@@ -61,8 +61,9 @@ def analyze(
     """Cluster finished files or run folders, and with a --model classify them.
 
     Several inputs are a cohort: they share one model, so a colour means the same in all of them,
-    and one table. A cohort that was stopped goes on when the command is given again. With a
-    --sheet, the input is a tissue microarray: one mosaic, or a file for each core.
+    and one table. A cohort that was stopped goes on when the command is given again. The exit
+    status is 1 if it left out an input. With a --sheet, the input is a tissue microarray: one
+    mosaic, or a file for each core.
     """
     if array and scheduler is not None:
         raise click.UsageError("An array with a --sheet is analysed here. Omit --scheduler.")
@@ -105,11 +106,11 @@ def _analyze_cohort(
     from kayser.analysis.cohorts.analysing import analyze_cohort
     from kayser.analysis.cohorts.executor import InProcess
     from kayser.analysis.cohorts.store import usual_folder
-    from kayser.analysis.cohorts.table import TABLE_NAME
-    from kayser.daemon.array_inputs import forget_array
+    from kayser.daemon.array_inputs import forget_array, require_no_run
     from kayser.daemon.cluster import cluster_at
 
     folder = out or usual_folder(inputs)
+    require_no_run(folder)
     events: list[str] = []
     with nullcontext(InProcess()) if scheduler is None else cluster_at(scheduler, note) as executor:
         summary = analyze_cohort(
@@ -118,12 +119,22 @@ def _analyze_cohort(
         )  # fmt: skip
     if as_json:
         print_json({"folder": folder, **summary, "events": events})
-        return
+    else:
+        _print_cohort(summary, folder, events)
+    if summary["left_out"]:
+        raise SystemExit(1)
+
+
+def _print_cohort(summary: dict[str, Any], folder: Path, events: list[str]) -> None:
+    from kayser.analysis.cohorts.table import TABLE_NAME
+
     images, left_out = summary["regions"], summary["left_out"]
     print_summary(summary | {"regions": dict(islice(images.items(), _IMAGES_PRINTED))}, folder)
     for text in events:
         click.echo(text)
     click.echo(f"Images in {folder / TABLE_NAME}: {len(images):,}.")
+    if noted := sum(bool(each["notes"]) for each in islice(images.values(), _IMAGES_PRINTED, None)):
+        click.echo(f"Images not shown here, with notes there: {noted:,}.")
     if left_out:
         click.echo(f"Left out: {', '.join(each['input'] for each in left_out)}.")
 

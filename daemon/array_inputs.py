@@ -6,7 +6,6 @@ from pathlib import Path
 import msgspec
 import xxhash
 
-from kayser.analysis.arrays.core_files import positions_in
 from kayser.analysis.arrays.filing import file_cores
 from kayser.analysis.arrays.identities import FILE_NAME, identities_of
 from kayser.analysis.arrays.matching import Orientation
@@ -38,10 +37,9 @@ class ArrayInputs:
         self._images, self._out = images, out
         self._located = list(map(cores_of, images))
         self._array = array and self._suited(array)
-        if array and _is_run(out):
-            raise ConfigError(
-                f"{out} belongs to a run, with a journal of its own. Choose another --out."
-            )
+        run = run_of(images[0]) if len(images) == 1 else None
+        if array or not (run and run.resolve() in (out.resolve(), out.resolve().parent)):
+            require_no_run(out)
 
     def save(self, result: Result, progress: Progress) -> tuple[dict[str, object], list[Event]]:
         """The summary, and what there is to say about identities."""
@@ -80,6 +78,8 @@ class ArrayInputs:
         return {"report": write_report(self._out), "positions": names, "withheld": found.withheld}
 
     def _suited(self, array: Array) -> Array:
+        from kayser.analysis.arrays.core_files import positions_in  # scipy is slow to import
+
         alone = len(self._images) == 1
         if alone and (array.orientation or (self._located[0] and self._located[0].by_name)):
             return Array(array.sheet, array.orientation or Orientation())
@@ -88,6 +88,14 @@ class ArrayInputs:
         raise ConfigError(
             "No input's name holds one of the sheet's positions, such as A1. Give a file for each "
             "core, so named; or one mosaic, with --a1 CORNER and --rows-run across or down."
+        )
+
+
+def require_no_run(out: Path) -> None:
+    """Its spectra, journal and identities would be taken for those of the results."""
+    if _is_run(out.resolve()):
+        raise ConfigError(
+            f"{out} belongs to a run, with a journal of its own. Choose another --out."
         )
 
 

@@ -7,10 +7,8 @@ from pathlib import Path
 
 import msgspec
 
-from kayser.analysis.arrays.core_files import file_set
 from kayser.analysis.arrays.filing import file_cores
 from kayser.analysis.arrays.identities import attach, identities_of, statements_in, unsettle
-from kayser.analysis.arrays.locating import cores_in
 from kayser.analysis.arrays.matching import Orientation
 from kayser.analysis.arrays.sheet import CoreSheet
 from kayser.analysis.arrays.sources import spoiled_windows
@@ -39,6 +37,8 @@ class Array:
 
 def cores_of_run(run: RunFolder, maps: RegionMaps) -> CoresLocated | None:
     """Those of its journal. A vendor's run with a sheet has no survey, so its map is searched."""
+    from kayser.analysis.arrays.locating import cores_in  # scipy is slow to import
+
     last, stated = journal_of(run.path).last(CoresLocated), statements_in(run.path)
     if not (stated and any(_checksum(header) for header in run.samples.values())):
         return last
@@ -82,6 +82,9 @@ def save_array(
 
     A mosaic's cores are those that were `located` before, if any were.
     """
+    from kayser.analysis.arrays.core_files import file_set
+    from kayser.analysis.arrays.locating import cores_in
+
     flags: list[str] = []
     if array.orientation is None:
         result, located, flags = file_set(result, images, array.sheet, progress)

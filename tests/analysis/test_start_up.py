@@ -23,12 +23,14 @@ def test_a_first_run_says_once_that_it_compiles(tmp_path):
     assert said("-c", script, NUMBA_CACHE_DIR=str(tmp_path)).count("is compiling") == 1
 
 
-def test_a_second_run_compiles_nothing(tmp_path):
+def test_a_second_run_compiles_nothing_and_imports_nothing_heavy_in_vain(tmp_path):
     section = tmp_path / "section.fsm"
     section.write_bytes(fsm_bytes(100 * 10 ** -simulated_section(24, 24)[0], AXIS))
     command = "-m", "kayser.cli", "analyze", section, "--out", tmp_path / "results"
     said(*command)
-    assert "compiling" not in said(*command)
+    second = said("-X", "importtime", *command)
+    for word in ("compiling", "scipy.ndimage", "scipy.spatial", "sklearn", "matplotlib"):
+        assert word not in second
 
 
 def test_the_threads_can_be_limited(monkeypatch):

@@ -14,6 +14,7 @@ from types import SimpleNamespace
 import pytest
 from click.testing import CliRunner
 from slide_support import everything_in, table_in, write_slide
+from support import mosaic_files, simulated_section, write_files
 
 from kayser.analysis.cohorts import steps
 from kayser.analysis.cohorts.analysing import analyze_cohort
@@ -74,11 +75,27 @@ def two_workers(tmp_path_factory):
 
 
 def test_an_unreadable_file_is_named_and_the_rest_go_on():
-    outcome = analyze("in/broken.fsm in/slide-0.hdr in/slide-1.hdr")
+    outcome = analyze("in/broken.fsm in/slide-0.hdr in/slide-1.hdr", 1)
     assert re.search(r"Left out: .*broken\.fsm", outcome.stderr)
     assert re.search(r"results\.csv: 2\.\nLeft out: .*broken\.fsm", outcome.stdout)
     assert [row["image"] for row in table_in(Path("cohort-results"))] == ["slide-0", "slide-1", ""]
     assert "No input could be analysed" in analyze("in/broken.fsm in/gone.hdr", 2).stderr
+    assert json.loads(analyze("in/broken.fsm in/slide-0.hdr --json", 1).stdout)["left_out"]
+
+
+def test_notes_of_images_that_are_not_printed_are_pointed_to(monkeypatch):
+    monkeypatch.setattr("kayser.cli.offline._IMAGES_PRINTED", 1)
+    files = mosaic_files(simulated_section(16, 48)[0], 16)
+    files["Scan_0001_0000.dmd"] = b""
+    write_files(Path("mosaic"), files)
+    assert "with notes there: 1." in analyze("in/slide-0.hdr mosaic").stdout
+
+
+@pytest.mark.parametrize("inputs", ["in/slide-0.hdr", SLIDES])
+def test_a_runs_own_results_are_never_those_of_other_images(inputs):
+    write_files(Path("run"), {"run.json": b"{}"})
+    assert "belongs to a run" in analyze(f"{inputs} --out run/results", 2).stderr
+    assert not Path("run/results").exists()
 
 
 def test_the_same_command_goes_on_in_its_unfinished_folder_and_never_in_a_finished_one(monkeypatch):
@@ -128,8 +145,9 @@ class TestCluster:
         "options", ["--recipe dewax --set target_file=in/slide-0.hdr --map lipid", "--per-image"]
     )
     def test_two_workers_give_the_very_same_results(self, two_workers, options):
-        analyze(f"{SLIDES} in/broken.fsm {options} --out here")
-        analyze(f"{SLIDES} in/broken.fsm {options} --out there --scheduler {two_workers.address}")
+        line = f"{SLIDES} in/broken.fsm {options}"
+        analyze(f"{line} --out here", 1)
+        analyze(f"{line} --out there --scheduler {two_workers.address}", 1)
         assert everything_in(Path("there")) == everything_in(Path("here"))
 
     def test_another_version_on_the_workers_is_refused(self, two_workers, monkeypatch):
