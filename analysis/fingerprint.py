@@ -20,6 +20,10 @@ class RecordedSource(msgspec.Struct, frozen=True):
     reading: dict[str, Any]
     fingerprint: str
 
+    def is_like(self, other: "RecordedSource") -> bool:
+        """The same data read in the same way, wherever it lies."""
+        return (self.reading, self.fingerprint) == (other.reading, other.fingerprint)
+
 
 def recorded_source(image: Image) -> RecordedSource | None:
     """Nothing for an image that was made in memory, or whose files have gone."""

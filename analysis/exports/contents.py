@@ -59,6 +59,9 @@ class Contents:
         self._image_of = lru_cache(1)(Origin.image)
         self._model_at = lru_cache(1)(Model.load)
 
+    def note(self, *texts: str) -> None:
+        self.notes |= dict.fromkeys(texts)
+
     @contextmanager
     def part(self, picked: Pick, progress: Callable[[float], None]) -> Iterator[Part]:
         origin, core = picked.origin, picked.core
@@ -72,6 +75,8 @@ class Contents:
                 tables = {name: group[name] for name in _TABLES if name in group}
                 whole = Window(0, 0, *file[origin.name]["labels"].shape)
                 pitch = tuple(group.attrs.get("pixel_size_um", np.empty(0)).tolist()) or None
+                if origin.given:  # a run may be given another size than it was analysed with
+                    pitch = origin.given.pixel_size_um
             else:
                 image = origin.image()
                 whole, pitch = Window(0, 0, *image.shape[:2]), image.pixel_size_um
@@ -83,7 +88,7 @@ class Contents:
                         cube, labels=stored["clusters"].read, reasons=stored["reasons"].read
                     )
             layers = self._layers(origin, stored, has_cube=cube is not None)
-            self.notes |= dict.fromkeys(notes_of(origin, cube))
+            self.note(*notes_of(origin, cube))
             if self.anonymous:
                 names = [layer.name for layer in layers]
                 names += [category.name for layer in layers for category in layer.legend]
@@ -113,7 +118,7 @@ class Contents:
                 raise
             if kind.holds_parts:  # such a file may be kept in place of the raw data
                 raise KayserError(f"{error} For the maps alone, give --spectra none.") from None
-            self.notes[f"The bands are left out. {error}"] = None
+            self.note(f"The bands are left out. {error}")
             return None
         require_sample(image.region.signal)
         if image.shape[:2] != whole.shape:

@@ -11,7 +11,7 @@ from kayser.analysis.exports.contents import Contents
 from kayser.analysis.exports.destination import require_fit_place, require_free, write_manifest
 from kayser.analysis.exports.formats import CSV, format_of
 from kayser.analysis.exports.origins import origins_of, pick
-from kayser.analysis.exports.provenance import require_nameless
+from kayser.analysis.exports.provenance import require_nameless, words_in
 from kayser.analysis.exports.staging import staged
 from kayser.analysis.exports.table import SPREADSHEET_ROWS
 from kayser.analysis.threads import single_threaded_blas
@@ -64,10 +64,8 @@ def export(
     picks = pick(origins, image, cores, anonymous)
     if anonymous:
         require_nameless([output.name], origins, "the output is named for a patient. Rename it")
-        if any(origin.name.casefold() in output.name.casefold() for origin in origins):
-            contents.notes["The output is named as the input is. See that this names nobody."] = (
-                None
-            )
+        if any(words_in(origin.name) in words_in(output.name) for origin in origins):
+            contents.note("The output is named as the input is. See that this names nobody.")
 
     suffix, folder = kind.suffix_of(output), None
     if (len(picks) > 1 or "all" in cores) and not kind.holds_parts:
@@ -90,7 +88,7 @@ def export(
             phrases.append(part.contents)
             progress((index + 1) / len(picks))
             if kind is CSV and part.window.pixels >= SPREADSHEET_ROWS:
-                contents.notes["The table has more lines than a spreadsheet can show."] = None
+                contents.note("The table has more lines than a spreadsheet can show.")
         if folder:
             write_manifest(stage.new / folder.name)
         check()  # again, since that may have been an hour ago

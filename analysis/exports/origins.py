@@ -15,7 +15,7 @@ import kayser
 from kayser.analysis.arrays.identities import Identities, identities_of
 from kayser.analysis.arrays.sheet import SheetEntry
 from kayser.analysis.arrays.sources import run_of
-from kayser.analysis.fingerprint import RecordedSource, files_behind, fingerprint
+from kayser.analysis.fingerprint import RecordedSource, files_behind, fingerprint, recorded_source
 from kayser.analysis.maps_file import RESULTS_VERSION
 from kayser.analysis.model_file import MODEL_NAME
 from kayser.analysis.result_files import earlier_files, find_maps
@@ -159,6 +159,12 @@ def origins_of(
     found = Results(maps).origins(image) if maps else []
     if results and len(found) != 1:
         raise KayserError(f"{results} must hold the results of this image alone.")
+    then = results and found[0].recorded_source()
+    if then and (now := recorded_source(image)) and not then.is_like(now):
+        raise KayserError(
+            f"{results} holds the results of another image, or of this one read in another way. "
+            "Export that folder itself."
+        )
     return found or [Origin(safe_name(image.name), image)]
 
 

@@ -63,13 +63,13 @@ def notes_of(origin: Origin, cube: Cube | None) -> list[str]:
 def require_nameless(texts: Iterable[str], origins: Sequence[Origin], remedy: str) -> None:
     """Refuse text that an anonymous export has to keep, if it names a patient on the sheet."""
     sheets = {id(i): i.sheet for o in origins if o.results and (i := o.results.identities)}
-    patients = {_words(entry.patient) for sheet in sheets.values() for entry in sheet.entries}
+    patients = {words_in(entry.patient) for sheet in sheets.values() for entry in sheet.entries}
     telling = [words for words in patients if len(words.replace(" ", "")) >= _SHORTEST_TELLING_ID]
-    if any(patient in words for words in map(_words, texts) for patient in telling):
+    if any(patient in words for words in map(words_in, texts) for patient in telling):
         raise KayserError(f"That would not be anonymous: {remedy}.")
 
 
-def _words(text: str) -> str:
+def words_in(text: str) -> str:
     """Runs of letters and of digits, with a space on each side, so that P-017 is found in p017."""
     runs = re.findall(r"\d+|[^\W\d_]+", text.casefold())
     return f" {' '.join(runs)} "

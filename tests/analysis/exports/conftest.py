@@ -37,7 +37,14 @@ def slide(tmp_path_factory):
     def export(output, **options):
         return kayser.export(image, output, results=folder / "results", **options)
 
-    return SimpleNamespace(cube=cube, axis=ARRAY_AXIS, image=image, result=result, export=export)
+    return SimpleNamespace(
+        cube=cube,
+        axis=ARRAY_AXIS,
+        image=image,
+        result=result,
+        results=folder / "results",
+        export=export,
+    )
 
 
 @pytest.fixture(scope="session")

@@ -71,8 +71,14 @@ def test_an_anonymous_export_names_nobody_in_any_byte(array, tmp_path, suffix):
 def test_an_anonymous_export_is_not_named_for_a_patient(array, tmp_path):
     with pytest.raises(KayserError, match="named for a patient"):
         kayser.export(array, tmp_path / "for_Patient B3.png", anonymous=True)
+    made = kayser.export(array, tmp_path / "lindqvist.png", anonymous=True)
+    assert "names nobody" in made.notes[0]
+
+
+def test_the_inputs_name_is_noticed_in_the_outputs_however_it_is_spaced(slide, tmp_path):
+    image = kayser.Image.from_array(slide.cube, slide.axis, name="Jane Doe")
     assert (
-        "names nobody" in kayser.export(array, tmp_path / "lindqvist.png", anonymous=True).notes[0]
+        "names nobody" in kayser.export(image, tmp_path / "jane doe.png", anonymous=True).notes[0]
     )
 
 
@@ -110,6 +116,12 @@ def test_images_that_were_analysed_together_are_exported_apart(slide, tmp_path):
         assert_array_equal(loadmat(path)["clusters"], result.regions[1].labels)
 
 
+def test_results_do_not_go_with_the_image_turned_over(slide, tmp_path):
+    turned = kayser.open(slide.image.source.path, flip="vertical")
+    with pytest.raises(KayserError, match="another image, or of this one read in another way"):
+        kayser.export(turned, tmp_path / "a.h5", results=slide.results)
+
+
 def test_a_finished_run_brings_its_results_wherever_it_has_moved(tmp_path):
     with small_scan(1, 2) as (engine, _), running(engine, tmp_path / "run", clusters=2) as live:
         live.scan()
@@ -119,6 +131,9 @@ def test_a_finished_run_brings_its_results_wherever_it_has_moved(tmp_path):
         with h5py.File(tmp_path / f"{name}.h5") as file:
             assert_array_equal(file["small/absorbance"], absorbance(kayser.open(run)))
             assert_array_equal(file["small/maps/clusters"], stored_labels(run / "results"))
+    kayser.export(run, tmp_path / "sized.h5", pixel_size_um=(3, 7))
+    with h5py.File(tmp_path / "sized.h5") as file:
+        assert tuple(file["small"].attrs["pixel_size_um"]) == (3, 7)
     with pytest.raises(KayserError, match="raw data"):
         kayser.export(run, run / "tiles/000099.h5")
     max((run / "records").iterdir()).unlink()  # the one that closed it
