@@ -19,7 +19,7 @@ from kayser.cli.options import (
 )
 from kayser.cli.output import note, noting, print_json, print_validation, progress_bar
 from kayser.cli.reading import override_options
-from kayser.home import private_folder, state_folder
+from kayser.home import private_folder
 
 if TYPE_CHECKING:
     from kayser.analysis.model import Method
@@ -182,7 +182,7 @@ def watch(
     from kayser.drivers.folder import WatchSettings
     from kayser.files.overrides import Overrides
 
-    out = out or state_folder("runs")
+    out = out or private_folder("runs")
     check_folders(folder, out)
     settings = WatchSettings(settle, idle, axis, Overrides.of(**overrides))
     with ExitStack() as afterwards, daemon(method, headless) as (pipeline, board):

@@ -21,7 +21,7 @@ from kayser.daemon.pipeline import Pipeline
 from kayser.errors import DeviceError, KayserError, explain
 from kayser.files.durable import safe_name, unused_path
 from kayser.files.run_writer import RunWriter
-from kayser.home import state_folder
+from kayser.home import private_folder
 from kayser.protocol.service import Steer
 from kayser.viewer.launch import browser_at, viewer_process
 
@@ -129,7 +129,8 @@ def run_demo_night(
 
 
 def _new_run(name: str) -> Path:
-    return unused_path(state_folder("runs") / f"{safe_name(name)}-{time.strftime('%Y%m%d-%H%M%S')}")
+    started = time.strftime("%Y%m%d-%H%M%S")
+    return unused_path(private_folder("runs") / f"{safe_name(name)}-{started}")
 
 
 def _stay() -> None:

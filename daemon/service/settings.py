@@ -17,7 +17,7 @@ from kayser.errors import ConfigError
 from kayser.files.signals import AxisUnit
 from kayser.files.toml import allowed_at, cause_of, read_toml
 from kayser.files.turning import Flip
-from kayser.home import state_folder
+from kayser.home import private_folder
 
 _Seconds = Annotated[float, Meta(ge=0, le=7 * 86400)]
 _Text = Annotated[str, Meta(min_length=1)]
@@ -78,7 +78,7 @@ class Settings:
 
     @property
     def runs(self) -> Path:
-        return self.path(self.serve.runs) if self.serve.runs else state_folder("runs")
+        return self.path(self.serve.runs) if self.serve.runs else private_folder("runs")
 
 
 def settings_of(config: Config | Path) -> Settings:

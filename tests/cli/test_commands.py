@@ -119,6 +119,13 @@ def test_watch_reports_its_runs_and_verify_checks_them(tmp_path):
     assert "cube.img is missing" in kayser_says(f"verify {run['run']}", 1)
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows has no mode bits")
+def test_runs_that_were_given_no_place_are_shut_to_other_users(home):
+    kayser_says("watch in --headless --until-idle 0 --settle 0.05 --json")
+    assert list(home.glob("runs/*/results"))
+    assert (home / "runs").stat().st_mode & 0o077 == 0
+
+
 def test_the_demo_scans_a_full_size_field_as_a_real_process(tmp_path):
     line = "demo --headless --fast --tiles 1 --out run --json"
     with subprocess.Popen(
