@@ -169,7 +169,6 @@ def _json(reply: object) -> web.Response:
 
 
 def _compressed(body: bytes, content_type: str, charset: str | None = None) -> web.Response:
-
     return web.Response(
         body=zlib.compress(body, 1, wbits=31),
         content_type=content_type,

@@ -15,6 +15,8 @@ from kayser.errors import KayserError
 from kayser.home import private_folder
 from kayser.processes import APART
 
+_TAKE_THE_TERMINAL = ("www-browser", "links", "elinks", "lynx", "w3m")
+
 
 @contextmanager
 def viewer_process(daemon: str) -> Iterator[Callable[[], str]]:
@@ -63,11 +65,5 @@ def _open_window(url: str) -> None:
         browser = webbrowser.get()
     except webbrowser.Error:
         return  # the address is printed as well
-    if browser.name not in (
-        "www-browser",
-        "links",
-        "elinks",
-        "lynx",
-        "w3m",
-    ):  # they take the terminal
+    if browser.name not in _TAKE_THE_TERMINAL:
         browser.open(url)

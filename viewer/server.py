@@ -19,8 +19,9 @@ from kayser.viewer.feed import Feed
 from kayser.viewer.gateway import Gateway
 from kayser.viewer.scene import Scene
 
+QUESTIONS_AT_ONCE = 12
+_COMMANDS_AT_ONCE = 6  # more than a daemon lets wait, so a pause always finds a thread
 _BEAT_EVERY_S = 0.1
-_THREADS = 16  # two follow the daemon, and each of the others can wait for one reply
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,27 +50,30 @@ class Viewer:
         beat: Callable[[], None],
     ) -> None:
         loop, scene = asyncio.get_running_loop(), Scene(self.watch_only)
-        threads = ThreadPoolExecutor(_THREADS, "kayser-viewer")
+        following, asking, commanding = pools = [
+            ThreadPoolExecutor(threads, "kayser-viewer")
+            for threads in (2, QUESTIONS_AT_ONCE, _COMMANDS_AT_ONCE)
+        ]
 
         def tell(**news: Any) -> None:
             with suppress(RuntimeError):  # the loop has closed
                 loop.call_soon_threadsafe(partial(scene.update, **news))
 
         async def ask(question: Any) -> Any:
-            return await loop.run_in_executor(threads, client.ask, question)
+            return await loop.run_in_executor(asking, client.ask, question)
 
         async def command(request: Any) -> Any:
             try:
-                return await loop.run_in_executor(threads, client.command, request)
+                return await loop.run_in_executor(commanding, client.command, request)
             finally:
                 feed.look_again()
 
-        feed = Feed(client, not self.daemon or bool(client.address.service), tell)
+        feed = Feed(client, not self.daemon or self.daemon == client.address.service, tell)
         port = listener.getsockname()[1]
         gateway = Gateway(port, scene, ask, None if self.watch_only else command)
         runner = web.AppRunner(gateway.application, access_log=None, shutdown_timeout=0.05)
         await runner.setup()
-        loops = [threads.submit(feed.follow), threads.submit(feed.follow_queue)]
+        loops = [following.submit(feed.follow), following.submit(feed.follow_queue)]
         try:
             await web.SockSite(runner, listener).start()
             on_ready(gateway.url)
@@ -79,7 +83,8 @@ class Viewer:
         finally:
             feed.stop()
             await runner.cleanup()
-            threads.shutdown(cancel_futures=True)
+            for pool in pools:
+                pool.shutdown(cancel_futures=True)
         for each in loops:
             each.result()  # a fault ends the viewer, or the page would show a map that stands still
 

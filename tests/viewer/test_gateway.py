@@ -5,7 +5,9 @@ import http.client
 import json
 import subprocess
 import sys
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
+from queue import SimpleQueue
 from urllib.parse import urlsplit
 
 import pytest
@@ -17,9 +19,11 @@ from viewer_support import viewing
 
 from kayser.cli.view import view
 from kayser.daemon.hub import Hub
+from kayser.daemon.inquiry.link import Inquiry
 from kayser.protocol.access import Keyring
 from kayser.protocol.service import Answer, Steer
 from kayser.viewer.gateway import MAX_COMMAND_JSON_BYTES, MAX_QUESTION_JSON_BYTES
+from kayser.viewer.server import QUESTIONS_AT_ONCE, Viewer
 
 PAUSE = {"request": "steer", "action": "pause", "id": "1"}
 SQUARES = {
@@ -126,6 +130,36 @@ def test_a_watcher_cannot_control_and_a_revoked_key_loses_its_map(tmp_path):
         parts = state_when(remote, lambda parts: "revoked" in parts["trouble"])["parts"]
         assert (parts["run"], parts["connected"]) == (None, False)
         assert call(remote, "/api/squares", SQUARES)[0] == 409
+
+
+def test_a_pause_passes_questions_that_take_long(steered, monkeypatch):
+    def never_answer(*request):
+        asked.put(request)
+        return Future()
+
+    asked = SimpleQueue()
+    monkeypatch.setattr(Inquiry, "submit", never_answer)
+    with ThreadPoolExecutor(QUESTIONS_AT_ONCE + 1) as threads, viewing() as url:
+        for row in range(QUESTIONS_AT_ONCE):
+            pixel = {"request": "pixel", "run": "run", "row": row, "column": 0}
+            threads.submit(call, url, "/api/ask", pixel)
+            asked.get()
+        assert threads.submit(call, url, "/api/command", PAUSE).result(30)[0] == 200
+    assert steered == ["pause"]
+
+
+def test_a_viewer_of_one_start_of_a_daemon_with_a_queue_ends_with_it():
+    """As that of `demo --tma` must, when its terminal is closed."""
+    with ThreadPoolExecutor(1) as thread:
+        with Hub(service="scope") as hub:
+            hub.publish(update_of(random_labels(4, 4), (4, 4)))
+            viewer, ready = Viewer(daemon=hub.address.daemon), Future()
+            serving = thread.submit(viewer.serve, ready.set_result, lambda: None)
+            state_when(ready.result(), lambda parts: parts["run"] and not parts["coarse"])
+        try:
+            assert serving.result(30) is None
+        finally:
+            viewer.stopping.set()
 
 
 def test_view_analyses_a_file_and_writes_nothing_beside_it(tmp_path):
