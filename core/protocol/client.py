@@ -114,10 +114,9 @@ class Client(ServiceClient):
             yield from news.hand_over()
         feed = self._feed(address)
         try:
-            sequence, maps, alerts = self._catch_up(address, {}, 0)
-            self.current, closing = maps, False
-            news.maps(maps)
-            news.alerts(*alerts)
+            # The first broadcast prompts the first snapshot. Only then does the daemon know of
+            # this subscriber, and wait for it when it ends.
+            sequence, maps, closing = -1, dict[str, LiveMap](), False
             while not closing:
                 if not feed.poll(0):
                     yield from news.hand_over()
@@ -125,11 +124,11 @@ class Client(ServiceClient):
                     feed.close()
                     feed = self._feed(address := self.address)
                     continue
-                update, closing = message.update, message.closing
+                update, closing, alerts = message.update, message.closing, tuple[Alert, ...]()
                 if update and message.sequence == sequence + 1:
                     if update.status and news.holds_another_state(update.run, update.status.state):
                         yield from news.hand_over()
-                    sequence, maps, alerts = sequence + 1, dict(maps), ()
+                    sequence, maps = sequence + 1, dict(maps)
                     apply_update(maps, update)
                 elif message.alert and message.sequence == sequence + 1:
                     sequence, alerts = sequence + 1, (message.alert,)

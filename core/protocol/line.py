@@ -110,17 +110,16 @@ class Line:
 
     def close(self) -> None:
         """Whatever waits on another thread ends with an error."""
-        with self._mutex:
-            self._closed = True
-            while self._idle:
-                self._idle.pop()[1].close()
+        self._closed = True
+        self._close_idle(sparing=[])
 
     def find(self, suits: Callable[[Address], bool], wait_s: float = 0) -> list[Address]:
         """Oldest first. Waits for a daemon that is starting."""
         deadline_s = time.monotonic() + wait_s
         while True:
             self._require_open()
-            found = [address for address in self._machine.running() if suits(address)]
+            self._close_idle(sparing=(running := self._machine.running()))
+            found = [address for address in running if suits(address)]
             if found or time.monotonic() >= deadline_s:
                 return found
             time.sleep(0.05)
@@ -208,6 +207,14 @@ class Line:
                 return socket
             self._idle.append(((address, endpoint), socket))
             return self._idle.pop(0)[1] if len(self._idle) > _IDLE_SOCKETS else None
+
+    def _close_idle(self, sparing: list[Address]) -> None:
+        """ZeroMQ would knock at a dead daemon's port ten times a second, for good."""
+        with self._mutex:
+            for (address, _), socket in self._idle:
+                if address not in sparing:
+                    socket.close()
+            self._idle = [each for each in self._idle if not each[1].closed]
 
     def _require_open(self) -> None:
         if self._closed:

@@ -115,7 +115,7 @@ class Inquiry:
             self._end(_LOST)
         try:
             self._sitting = self._sitting or _Sitting()
-        except OSError as error:
+        except (OSError, zmq.ZMQError) as error:
             asked.refuse(f"The process that answers requests cannot start: {error}.")
         else:
             self._sitting.take(asked)

@@ -2,6 +2,8 @@ import os
 import stat
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from itertools import count
+from types import SimpleNamespace
 
 import msgspec
 import numpy as np
@@ -67,6 +69,30 @@ def test_a_subscription_ends_with_the_daemon_and_has_the_last_map():
     assert seen[-1].labels[0, 0] == 299 % 7
 
 
+def test_a_subscriber_that_has_a_map_hears_the_farewell_however_slow_its_feed(monkeypatch):
+    def late_feed(client, address):
+        feed = client._line.connect(zmq.SUB, address, "updates")
+        poll, turns = feed.poll, count()
+
+        def subscribe_at_the_second_wait(timeout_ms):
+            if timeout_ms and next(turns) == 1:
+                feed.subscribe(b"")
+            return poll(timeout_ms)
+
+        return SimpleNamespace(poll=subscribe_at_the_second_wait, recv=feed.recv, close=feed.close)
+
+    monkeypatch.setattr(kayser.Client, "_feed", late_feed)
+    with ThreadPoolExecutor(1) as thread:
+        with Hub() as hub:
+            hub.publish(filled_with(0))
+            feed = (client := kayser.Client()).subscribe()
+            next(feed)
+            hub.publish(filled_with(1))
+            rest = thread.submit(list, feed)
+        with client:
+            assert rest.result()[-1].labels[0, 0] == 1
+
+
 def test_only_the_last_few_ended_maps_are_held():
     with Hub() as hub, kayser.Client() as client:
         hub.publish(MapUpdate("live", status=status()))
@@ -85,6 +111,16 @@ def test_daemons_coexist_and_a_dead_ones_file_is_cleared(home):
     with pytest.raises(DaemonError, match="No Kayser daemon"):
         kayser.Client(timeout_s=0)
     assert not list(home.glob("daemons/*.json"))
+
+
+def test_a_client_keeps_no_socket_that_knocks_at_a_dead_daemons_port():
+    with Hub():
+        client = kayser.Client(timeout_s=0.5)
+        client.maps()
+        ((_, kept),) = client._line._idle
+    with client, Hub():
+        client.maps()
+        assert kept.closed
 
 
 def test_nonsense_is_refused_and_the_next_request_answered():
@@ -192,9 +228,9 @@ def test_a_subscriber_hears_of_runs_that_come_and_go():
     with ThreadPoolExecutor(1) as thread, Hub() as hub, kayser.Client() as client:
         following = thread.submit(list, client.subscribe(on_runs=heard.append))
         for update in (filled_with(1), MapUpdate("run", reset=True)):
-            count = len(until(lambda: heard))
+            before = len(until(lambda: heard))
             hub.publish(update)
-            until(lambda: len(heard) > count)  # noqa: B023
+            until(lambda: len(heard) > before)  # noqa: B023
         assert (heard, client.current) == ([[], ["run"], []], {})
         client.close()
         with pytest.raises(DaemonError, match="closed"):
