@@ -22,7 +22,7 @@ class Herald:
 
     def __init__(self, hub: Hub, control: Control, has_laser: bool) -> None:
         self._hub, self._control = hub, control
-        self._activity = Activity(phase="running", laser="off" if has_laser else "none")
+        self._activity = Activity(phase="running", laser="unknown" if has_laser else "none")
         self._runs: dict[str, Activity] = {}  # as each was last told; the last is being measured
         self._ended = False
         self._mutex = threading.Lock()

@@ -100,7 +100,7 @@ class Activity(msgspec.Struct, frozen=True, kw_only=True):
 
     phase: Literal["running", "suspended", "pausing", "paused", "cancelling", "ended"]
     measuring: Window | None = None
-    laser: Literal["none", "off", "armed", "emitting"] = "none"
+    laser: Literal["none", "unknown", "off", "armed", "emitting"] = "none"
     finish: datetime | None = None  # a forecast
 
 

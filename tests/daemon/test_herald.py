@@ -42,7 +42,8 @@ def test_each_tile_and_each_change_of_the_laser_is_told(tmp_path, monkeypatch):
     assert [activity.measuring for activity in lit] == [None, *last.layout.planned[:2]]
     assert [activity.phase for activity in lit] == ["running", "running", "cancelling"]
     assert [activity.finish is None for activity in lit] == [True, True, False]
-    assert [activity.laser for activity in (*told[:2], last.activity)] == ["off", "armed", "off"]
+    assert [activity.laser for activity in told[:3]] == ["unknown", "off", "armed"]
+    assert last.activity.laser == "off"
     assert last.activity.phase == "ended"
 
 
