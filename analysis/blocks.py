@@ -81,7 +81,12 @@ class Block(Scratch):
         if tile.calibration is not None:
             _load_counts(tile.values, tile.calibration, start, stop, self.absorbance)
             return
-        copy_values(tile.values[:, start:stop], self.absorbance[:, : self.count])
+        values = tile.values[:, start:stop]
+        if (
+            abs(values.strides[0]) == values.itemsize
+        ):  # by pixel, which is slow to convert crosswise
+            values = values.astype(self.dtype, copy=False)
+        copy_values(values, self.absorbance[:, : self.count])
         if tile.signal is not Signal.ABSORBANCE:
             scale = np.float32(0.01 if tile.signal is Signal.PERCENT else 1)
             block_kernels.ratio_to_absorbance(self.absorbance, scale)

@@ -18,7 +18,8 @@ MAX_ITERATIONS = 500
 # As a fraction of the objective, the rule is the same for data of any scale.
 _LEAST_GAIN = 1e-9
 _ROUNDING = 1e-6  # of an objective summed from float32 distances
-_BLOCK_VALUES = 1 << 17
+_BLOCK_VALUES = 50_000  # so that for 20 clusters OpenBLAS still multiplies without repacking
+_NARROW = 64  # coordinates, up to which distances come twice as fast from a transposed copy
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,8 @@ class Cloud:
         self._weights = weights.astype(np.float32)
         size = max(64, _BLOCK_VALUES // max(32, self._rows.shape[1]) // 16 * 16)
         self._blocks = [slice(start, start + size) for start in range(0, len(points), size)]
+        lay_out = np.ascontiguousarray if self._rows.shape[1] <= _NARROW else np.asarray
+        self._columns = {block.start: lay_out(self._rows[block].T) for block in self._blocks}
 
     def memberships(self, centres: Centres, m: float) -> NDArray[np.float32]:
         """Points × clusters."""
@@ -49,7 +52,7 @@ class Cloud:
 
         def work(blocks: Sequence[slice]) -> None:
             for block in blocks:
-                distances = probes @ self._rows[block].T
+                distances = probes @ self._columns[block.start]
                 fuzzy_kernels.memberships(distances, m)
                 memberships[block] = distances.T
 
@@ -97,10 +100,9 @@ class Cloud:
         def work(blocks: Sequence[slice]) -> tuple[Centres, float]:
             sums, objective = np.zeros(probes.shape), 0.0
             for block in blocks:
-                rows = self._rows[block]
-                pulls = probes @ rows.T
+                pulls = probes @ self._columns[block.start]
                 objective += fuzzy_kernels.pulls(pulls, self._weights[block], m)
-                sums += pulls @ rows
+                sums += pulls @ self._rows[block]
             return sums, objective
 
         shares = in_shares(work, self._blocks) if threaded else [work(self._blocks)]

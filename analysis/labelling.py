@@ -99,14 +99,18 @@ def label_tile(
 ) -> TileMaps:
     """The last rule labels; any before it only leave pixels out. Adds to `sums`, if given."""
     last = rules[-1]
-    labels, reasons = np.empty(tile.pixels, np.int16), np.empty(tile.pixels, np.uint8)
-    leaves = None if last.labels is None else np.empty_like(labels)
-    memberships = None if last.m is None else np.empty((len(last.points), tile.pixels), np.float32)
+    labels, reasons = np.full(tile.pixels, -1, np.int16), np.empty(tile.pixels, np.uint8)
+    leaves = None if last.labels is None else labels.copy()
+    shape = (len(last.points), tile.pixels)
+    memberships = None if last.m is None else np.full(shape, np.nan, np.float32)
 
     def work(blocks: Iterator[Block]) -> SpectrumSums | None:
         own = None if sums is None else SpectrumSums.zeros(*sums.sums.shape)
         for block in blocks:
-            features, found = program.run(block), labels[block.pixels]
+            features, found = program.run_unless_empty(block), labels[block.pixels]
+            if features is None:
+                reasons[block.pixels] = block.reasons[: block.count]
+                continue
             for rule in rules:
                 scores = rule.nearest(features, block, found)
                 if rule.labels is not None:

@@ -35,6 +35,15 @@ class Program:
             values = stage(values, block)
         return values
 
+    def run_unless_empty(self, block: Block) -> Array | None:
+        """As `run`, but None as soon as every pixel is rejected, as on bare slide."""
+        values = block.absorbance
+        for stage in self.stages:
+            values = stage(values, block)
+            if isinstance(stage, PixelTest) and block.reasons.all():
+                return None
+        return None if block.reasons.all() else values
+
     def transform(self, spectra: Array, dtype: DTypeLike = np.float32) -> tuple[Array, Reasons]:
         """The features of spectra × bands of absorbance, and the reason for each rejection."""
         features = np.empty((len(spectra), self.feature_wavenumber.size), dtype)

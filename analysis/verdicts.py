@@ -107,10 +107,11 @@ def _screened(
 
     def work(blocks: Iterator[Block]) -> None:
         for block in blocks:
-            values = coordinates = program.run(block)
+            values = program.run_unless_empty(block)
             reasons[block.pixels] = block.reasons[: block.count]
-            if block.reasons.all():
+            if values is None:
                 continue
+            coordinates = values
             if novelty:
                 coordinates, distances = novelty.place(values, block)
                 unusual[block.pixels] = novelty.is_unknown(distances)[: block.count]
