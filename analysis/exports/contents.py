@@ -16,6 +16,7 @@ from kayser.analysis.exports.layers import Layer, stored_layers
 from kayser.analysis.exports.origins import Origin, Pick
 from kayser.analysis.exports.part import Part
 from kayser.analysis.exports.provenance import notes_of, provenance_of, require_nameless
+from kayser.analysis.exports.taught import TAUGHT, Taught, taught_on
 from kayser.analysis.model import Model
 from kayser.axis import Axis, span_text
 from kayser.errors import KayserError
@@ -57,6 +58,7 @@ class Contents:
             self.spectra = self.spectra or "raw"
         # An array's cores come one after another, and share these.
         self._image_of = lru_cache(1)(Origin.image)
+        self._taught_on = lru_cache(1)(self._taught)
         self._model_at = lru_cache(1)(Model.load)
 
     def note(self, *texts: str) -> None:
@@ -81,6 +83,8 @@ class Contents:
                 image = origin.image()
                 whole, pitch = Window(0, 0, *image.shape[:2]), image.pixel_size_um
             window = core.window if core else whole
+            if stored and (taught := self._taught_on(origin)):
+                stored = taught.added_to(stored, window)
             if cube := self._cube(origin, whole):
                 cube = replace(cube, window=window, progress=progress)
                 if stored:
@@ -105,6 +109,21 @@ class Contents:
                 None if self.anonymous else origin.model_path(),
                 provenance_of(picked, window, pitch, cube, layers, self.anonymous),
             )
+
+    def _taught(self, origin: Origin) -> Taught | None:
+        is_asked_for = TAUGHT in self.maps
+        if self.anonymous and not is_asked_for:  # its names are free text
+            return None
+        try:
+            taught = taught_on(origin)
+        except KayserError as error:
+            if is_asked_for:
+                raise
+            self.note(f"What was taught in the viewer is left out. {error}")
+            return None
+        if taught and taught.problem:
+            self.note(taught.problem)
+        return taught
 
     def _cube(self, origin: Origin, whole: Window) -> Cube | None:
         kind = self.kind

@@ -68,13 +68,14 @@ def test_a_set_that_was_cut_off_is_replaced(tmp_path, monkeypatch, renames):
     def cut_off(source, target):
         if next(count) == renames:
             raise KeyboardInterrupt
-        os.replace(source, target)
+        source.replace(target)
 
     for _ in range(2):  # into an empty folder, and over a set
-        with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        count = itertools.count()
+        with monkeypatch.context() as patch:
             patch.setattr(result_files, "replace", cut_off)
-            count = itertools.count()
-            result().save(tmp_path)
+            with pytest.raises(KeyboardInterrupt):
+                result().save(tmp_path)
         assert "summary.json" not in visible(tmp_path)
         assert {*result().save(tmp_path)["files"], "summary.json"} == {*visible(tmp_path)}
 

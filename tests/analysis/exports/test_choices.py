@@ -15,6 +15,9 @@ from kayser.analysis import Reason, absorbance, analyze
 from kayser.analysis.arrays.identities import correct, unsettle
 from kayser.analysis.arrays.matching import Orientation
 from kayser.analysis.arrays.sheet import read_core_sheet
+from kayser.analysis.stored_results import source_image
+from kayser.analysis.teaching.notebook import Notebook
+from kayser.analysis.teaching.steps import ClustersNamed, RegionLabelled
 from kayser.errors import KayserError
 from kayser.files.journal import CoresLocated, journal_of
 
@@ -103,6 +106,37 @@ def test_identities_are_given_only_as_they_stand_now(array, tmp_path):
              for a, b in zip(placed, placed[1:] + placed[:1], strict=True)]  # fmt: skip
     journal_of(folder).add(CoresLocated(cores=tuple(moved)))
     assert set(cores().values()) == {None}
+
+
+def test_what_was_taught_is_exported_but_not_anonymously(array, tmp_path):
+    def names(**options):
+        kayser.export(folder, tmp_path / "a.geojson", overwrite=True, **options)
+        features = json.loads((tmp_path / "a.geojson").read_bytes())["features"]
+        classes = (each["properties"].get("classification") for each in features)
+        return [each["name"] for each in classes if each]
+
+    folder = shutil.copytree(array, tmp_path / "copy")
+    with h5py.File(folder / "maps.h5") as file:
+        labels, own = file["Lindqvist/labels"][:], file["r2c3/labels"][:]
+        top, left = file["r2c3"].attrs["window"][:2].tolist()
+    seen = labels.astype(np.uint8)
+    seen[tuple(np.argwhere(labels == 0)[0])] = 2  # so that 0 was not named as a whole
+    notebook = Notebook.of(folder, source_image(folder))
+    box = [(top + row, left + column) for row, column in ((-9, -9), (-9, 99), (5, 99), (5, -9))]
+    for step in (
+        lambda _: ClustersNamed(map=notebook.keep_clusters(seen), names={0: "Fat", 1: "Stroma"}),
+        lambda _: RegionLabelled(name="Jane's tumour", polygon=box),
+    ):
+        notebook.add(repr(notebook.version), step)
+    assert names() == ["Cluster 0", "Stroma"]
+    assert names(maps="taught") == ["Fat", "Stroma", "Jane's tumour"]
+    assert names(anonymous=True) == ["Cluster 0", "Cluster 1"]
+    kayser.export(folder, tmp_path / "a.mat", cores="r2c3", maps="taught,reasons")
+    read = loadmat(tmp_path / "a.mat")
+    expected = np.where(np.arange(len(own))[:, None] < 5, 2, np.maximum(own, -1))
+    assert_array_equal(
+        read["taught"], np.where(read["reasons"] == Reason.OUTSIDE_CORE, -1, expected)
+    )
 
 
 def test_images_that_were_analysed_together_are_exported_apart(slide, tmp_path):
