@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterable
 from functools import cache, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import msgspec
 
@@ -15,7 +15,7 @@ from kayser.files.agilent_interferograms import matching_backgrounds
 from kayser.files.fileset import FileSet, Kind, kind_of, set_of, sets_in
 from kayser.files.numbered import gather
 from kayser.files.opus_blocks import is_opus
-from kayser.files.overrides import Overrides
+from kayser.files.overrides import Overrides, Ratio
 from kayser.files.raw import FilePiece, RawCube
 from kayser.files.reading import SetReader
 from kayser.files.single_files import require_fitting_name
@@ -201,10 +201,12 @@ def _open_run(
         raise FormatError(f"{location} is a run, which names its backgrounds. Omit --background.")
     if from_interferograms and image.region.transform is None:
         raise FormatError(f"{location} is a run of {image.region.signal}, not of interferograms.")
-    if overrides.turn or overrides.grid or overrides.axis_unit:
+    is_ratio = image.region.signal in get_args(Ratio)
+    other_signal = is_ratio and overrides.signal not in (None, image.region.signal)
+    if overrides.turn or overrides.grid or overrides.axis_unit or other_signal:
         raise FormatError(
-            f"{location} is a run, which keeps the orientation, grid and axis that it was recorded "
-            "with. Omit those options, or give them with the vendor's file."
+            f"{location} is a run, which keeps the orientation, grid and units that it was "
+            "recorded with. Omit those options, or give them with the vendor's file."
         )
     pixel_size_um = pitch_um(overrides.pixel_size_um) or image.pixel_size_um
     region = msgspec.structs.replace(image.region, pixel_size_um=pixel_size_um)

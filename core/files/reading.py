@@ -53,7 +53,11 @@ class SetReader:
     def __call__(self, overrides: Overrides) -> VendorImage:
         image = self._image(overrides)
         grid = overrides.stated_grid
-        if grid and image.shape[:2] != (grid.rows, grid.columns):
+        # The readers of numbered files and of series lay the grid themselves.
+        laid = self.files.numbered or self.files.kind is Kind.OPUS
+        if grid and (
+            image.shape[:2] != (grid.rows, grid.columns) or (grid.serpentine and not laid)
+        ):
             if image.region.columns > 1 or image.region.transform:
                 raise FormatError(
                     f"{image.name} has a grid of its own, {image.shape[0]} × {image.shape[1]}. "

@@ -30,7 +30,7 @@ _AXIS_TITLE = re.compile(
 _QUANTITY = re.compile(
     r"(?:.*[(\[]|\W*(?:y[ _-]?(?:units?|axis)|units?|data mode)\W*?)?"
     r"((?:% ?)?(?:absorbance|abs|transmittance|reflectance)|% ?(?:[tr]|transmission)|[tr] ?%"
-    r"|log ?\(?1/[rt]|kubelka.munk|single.beam)(?: units| spectr(?:um|a))?"
+    r"|log ?\(?1/[rt]|kubelka.munk|single.beam|raman.shift.*)(?: units| spectr(?:um|a))?"
     r"(?:[ _/(\[]*(%|a\.?u\.?|[tr]))?[)\].]*"
 )
 _ORANGE_PREFIX = re.compile(r"([cmi]?)[CDST]?#(?=.)")

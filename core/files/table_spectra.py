@@ -50,7 +50,8 @@ def spectra_in(path: Path, axis_unit: AxisUnit | None) -> Spectra:
     if not found:
         raise NoImageError(
             f"{path} holds no spectrum. A table needs its wavenumbers in a row with a spectrum in "
-            "each row below, or in a column with a spectrum in each column beside it."
+            "each row below, or in a column with a spectrum in each column beside it. Write them "
+            "without a mark for thousands."
         )
     if len(found) > 1:
         tabs = ", ".join(repr(sheet.tab) for sheet, _, _ in found)
@@ -197,18 +198,30 @@ def _axis(
             f"{sheet} holds no spectrum: what would be its axis runs from {low:g} to {high:g}. "
             "If that is one, give --axis-unit cm-1, um or nm."
         )
+    # 1,650 reads as 1.65. A real axis that starts so low has small steps all the way up.
+    below_a_gap = not any(_MICROMETRES[1] < value < _INFRARED_END[0] / 2 for value in values)
+    if (
+        1 <= low < 10
+        and below_a_gap
+        and (high > _MICROMETRES[1] or (unit, stated) == ("cm-1", None))
+    ):
+        raise FormatError(
+            f"The axis of {sheet} has the wavenumber {low:g}. Write it without a mark for "
+            "thousands, or if it is no band, begin it with a word."
+        )
     return axis_in(sheet.path, values, unit, stated)
 
 
 def _unit(sheet: Sheet, headings: Iterable[str], above: Iterable[str]) -> str:
     """The axis's own headings come first. Above them, only a line about the x axis counts."""
-    about_x = (text for text in above if re.match(r"\W*(x.?(unit|axis)|wave|cm)", text, re.I))
+    about_x = [text for text in above if re.match(r"\W*(x.?(unit|axis)|wave|cm)", text, re.I)]
     for texts in (headings, about_x):
         if len(units := set(map(cells.axis_unit_in, texts)) - {""}) > 1:
             raise DoubtError(f"{sheet} gives its axis in {' and '.join(sorted(units))}. Keep one.")
         if units:
             return units.pop()
-    return ""
+    # That word is as often a slip for wavenumber as it means nm.
+    return "wavelengths" * any(re.fullmatch(r"wave.?lengths?", text, re.I) for text in about_x)
 
 
 def _quantities(texts: Iterable[str]) -> set[str]:

@@ -43,6 +43,13 @@ def bring(run, folder, files, idle=False, **options):
     return absorbance(run.image())
 
 
+def test_another_signal_is_not_ignored_for_a_run(run, tmp_path):
+    bring(run, tmp_path / "vendor", envi_files(CUBE, AXIS))
+    assert kayser.open(run.path, signal="absorbance").shape == CUBE.shape
+    with pytest.raises(FormatError, match="units that it was recorded with"):
+        kayser.open(run.path, signal="percent")
+
+
 def test_a_saved_axis_unit_serves_a_watched_table_and_a_lone_spectrum_is_no_problem(tmp_path):
     (folder := tmp_path / "vendor").mkdir()
     for name, spectra in [("list.csv", LIST), ("one.csv", LIST[:1])]:

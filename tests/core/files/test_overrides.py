@@ -81,6 +81,7 @@ def test_a_stated_axis_unit_overrules_the_files(tmp_path, unit, values):
         ({"pixel_size_um": np.nan}, "pixel size"),
         ({"grid": (0, 3)}, "grid"),
         ({"grid": (8, 3)}, "grid of its own"),
+        ({"grid": (4, 6), "serpentine": True}, "grid of its own"),
         ({"serpentine": True}, "--grid"),
     ],
 )

@@ -241,6 +241,22 @@ def test_a_spectrum_of_another_signal_among_the_rest_is_named(read, names, last)
         read(in_columns(values=[*100 * 10 ** -SPECTRA[:-1], last], names=names))
 
 
+@pytest.mark.parametrize(
+    ("table", "message"),
+    [
+        (in_rows([f'"{at - 500:,.0f}"' for at in AXIS]), "mark for thousands"),
+        (in_columns([f'"{at + 1000:,.0f}"' for at in AXIS]), "mark for thousands"),
+        (in_columns(2 * AXIS, corner="Wavelength"), "--axis-unit"),
+        (in_columns(corner="Raman shift (cm-1)"), "needs absorbance"),
+    ],
+)
+def test_an_axis_that_is_not_plainly_infrared_wavenumbers_is_not_taken_for_them(
+    read, table, message
+):
+    with pytest.raises(FormatError, match=message):
+        read(table)
+
+
 def test_doubt_asks_and_an_answer_settles_it(read):
     with pytest.raises(DoubtError, match="line 1 or column 1"):
         read(in_columns(corner="", names=range(1001, 1007)))
