@@ -7,7 +7,7 @@ with other settings, or from a file that has changed since, is simply never foun
 import secrets
 import shutil
 from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import count
@@ -48,8 +48,7 @@ class Store:
 
     def put_part(self, key: str, write: Callable[[Path], object]) -> None:
         """One image's results. Two workers may both come to write them."""
-        staging = self.folder / f".{secrets.token_hex(8)}{PARTIAL_SUFFIX}"
-        staging.mkdir()
+        (staging := self._unused_path()).mkdir()
         try:
             write(staging)
             replace(staging, self.folder / key)
@@ -64,7 +63,8 @@ class Store:
             if entry.name in names or entry.name in (_LOCK, _INPUTS):
                 continue
             if entry.is_dir():
-                shutil.rmtree(entry, ignore_errors=True)
+                with suppress(OSError):  # what is half removed must not keep its name
+                    shutil.rmtree(entry.rename(self._unused_path()))
             else:
                 entry.unlink(missing_ok=True)
 
@@ -74,6 +74,9 @@ class Store:
                 f"A worker cannot see {self.folder.parent}. Put the inputs and --out on a file "
                 "system that all workers share, under the same paths."
             )
+
+    def _unused_path(self) -> Path:
+        return self.folder / f".{secrets.token_hex(8)}{PARTIAL_SUFFIX}"
 
 
 @contextmanager

@@ -67,7 +67,7 @@ FORMATS = (
 
 def format_of(output: Path) -> Format:
     for each in FORMATS:
-        if 0 < len(each.suffix_of(output)) < len(output.name):
+        if (suffix := each.suffix_of(output)) and output.name.removesuffix(suffix).strip("."):
             return each
     choices = ", ".join(f"{each.suffixes[0]} ({each.name})" for each in FORMATS)
     raise KayserError(f"The output must be a name that ends in {choices}; got {output.name!r}.")

@@ -3,6 +3,7 @@ import os
 import shutil
 import tracemalloc
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -254,6 +255,20 @@ def test_work_made_with_other_settings_is_not_used(slides, out, change):
     assert steps_of(slides[:2], out, **change)[-2:] == ["label 1", "label 0"]
     cohort(slides[:2], fresh := out.with_name("fresh"), **change)
     assert everything_in(out) == everything_in(fresh)
+
+
+def test_work_that_was_half_cleared_away_is_not_taken_for_whole(slides, out, monkeypatch):
+    def cut_off(folder, **options):
+        if (folder / "maps.h5").exists():
+            (folder / "maps.h5").unlink()
+            raise KeyboardInterrupt
+
+    first = cohort(slides[:1], out, per_image=True)
+    with monkeypatch.context() as patch:
+        patch.setattr("kayser.analysis.cohorts.store.shutil", SimpleNamespace(rmtree=cut_off))
+        with pytest.raises(KeyboardInterrupt):
+            cohort(slides[1:2], out, per_image=True)
+    assert cohort(slides[:1], out, per_image=True) == first
 
 
 def rewrite(path):

@@ -181,6 +181,7 @@ def test_a_finished_run_brings_its_results_wherever_it_has_moved(tmp_path):
     [
         ("a.xyz", {}, r"\.ome\.tif \(OME-TIFF\)"),
         (".png", {}, "must be a name"),
+        ("..png", {}, "must be a name"),
         ("maps.h5", {}, "taken for results"),
         ("a.hdr", {"spectra": "raw", "maps": "clusters"}, "not both"),
         ("a.hdr", {"spectra": "smooth"}, "raw, corrected, none"),
