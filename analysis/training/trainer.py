@@ -160,7 +160,7 @@ def sampled(
     if not 2 <= len(classes) <= MAX_CLUSTERS:
         raise TrainingError(
             f"Training takes 2 to {MAX_CLUSTERS} classes, and the labels make {len(classes)}: "
-            f"{', '.join(classes[:5])}{' …' * (len(classes) > 5)}. Check the label column."
+            f"{', '.join(classes[:5])}{' …' * (len(classes) > 5)}. Check the labels."
         )
     if positive is not None:
         if wording(positive) not in map(wording, classes):

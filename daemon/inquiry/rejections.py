@@ -10,7 +10,8 @@ from kayser.daemon.inquiry.subject import Subject
 from kayser.palette import REJECTED
 
 NOT_REJECTED = 255
-_WITH_ITS_LIKE = 254  # a scan tests each code's mean spectrum again, as it learns more
+# No reason of its own: a scan tests each code's mean spectrum again, as it learns more.
+_WITH_ITS_LIKE = Reason.NONE
 _FOR_NOW = "Set aside for now"
 _FOR_NOW_MEANING = (
     "The mean of the pixels most like it fails the recipe's tests. The final pass will test this "
@@ -27,7 +28,6 @@ def reasons_in(subject: Subject, tile: int) -> Reasons:
         reasons = label_tile(spectra, model.program, model.rules).reasons
     else:
         reasons = shown_codebook(subject, subject.cache(), tile).reasons
-    reasons = np.where(reasons == Reason.NONE, _WITH_ITS_LIKE, reasons)
     return np.where(subject.labels(tile) == REJECTED, reasons, NOT_REJECTED).astype(np.uint8)
 
 

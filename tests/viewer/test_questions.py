@@ -41,15 +41,15 @@ def saved_spectra(page):
 
 
 def test_spectra_and_bands_are_those_of_the_stored_tiles(tmp_path, page):
-    during = {}
+    during, other = {}, page.context.new_page()
 
     def look():
         expect(page.locator("#tiles")).to_have_text("1 of 2 tiles mapped")
-        click_map(page, 12, 60)
-        expect(page.locator("#spectra-remark")).to_contain_text("shows nothing")
         click_map(page, 12, 30)
         during.update(saved_spectra(page))
         expect(page.locator("#spectra .badge")).to_be_visible()
+        click_map(other, 12, 60)
+        expect(other.locator("#spectra-remark")).to_contain_text("shows nothing")
 
     with (
         small_scan(1, 2) as (engine, _),
@@ -57,8 +57,11 @@ def test_spectra_and_bands_are_those_of_the_stored_tiles(tmp_path, page):
         viewing(live.pipeline.hub.address.daemon) as url,
     ):
         page.goto(url)
+        other.goto(url)
         before_sweeps(engine, s2=look)
         live.scan()
+        expect(other.locator("#spectra .u-over")).to_have_count(2)  # now there is something
+        other.close()
         image, labels = kayser.open(tmp_path), stored_labels(live.run.results_path)
         cube, axis = absorbance(image), image.wavenumber
         np.testing.assert_allclose(during["absorbance: row 12 column 30"], cube[12, 30], atol=1e-5)

@@ -141,7 +141,8 @@ def test_a_name_that_is_being_typed_outlasts_a_tile_and_goes_where_it_was_seen(t
         page.evaluate("async () => void (window.store = await import('./store.js'))")
         before_sweeps(engine, s2=begin, s3=finish)
         live.scan()
-    assert named[:, :40].any() and named[:, 40:].any()
+    assert named[:, :40].any()
+    assert named[:, 40:].any()
     np.testing.assert_array_equal(trained_on(tmp_path) == "stroma", named)
 
 

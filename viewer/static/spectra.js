@@ -10,6 +10,7 @@ import { spectraPlot } from "./spectra-plot.js";
 import { colourOf, mergedCluster, nameOf, state, update, watch } from "./store.js";
 
 let question = null; // {kind, title, fetch(), curves(spectra)}, and its `place` or `polygon`
+let early = false; // it was posed before the final map
 let answer = null;
 let asking = 0;
 
@@ -17,7 +18,7 @@ const plots = ["Absorbance, as measured", "Corrected"].map((title) => spectraPlo
 const bands = bandChooser(() => answer.wavenumber, (ranges) => plots.forEach((plot) => plot.mark(ranges)));
 const title = element("h3", { id: "spectra-title" });
 const remark = element("p", { id: "spectra-remark", role: "status" });
-const provisional = element("span", { className: "badge caution", title: "The final pass may correct them a little differently." }, "Provisional");
+const provisional = element("span", { className: "badge caution", title: "Further tiles, or the final pass, may change them." }, "Provisional");
 const save = iconButton("download", "Save the spectra as CSV", () => download(`${state.status.name}-${question.kind}.csv`, spectraCsv(answer, question.curves(answer))));
 const body = element("div", { className: "spectra-plots" }, plots.map(({ node }) => node));
 const heading = element("div", { className: "row" }, title, provisional, remark, save, iconButton("close", "Close the spectra", close));
@@ -38,6 +39,7 @@ function say(text, mood) {
 async function pose(asked) {
   const turn = ++asking;
   question = asked;
+  early = state.status.state !== "finished";
   title.textContent = asked.title;
   say("Reading…", "quiet");
   save.disabled = true;
@@ -57,7 +59,8 @@ async function pose(asked) {
 function draw() {
   const curves = answer ? question.curves(answer) : [];
   body.hidden = bands.node.hidden = save.disabled = !curves.length;
-  provisional.hidden = !answer?.provisional;
+  // A fixed model settles a pixel, but a mean may lack tiles.
+  provisional.hidden = !answer || !(answer.provisional || (early && !question.place));
   if (!answer) return;
   say(answer.rejection || [question.count?.(answer), answer.note].filter(Boolean).join(" "), answer.rejection ? "caution" : "quiet");
   const firstOnTop = curves.toReversed();
@@ -155,4 +158,4 @@ watch(["cut", "names", "palette"], () => {
 });
 // Each new model renumbers the clusters, and the final pass settles the correction.
 watch("legend", () => question?.kind === "clusters" && !question.leaves && askClusters());
-watch("status", () => answer?.provisional && !question.leaves && state.status?.state === "finished" && pose(question));
+watch("status", () => question && early && !question.leaves && state.status?.state === "finished" && pose(question));

@@ -28,6 +28,7 @@ from kayser.image import Region
 from kayser.protocol.layers import layer_table
 from kayser.protocol.questions import AskClusters, AskLayer, AskPixel, AskRegion, AskTree
 from kayser.tile import Signal
+from kayser.viewer.squares import TOP
 
 OUTLINE = [(2.2, 5.1), (30.7, 11.3), (14.4, 30.2), (40.1, 70.6), (-3.3, 50.9)]
 GOOD = np.isfinite(CUBE).all(axis=2) & (np.nanmax(CUBE, axis=2) < 3)
@@ -254,7 +255,9 @@ def test_a_learned_correction_is_provisional_and_then_the_final_passes(tmp_path)
             assert ask(subject, AskPixel, row=row, column=column).rejection.startswith(name)
     with h5py.File(tmp_path / "results/maps.h5") as file:
         np.testing.assert_array_equal(reasons.clip(0), file["section/reasons"])
-    assert "Set aside for now" in layers_of(during, kind="reasons")[1].values()
+    names = layers_of(during, kind="reasons")[1]
+    assert "Set aside for now" in names.values()
+    assert max(names) <= TOP  # the page takes higher bytes for "not scanned" and the like
 
 
 def test_a_scan_without_tissue_so_far_gives_raw_spectra_and_reasons(tmp_path):
