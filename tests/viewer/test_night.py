@@ -2,6 +2,7 @@
 
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
 from functools import partial
 
 import pytest
@@ -78,9 +79,11 @@ def served(tmp_path):
         hub.status = ServiceStatus(instrument="QCL", jobs=(job, held), watches=())
         hub.publish(live.as_update())
         layout = Layout(planned=(), origin_um=(0, 0), per_row_um=(0, 1), per_column_um=(1, 0))
-        hub.publish(MapUpdate(live.run, layout=layout, activity=Activity(phase="ended")))
+        hub.publish(
+            MapUpdate(live.run, layout=layout, activity=Activity(phase="ended", laser="off"))
+        )
         hub.alert(Alert(time=EVENING, subject="purge", text=MARKUP, job="1", run=live.run))
-        night.daemon = hub.address.daemon
+        night.hub, night.daemon = hub, hub.address.daemon
         yield night
 
 
@@ -151,3 +154,12 @@ def test_a_new_job_arms_the_laser_only_with_a_persons_permission(page, served):
             page.get_by_role("button", name="Arm and resume").click()
         assert (served.commands[-1].action, served.commands[-1].job) == ("resume", 2)
         expect(page.locator("#panel img")).to_have_count(0)
+
+        # This run's word on the laser does not outlast a later job's start.
+        expect(laser := page.locator("#laser")).to_have_text("Laser off")
+        first, second = (status := served.hub.status).jobs
+        second = replace(second, run="later", start=EVENING + timedelta(hours=9))
+        served.hub.status = replace(status, jobs=(first, second))
+        expect(laser).to_have_text("Laser in use")
+        served.hub.status = replace(status, jobs=(first, replace(second, ended=True)))
+        expect(laser).to_be_hidden()

@@ -27,6 +27,13 @@ from kayser.simulators.night import BenchClock, sheet_text, write_plan
 from kayser.simulators.slides import ColonTma
 
 
+class SisterBlock(ColonTma):
+    """Other tissue, in cores that lie just the same."""
+
+    def _tissue(self, points, place):
+        return super()._tissue(points, place)[::-1]
+
+
 def test_sequels_are_jobs_of_the_same_loading_under_all_of_its_checks(tmp_path):
     def reach(number, state):
         return until(lambda: [j for j in client.status(number).jobs if j.state == state])[0]
@@ -61,11 +68,10 @@ def test_sequels_are_jobs_of_the_same_loading_under_all_of_its_checks(tmp_path):
             with pytest.raises(KayserError, match=r"beyond the map|takes the stage"):
                 tell(ScanRegion, polygon=np.multiply(polygon, 1e3).tolist(), arm=True)
             assert tell(ScanRegion, polygon=polygon, arm=True, dry_run=True).job.number == 0
-            # It waits while another slide lies there.
-            holder.slide = ColonTma(SMALL_TMA.layout, seed=3)
+            holder.shift_um = 200
             assert tell(ScanRegion, polygon=polygon, arm=True).job.loading == 1
             assert "slide is not as it was" in reach(2, "paused").text
-            holder.slide = SMALL_TMA
+            holder.shift_um = 0
             client.resume()
             (tile,) = RunFolder(Path(reach(2, "complete").run)).samples.values()
             assert np.abs(np.subtract(tile.stage_um, core.stage_um)).max() <= (24 - 9) * 20 + 1
@@ -73,10 +79,10 @@ def test_sequels_are_jobs_of_the_same_loading_under_all_of_its_checks(tmp_path):
             # A redo waits while the slide is not as it was, and then has the corrected identities.
             nobody = {"singles": {"r1c1": ""}}
             tell(Identify, **nobody, seen=tell(Identify, **nobody).seen)
-            holder.shift_um = 200
+            holder.slide = SisterBlock(SMALL_TMA.layout, seed=SMALL_TMA.seed)
             tell(RedoCores, places=[core.name], arm=True)
             assert "slide is not as it was" in reach(3, "paused").text
-            holder.shift_um = 0
+            holder.slide = SMALL_TMA
             client.resume()
             again = Path(reach(3, "complete").run)
             rows = {row["place"]: row for row in report_rows(again)}
