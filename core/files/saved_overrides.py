@@ -79,7 +79,7 @@ def read_with(read: SetReader, given: Overrides) -> tuple[VendorImage, Overrides
         saved = saved.turned(given.flip, given.transpose)
     names = ("flip", "transpose", *_CORRECTIONS)
     offered = {n: value for n in names if (value := getattr(saved, n)) and not getattr(given, n)}
-    taken = {name: offered.pop(name) for name in ("flip", "transpose") if name in offered}
+    taken: dict[str, Any] = {n: offered.pop(n) for n in ("flip", "transpose") if n in offered}
     while True:
         used = replace(given, **taken, saved=False)
         try:
