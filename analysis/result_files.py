@@ -36,6 +36,7 @@ from kayser.files.durable import (
     sync_folder,
     write_atomically,
 )
+from kayser.files.opening import is_run
 
 SUMMARY, MAPS, CORES_TABLE = "summary.json", "maps.h5", "cores.csv"
 _STAGING = ".results-"
@@ -144,6 +145,11 @@ def find_maps(path: Path) -> Path | None:
     """The maps file that a path names: itself, or that of a results folder."""
     maps = path / MAPS if path.is_dir() else path
     return maps if maps.name == MAPS and maps.is_file() else None
+
+
+def run_around(results: Path) -> Path | None:
+    """The run whose own folder of results this is."""
+    return results.parent if results.name == "results" and is_run(results.parent) else None
 
 
 def open_maps(maps: Path) -> h5py.File:

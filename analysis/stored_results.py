@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 import kayser
 from kayser.analysis.fingerprint import RecordedSource, fingerprint
-from kayser.analysis.result_files import find_maps, image_names, labels_of, open_maps
+from kayser.analysis.result_files import find_maps, image_names, labels_of, open_maps, run_around
 from kayser.errors import KayserError
 from kayser.image import Image
 
@@ -95,9 +95,8 @@ def source_image(results: Path, name: str | None = None) -> Image:
         if name not in list(file):
             raise KayserError(f"Name one of the images in {results}: {_listing(file)}.")
         text = file[file[name].attrs.get("image", name)].attrs.get("source")
-    folder = maps.resolve().parent
-    if folder.name == "results" and (folder.parent / "run.json").exists():
-        return kayser.open(folder.parent)  # wherever the run has moved
+    if run := run_around(maps.resolve().parent):
+        return kayser.open(run)  # wherever the run has moved
     if text is None:
         raise KayserError(f"{name} was analysed from an array in memory, so it has no file.")
     source = msgspec.json.decode(text, type=RecordedSource)

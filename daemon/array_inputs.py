@@ -10,7 +10,7 @@ from kayser.analysis.arrays.filing import file_cores
 from kayser.analysis.arrays.identities import FILE_NAME, identities_of
 from kayser.analysis.arrays.matching import Orientation
 from kayser.analysis.arrays.sources import cores_of, run_of, vendor_files
-from kayser.analysis.result_files import earlier_files
+from kayser.analysis.result_files import earlier_files, run_around
 from kayser.analysis.results import Result
 from kayser.daemon.array_results import (
     Array,
@@ -116,9 +116,7 @@ def _shelve(out: Path) -> Event:
 
 def _is_run(folder: Path) -> bool:
     """Or a run's own results, which its journal speaks for."""
-    return (folder / "run.json").exists() or (
-        folder.name == "results" and (folder.parent / "run.json").exists()
-    )
+    return (folder / "run.json").exists() or run_around(folder) is not None
 
 
 def _source(image: Image) -> str:

@@ -16,7 +16,7 @@ from kayser.analysis.final_pass import analyze_with
 from kayser.analysis.fingerprint import recorded_source
 from kayser.analysis.model import Method, require_suited
 from kayser.analysis.recipe import load_recipe
-from kayser.analysis.result_files import SUMMARY, earlier_files, find_maps
+from kayser.analysis.result_files import SUMMARY, earlier_files, find_maps, run_around
 from kayser.analysis.results import Result
 from kayser.analysis.stored_results import source_image
 from kayser.analysis.views import view_folder, viewed_results
@@ -99,7 +99,7 @@ def exhibits_at(path: Path, method: Method | None, reading: Mapping[str, Any]) -
     path, name = split_run_name(path.expanduser().absolute())
     if (maps := find_maps(path)) is not None:
         path = maps.parent
-        if path.name != "results" or not (path.parent / "run.json").exists():
+        if not run_around(path):
             return _of_results(path, name, method, reading)
         path = path.parent
     image = kayser.open(path, **reading)
@@ -156,7 +156,7 @@ def _were_made_from(results: Path, image: Image) -> bool:
     with suppress(KayserError, OSError):
         then, now = map(recorded_source, (source_image(results), image))
         if then and now and earlier_files(results):
-            return (then.reading, then.fingerprint) == (now.reading, now.fingerprint)
+            return then.is_like(now)
     return False
 
 

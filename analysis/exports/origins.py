@@ -18,7 +18,7 @@ from kayser.analysis.arrays.sources import run_of
 from kayser.analysis.fingerprint import RecordedSource, files_behind, fingerprint, recorded_source
 from kayser.analysis.maps_file import RESULTS_VERSION
 from kayser.analysis.model_file import MODEL_NAME
-from kayser.analysis.result_files import earlier_files, find_maps
+from kayser.analysis.result_files import earlier_files, find_maps, run_around
 from kayser.analysis.stored_results import source_image
 from kayser.errors import FormatError, KayserError
 from kayser.files.durable import safe_name
@@ -60,10 +60,7 @@ class Results:
 
     @cached_property
     def run(self) -> Path | None:
-        """The run whose own results these are."""
-        folder = self.maps.resolve().parent
-        is_own = folder.name == "results" and (folder.parent / "run.json").exists()
-        return folder.parent if is_own else None
+        return run_around(self.maps.resolve().parent)
 
     @cached_property
     def identities(self) -> Identities | None:

@@ -8,7 +8,7 @@ from typing import Any, Self, TypeVar
 import msgspec
 
 from kayser.analysis.arrays.identities import Identities, identities_of
-from kayser.analysis.result_files import earlier_files
+from kayser.analysis.result_files import earlier_files, run_around
 from kayser.errors import RunFolderError
 from kayser.files.journal import CoresLocated, Ended, Entry, PlacedCore, journal_of
 from kayser.files.run_folder import RunFolder
@@ -90,7 +90,7 @@ def require_reportable(folder: Path) -> None:
             f"{folder} holds no run and no results. Name a run folder, or one that "
             "`kayser analyze` wrote."
         )
-    if folder.name == "results" and (folder.parent / "run.json").exists():
+    if run_around(folder):
         raise RunFolderError(f"{folder} is a part of a run. Name {folder.parent} itself.")
 
 
