@@ -57,8 +57,9 @@ class Block(Scratch):
     rest are marked as rejected.
     """
 
-    def __init__(self, bands: int, dtype: DTypeLike) -> None:
-        super().__init__(block_width(bands), dtype)
+    def __init__(self, bands: int, dtype: DTypeLike, most_pixels: int) -> None:
+        needed = max(1, -(-most_pixels // _WIDTH_STEP)) * _WIDTH_STEP
+        super().__init__(min(block_width(bands), needed), dtype)
         self.pixels = slice(0, 0)
         self.count = 0
         self.reasons = np.zeros(self.width, np.uint8)
@@ -115,7 +116,7 @@ def over_blocks(
     runs = [starts[first : first + length] for first in range(0, len(starts), length)]
 
     def blocks(share: Sequence[range]) -> Iterator[Block]:
-        block = Block(bands, dtype)
+        block = Block(bands, dtype, total)
         for start in chain.from_iterable(share):
             stop = min(start + block.width, total)
             block.pixels = slice(start, stop)

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from scipy.optimize import linear_sum_assignment
 
 from kayser.analysis.clustering import Clusters, cluster
-from kayser.analysis.codebook import Codebook
+from kayser.analysis.codebook import MAX_CODES, Codebook
 from kayser.analysis.kmeans import (
     Labels,
     Points,
@@ -52,7 +52,7 @@ class OnlineClustering:
         self.cluster_spectra = cluster_spectra  # labels × bands of absorbance
         self._program, self._settings = program, settings
         self._chosen, self._chosen_at_pixels = settings, 0.0
-        self._sums = np.zeros((0, bands))
+        self._sums = np.zeros((_POOL_LIMIT + MAX_CODES, bands))  # a row for each weight, and room
         self._weights: Weights = np.zeros(0)
         self._squares = np.zeros(0)  # sums of the pixels' squared distances from their codes
         self._entries: dict[int, NDArray[np.int16]] = {}  # by tile; −1 for a code without pixels
@@ -66,7 +66,7 @@ class OnlineClustering:
         entries = np.where(used, len(self._weights) + np.cumsum(used) - 1, -1)
         self._entries[tile] = entries.astype(np.int16)
         pixels = codebook.pixels[used].astype(np.float64)
-        self._sums = np.vstack([self._sums, codebook.spectra[used] * pixels[:, None]])
+        self._sums[entries[used]] = codebook.spectra[used] * pixels[:, None]
         self._weights = np.concatenate([self._weights, pixels])
         self._squares = np.concatenate([self._squares, codebook.spreads[used] * pixels])
         self._blank.offer(codebook.blank_priorities, codebook.blank_spectra)
@@ -158,8 +158,9 @@ class OnlineClustering:
             reduced = Subspace.of(features, generator).project(features)
             merged[entries] = quantise(reduced, weights, _POOL_MERGED, generator)
         sums = np.zeros((_POOL_MERGED + 1, self._sums.shape[1]))
-        np.add.at(sums, merged, self._sums)
-        self._sums = sums
+        for entry, place in enumerate(merged.tolist()):  # several times quicker than `np.add.at`
+            sums[place] += self._sums[entry]
+        self._sums[: len(sums)] = sums
         self._weights, self._squares = (
             np.bincount(merged, each, len(sums)).astype(np.float64)
             for each in (self._weights, self._squares)
