@@ -23,6 +23,7 @@ _PATIENCE_S = 0.25  # after which the page is given what there is
 class _Answered:
     of: TileCodes
     final: bool
+    rejected: bytes  # as `_rejected` gave it
     layer: Layer
     counts: NDArray[np.intp] | None  # of each reason
 
@@ -38,7 +39,9 @@ class AskedLayer:
         return {
             number
             for number, tile in live.tiles.items()
-            if not (held := self.answers.get(number)) or (held.of, held.final) != (tile, live.final)
+            if not (held := self.answers.get(number))
+            or (held.of, held.final) != (tile, live.final)
+            or (held.counts is not None and held.rejected != _rejected(live, number))
         }
 
     def usable(self, live: LiveMap) -> dict[int, Layer]:
@@ -59,6 +62,11 @@ class AskedLayer:
     @property
     def size_bytes(self) -> int:
         return sum(len(held.layer.values) for held in self.answers.values())
+
+
+def _rejected(live: LiveMap, tile: int) -> bytes:
+    """Which of its codes. A scan changes its mind as it learns, and that outdates the reasons."""
+    return (np.frombuffer(live.lookups.get(tile, b""), np.int8) < 0).tobytes()
 
 
 class AskedLayers:
@@ -105,7 +113,9 @@ class AskedLayers:
         for number in reply.tiles.keys() & live.tiles.keys():
             tile, answer = live.tiles[number], reply.tiles[number]
             counts = counts_of(answer, tile.codes) if source.kind == "reasons" else None
-            layer.answers[number] = _Answered(tile, live.final, answer, counts)
+            layer.answers[number] = _Answered(
+                tile, live.final, _rejected(live, number), answer, counts
+            )
         self._evict()
 
     def _evict(self) -> None:

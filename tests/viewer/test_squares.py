@@ -81,6 +81,10 @@ def test_an_asked_layer_fills_in_from_what_is_in_sight_and_renews_only_changed_t
     assert shown() == [9, 7, 7, 255, 7, 9]
     assert asked == [1, 0, 2, 2]
     assert fetched(layers, live, source).pixels(live) == {7: 3, 9: 2, 255: 1}
+    for lookup in (b"\0\0", b"\0\xff"):  # only the second rejects other pixels
+        live = apply_update(maps, MapUpdate("run", lookups={0: lookup}))
+        shown()
+    assert asked[4:] == [0]
 
 
 def test_asked_layers_are_kept_within_a_bound_and_a_refusal_is_passed_on(monkeypatch):
