@@ -234,17 +234,18 @@ def best_rows(scores: Array, bias: Array, reasons: Array, best: Array, labels: A
 
 
 @kernel
-def add_by_label(block: Array, labels: Array, sums: Array, gaps: Array) -> None:
+def add_by_label(spectra: Array, labels: Array, sums: Array, gaps: Array) -> None:
     """Add each labelled pixel to its label's spectrum. Values that are not finite count as gaps.
 
-    A kept pixel can have gaps in bands that its recipe does not analyse.
+    `spectra` is pixels × bands. A kept pixel can have gaps in bands that its recipe does not analyse.
     """
     for pixel in range(labels.size):
         if labels[pixel] >= 0:
             total, missing = sums[labels[pixel]], gaps[labels[pixel]]
-            for band in range(block.shape[0]):
-                value = block[band, pixel]
-                if abs(value) < np.inf:
-                    total[band] += value
-                else:
-                    missing[band] += 1
+            spectrum, unknown = spectra[pixel], 0
+            for band in range(spectrum.size):
+                known = abs(spectrum[band]) < np.inf
+                total[band] += spectrum[band] if known else float32(0)
+                unknown += not known
+            for band in range(spectrum.size if unknown else 0):
+                missing[band] += not abs(spectrum[band]) < np.inf

@@ -75,6 +75,12 @@ class Block(Scratch):
         np.matmul(matrix, slabs[0], out=slabs[1])
         return out
 
+    def by_pixel(self, values: Array) -> Array:
+        """A copy as pixels × bands, which lasts until the next of that size."""
+        spectra = self.scratch("by pixel", len(values)).reshape(values.shape[::-1])
+        copy_values(values, spectra.T)
+        return spectra
+
     def load(self, tile: Tile, start: int, stop: int) -> None:
         self.count = stop - start
         self.reasons[: self.count] = 0

@@ -48,7 +48,8 @@ def empty_sample(recipe: Recipe, program: Program) -> Sample:
 def draw_image(
     sample: Sample, reader: TileReader, index: int, within: tuple[Rule, ...], rank: int
 ) -> None:
-    for piece, tile in reader.tiles(index, partial(sample.needs, rank=rank)):
+    # A scan's last tiles are the likeliest to be in the page cache, and so will be the first next.
+    for piece, tile in reader.tiles(index, partial(sample.needs, rank=rank), backwards=True):
         among = label_tile(tile, sample.program, within).labels >= 0 if within else None
         sample.draw(tile, piece.window, among, rank)
         del tile  # before the next is read

@@ -124,7 +124,8 @@ def label_tile(
                 shares = last.memberships(features, scores, block)[:, : block.count]
                 memberships[:, block.pixels] = np.where(found >= 0, shares, np.nan)
             if own is not None:
-                block_kernels.add_by_label(block.absorbance, found, own.sums, own.gaps)
+                spectra = block.by_pixel(block.absorbance)
+                block_kernels.add_by_label(spectra, found, own.sums, own.gaps)
         return own
 
     for share in over_blocks(work, tile):

@@ -53,9 +53,12 @@ class Reservoir:
         """In order of priority, which is a random order."""
         parts = [part for part in self._parts if len(part[0])] or self._parts[:1]
         priorities = np.concatenate([part[0] for part in parts])
-        spectra = parts[0][1] if len(parts) == 1 else np.concatenate([part[1] for part in parts])
         order = np.argsort(priorities, kind="stable")[: self.size]
-        self._parts, self._count = [(priorities[order], spectra[order])], len(order)
+        if len(parts) == 1 and np.array_equal(order, np.arange(len(priorities))):
+            spectra = parts[0][1]
+        else:
+            spectra = _rows([part[1] for part in parts], order)
+        self._parts, self._count = [(priorities[order], spectra)], len(order)
         if len(order) == self.size > 0:
             self.limit = int(priorities[order[-1]])
         return self._parts[0]
@@ -134,6 +137,17 @@ class Sample:
         if self.pairs.size:
             starts = pair_starts(window)
             self.pairs.fill(starts[passed[starts] & passed[starts + 1]], priorities, read_pairs)
+
+
+def _rows(parts: list[Spectra], order: Pixels) -> Spectra:
+    """``np.concatenate(parts)[order]``, with one copy in place of two."""
+    places = np.full(sum(map(len, parts)), len(order))  # those left out go to a spare last row
+    places[order] = np.arange(len(order))
+    rows, first = np.empty((len(order) + 1, parts[0].shape[1]), np.float32), 0
+    for part in parts:
+        rows[places[first : first + len(part)]] = part
+        first += len(part)
+    return rows[:-1]
 
 
 def pair_starts(window: Window) -> Pixels:

@@ -26,10 +26,13 @@ class TileReader:
         self._last: tuple[Piece, Tile] | None = None  # so that a lone tile is read only once
 
     def tiles(
-        self, index: int, wanted: Callable[[Window], bool] = lambda window: True
+        self,
+        index: int,
+        wanted: Callable[[Window], bool] = lambda window: True,
+        backwards: bool = False,
     ) -> Iterator[tuple[Piece, Tile]]:
         image, problems = self.images[index], self.problems[index]
-        for piece in image.pieces:
+        for piece in reversed(image.pieces) if backwards else image.pieces:
             if not wanted(piece.window):
                 self._done += 1
                 continue

@@ -12,7 +12,6 @@ from kayser.analysis.network import Floats, Network
 from kayser.analysis.novelty import Novelty
 from kayser.analysis.program import Program, Reasons
 from kayser.analysis.reasons import Reason
-from kayser.analysis.transpose import copy_values
 from kayser.palette import REJECTED, UNKNOWN
 from kayser.tile import Tile
 
@@ -66,8 +65,7 @@ def judge(tile: Tile, program: Program, network: Network, novelty: Novelty | Non
     scores = np.full(tile.pixels, np.nan, np.float32) if "score" in network.outputs else None
 
     def take(values: Array, coordinates: Array, block: Block) -> None:
-        features = block.scratch("by pixel", len(values)).reshape(values.shape[::-1])
-        copy_values(values, features.T)
+        features = block.by_pixel(values)
         pixels: slice | NDArray[np.intp] = block.pixels
         if block.reasons.any():
             kept = np.flatnonzero(block.reasons == 0)

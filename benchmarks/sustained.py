@@ -28,6 +28,7 @@ class Scan:
     final_s: float
     peak_bytes: int
     idle_share: float
+    read_bytes: int  # from the disk itself
 
 
 def full_tilt(bench: Bench) -> None:
@@ -48,7 +49,8 @@ def full_tilt(bench: Bench) -> None:
         f"\n100 fields from frames made beforehand, stored and mapped in {many.mapped_s:.1f} s\n"
         f"  {rate:.0f}× the instrument's rate, and {100 * share:.0f} % of a plain write and fsync "
         f"(target 50× or 80 %, {verdict(rate >= 50 or share >= 0.8)})\n"
-        f"  final pass {many.final_s:.1f} s; {growth:.1f}× the time of 10 fields in all "
+        f"  final pass {many.final_s:.1f} s; {many.read_bytes / 1e9:.1f} GB came from the disk\n"
+        f"  10 fields: {few.mapped_s:.1f} s and {few.final_s:.1f} s, so {growth:.1f}× in all "
         f"(limit 12, {verdict(growth <= 12)})\n"
         f"  anonymous memory of daemon, analysis and subscriber: {many.peak_bytes / 1e6:.0f} MB, "
         f"and {further:.1f} bytes for each further pixel "
@@ -81,13 +83,16 @@ def scan(field: Path, grid: tuple[int, int], run: Path) -> Scan:
         take()
         finished_s = time.monotonic()
         ended.set()
+        read_bytes = sum(process.io_counters().read_bytes for process in family)
         used_s = -sum(sum(process.cpu_times()[:2]) for process in family)
         time.sleep(_IDLE_S if tiles == 10 else 0)
         used_s += sum(sum(process.cpu_times()[:2]) for process in family)
     subscriber.join()
     shutil.rmtree(run)
     started_s = microscope.first_frame_s
-    return Scan(mapped_s[0] - started_s, finished_s - mapped_s[0], peak_bytes, used_s / _IDLE_S)
+    return Scan(
+        mapped_s[0] - started_s, finished_s - mapped_s[0], peak_bytes, used_s / _IDLE_S, read_bytes
+    )
 
 
 def _plain_write_s(folder: Path, fields: int) -> float:

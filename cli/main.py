@@ -23,6 +23,7 @@ from kayser.cli import (
     view,
 )
 from kayser.errors import KayserError, explain
+from kayser.processes import start_briskly
 
 
 class _UserError(click.ClickException):
@@ -76,6 +77,7 @@ for command in (
 
 
 def main() -> None:
+    start_briskly()
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="replace")  # type: ignore[union-attr]  # Windows pipes lack cm⁻¹
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # stop as cleanly as on Ctrl-C

@@ -145,7 +145,8 @@ def _add_spectra(
     def work(blocks: Iterator[Block]) -> SpectrumSums:
         own = SpectrumSums.zeros(*sums.sums.shape)
         for block in blocks:
-            block_kernels.add_by_label(block.absorbance, labels[block.pixels], own.sums, own.gaps)
+            spectra = block.by_pixel(block.absorbance)
+            block_kernels.add_by_label(spectra, labels[block.pixels], own.sums, own.gaps)
         return own
 
     for share in over_blocks(work, tile, pixels):

@@ -28,6 +28,7 @@ from kayser.transform import Transform
 Interleave = Literal["bsq", "bil", "bip"]
 
 MAX_FILE_PIECE_BYTES = 1 << 26  # unlike a piece of an array, it is copied, and again if turned
+_CACHED_BYTES = 1 << 18
 
 
 class Stamp(msgspec.Struct, frozen=True):
@@ -116,7 +117,7 @@ class RawCube(msgspec.Struct, frozen=True, omit_defaults=True):
                 values = np.where(values == self.missing_value, np.float32("nan"), values)
             if self.scale != 1:
                 values = values * np.float32(self.scale)
-        return values[:: -1 if self.descending else 1, :: -1 if self.bottom_up else 1]
+        return values[:: -1 if self.descending else 1]
 
     def read_pixels(self, top: int, rows: int, bands: slice) -> NDArray[Any]:
         """The same as bands × pixels."""
@@ -127,8 +128,16 @@ class RawCube(msgspec.Struct, frozen=True, omit_defaults=True):
         frames = np.empty((high - low, rows, self.columns), self.dtype)
         row_bytes = self.columns * frames.itemsize
         with self._filling() as fill:
-            for index, part in enumerate([frames] if rows == self.rows else frames):
-                fill(((low + index) * self.rows + top) * row_bytes, part)
+            # A few at a time, so that they are turned over while they are in the cache.
+            count = max(1, _CACHED_BYTES // (rows * row_bytes)) if rows == self.rows else 1
+            staged = np.empty_like(frames[:count]) if self.bottom_up else None
+            for first in range(0, len(frames), count):
+                part, start = frames[first : first + count], (low + first) * self.rows + top
+                if staged is None:
+                    fill(start * row_bytes, part)
+                else:
+                    fill(start * row_bytes, staged[: len(part)])
+                    part[:] = staged[: len(part), ::-1]
         return frames
 
     def _read_lines(self, top: int, rows: int, low: int, high: int) -> NDArray[Any]:
@@ -146,7 +155,10 @@ class RawCube(msgspec.Struct, frozen=True, omit_defaults=True):
         else:
             strides = (size, row_bytes, self.pixel_bytes)
         shape = (self.bands, rows, self.columns)
-        return np.ndarray(shape, self.dtype, lines, self.pixel_prefix_bytes, strides)[low:high]
+        values: NDArray[Any] = np.ndarray(
+            shape, self.dtype, lines, self.pixel_prefix_bytes, strides
+        )
+        return values[low:high, :: -1 if self.bottom_up else 1]
 
     @contextmanager
     def _filling(self) -> Iterator[Callable[[int, NDArray[Any]], None]]:
