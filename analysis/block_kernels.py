@@ -237,7 +237,7 @@ def best_rows(scores: Array, bias: Array, reasons: Array, best: Array, labels: A
 def add_by_label(spectra: Array, labels: Array, sums: Array, gaps: Array) -> None:
     """Add each labelled pixel to its label's spectrum. Values that are not finite count as gaps.
 
-    `spectra` is pixels × bands. A kept pixel can have gaps in bands that its recipe does not analyse.
+    `spectra` is pixels × bands. A kept pixel can have gaps where its recipe does not look.
     """
     for pixel in range(labels.size):
         if labels[pixel] >= 0:

@@ -19,6 +19,7 @@ from benchmarks import (
     hierarchy,
     interferograms,
     large,
+    limits,
     mie,
     night,
     pipeline,
@@ -35,6 +36,7 @@ from benchmarks.harness import Bench
 from kayser.analysis.threads import thread_count
 
 SUITES = {
+    "limits": limits.machine,
     "label": pipeline.label,
     "analyze": pipeline.analyze_field,
     "interferograms": interferograms.transform,

@@ -4,7 +4,7 @@ import shutil
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import get_args
+from typing import Any, get_args
 
 import numpy as np
 from numpy.typing import NDArray
@@ -71,14 +71,16 @@ def recipes(bench: Bench) -> None:
     write_envi_header(header, 211, 307, AXIS)
     command = KAYSER, "analyze", header, "--out", out, "--recipe"
     _row("command line", [_ms(lambda n=name: run(*command, n)) for name in names])
-    _row("live, 6 tiles", [f"{1e3 * pushed_s(bench, cube, (106, 103), n):,.0f}" for n in names])
+    _row(
+        "live, 6 tiles",
+        [f"{1e3 * pushed_s(bench, cube, (106, 103), recipe=n):,.0f}" for n in names],
+    )
 
 
-def pushed_s(bench: Bench, cube: NDArray, tile: tuple[int, int], recipe: str = "tissue") -> float:
+def pushed_s(bench: Bench, cube: NDArray, tile: tuple[int, int], **method: Any) -> float:
     """From the first tile into a daemon that is ready, to the end of the final pass."""
-    (rows, columns, bands), folder = cube.shape, bench.scratch / "pushed"
-    axis = np.linspace(AXIS[0], AXIS[-1], bands)
-    with live_run(folder, rows, columns, axis, signal="absorbance", recipe=recipe) as live:
+    (rows, columns, _), folder = cube.shape, bench.scratch / "pushed"
+    with live_run(folder, rows, columns, AXIS, signal="absorbance", **method) as live:
         live.wait_until_ready()
         started_s = time.perf_counter()
         for top in range(0, rows, tile[0]):
@@ -94,12 +96,15 @@ def files(bench: Bench) -> None:
     cube, folder = section(256, 256), bench.scratch / "files"
     folder.mkdir()
     print(f"\nMilliseconds for 256 × 256 × {AXIS.size}, {cube.nbytes / 1e6:.0f} MB")
-    _row("Reading", ["absorbance", "analyze", "command"])
+    _row("Reading", ["absorbance", "analyze", "command", "watch"])
     for title, path in _written(cube, folder):
         command = KAYSER, "analyze", path, "--out", folder / "results"
-        ways = (absorbance, analyze, lambda _, line=command: run(*line))
-        _row(title, [_ms(lambda w=way, p=path: w(kayser.open(p))) for way in ways])
-    run(KAYSER, "analyze", source := folder / "bip.hdr", "--out", results := folder / "results")
+        cells = [_ms(lambda w=way, p=path: w(kayser.open(p))) for way in (absorbance, analyze)]
+        cells.append(_ms(lambda line=command: run(*line)))
+        options = ["--headless", "--until-idle", "0.5", "--settle", "0.1", "--out"]
+        watch = KAYSER, "watch", path.parent, *options, folder / f"runs-{path.stem}"
+        _row(title, [*cells, f"{1e3 * _timed(run, *watch)[1]:,.0f}"])
+    run(KAYSER, "analyze", source := folder / "bip/bip.hdr", "--out", results := folder / "results")
     _row("Exporting", ["Python", "command"])
     for name in ("a.hdr", "b.mat", "c.h5", "d.ome.tif", "e.png", "f.csv", "g.geojson"):
         paths = results if name[0] in "dg" else source, folder / name
@@ -109,35 +114,62 @@ def files(bench: Bench) -> None:
 
 
 def _written(cube: NDArray, folder: Path) -> Iterator[tuple[str, Path]]:
+    """Each in a folder of its own, for the watcher."""
     rows, columns, bands = cube.shape
+
+    def alone(name: str) -> Path:
+        (own := folder / name.partition(".")[0]).mkdir()
+        return own / name
+
     for interleave, order in (("bip", (0, 1, 2)), ("bil", (0, 2, 1)), ("bsq", (2, 0, 1))):
-        write_envi_header(header := folder / f"{interleave}.hdr", rows, columns, AXIS)
+        write_envi_header(header := alone(f"{interleave}.hdr"), rows, columns, AXIS)
         header.write_text(header.read_text().replace("bip", interleave))
         cube.transpose(order).tofile(header.with_suffix(".img"))
         yield f"ENVI {interleave}", header
+    (mosaic := alone("m.dmt")).write_bytes(metadata_bytes(AXIS, (2, 2)))
     for row, column in np.ndindex(2, 2):
         tile = cube[128 * row :, 128 * column :][:128, :128]
-        (folder / f"m_{column:04}_{row:04}.dmd").write_bytes(tile_bytes(tile))
-    (folder / "m.dmt").write_bytes(metadata_bytes(AXIS, (2, 2)))
-    yield "Agilent mosaic", folder / "m.dmt"
-    for title, compressed in (("Spero", False), ("Spero, deflated", True)):
-        (own := folder / str(compressed)).mkdir()
+        mosaic.with_name(f"m_{column:04}_{row:04}.dmd").write_bytes(tile_bytes(tile))
+    yield "Agilent mosaic", mosaic
+    for title, name in (("Spero", "plain.mat"), ("Spero, deflated", "deflated.mat")):
         variables = {"r": cube, "wn": AXIS[:, None], "stage_X_um": 0.0, "stage_Y_um": 0.0}
-        savemat(own / "field.mat", variables, do_compression=compressed)
-        yield title, own / "field.mat"
-    export(folder / "bip.hdr", folder / "own.h5")
-    yield "Kayser's HDF5", folder / "own.h5"
-    table = np.vstack([AXIS, cube.reshape(-1, bands)[::8]])
-    np.savetxt(folder / "table.csv", table, "%.5f", ",")
-    yield "CSV, an eighth", folder / "table.csv"
+        savemat(field := alone(name), variables, do_compression="deflated" in name)
+        yield title, field
+    export(folder / "bip/bip.hdr", own := alone("own.h5"))
+    yield "Kayser's HDF5", own
+    values = np.vstack([AXIS, cube.reshape(-1, bands)[::8]])
+    np.savetxt(table := alone("table.csv"), values, "%.5f", ",")
+    yield "CSV, an eighth", table
 
 
 def training(bench: Bench) -> None:
     cores = measured_cores(ColonTma(TmaLayout(4, 6, 600, 400, missing_fraction=0)), QCL_AXIS, 8)
-    print(f"\nSeconds to train and validate on {len(cores)} cores of 50 × 50, and for the report")
+    (folder := bench.scratch / "cohort").mkdir()
+    for core in cores:
+        export(core.image, folder / f"{core.image.name}.hdr")
+    lines = [f"{core.image.name}.hdr,{core.patient},{core.label}" for core in cores]
+    (sheet := folder / "cohort.csv").write_text("\n".join(["file,patient,label", *lines]))
+    cube, model = section(211, 307), folder / "model.kayser"
+    export(image := Image.from_array(cube, AXIS, pixel_size_um=8), header := folder / "odd.hdr")
+
+    print(f"\nSeconds to train on {len(cores)} cores of 50 × 50, and then to classify 211 × 307")
+    _row("", ["train", "its report", "command", "analyze", "command", "live"])
     for method in get_args(MethodName):
-        started_s = time.perf_counter()
-        trained = train(cores, method)
-        trained_s = time.perf_counter()
-        trained.save_report(bench.scratch / f"{method}.html")
-        _row(method, [f"{trained_s - started_s:.1f}", f"{time.perf_counter() - trained_s:.1f}"])
+        trained, training_s = _timed(train, cores, method)
+        times_s = [training_s, _timed(trained.save_report, folder / f"{method}.html")[1]]
+        model.unlink(missing_ok=True)
+        times_s += [
+            _timed(run, KAYSER, "train", sheet, "--method", method, "--out", model)[1],
+            median_s(lambda: analyze(image, model=model), 1),
+            _timed(run, KAYSER, "analyze", header, "--model", model, "--out", folder / "out")[1],
+            pushed_s(bench, cube, (106, 103), model=model),
+        ]
+        _row(method, [f"{each:.2f}" for each in times_s])
+    run(KAYSER, "demo", "--tma", "--headless", "--fast", "--out", folder / "night")
+    report_ms = _ms(lambda: run(KAYSER, "report", folder / "night"))
+    print(f"  The morning report of the demo: {report_ms} ms")
+
+
+def _timed(call: Callable[..., Any], *arguments: object) -> tuple[Any, float]:
+    started_s = time.perf_counter()
+    return call(*arguments), time.perf_counter() - started_s
