@@ -89,9 +89,8 @@ class Block(Scratch):
             _load_counts(tile.values, tile.calibration, start, stop, self.absorbance)
             return
         values = tile.values[:, start:stop]
-        if (
-            abs(values.strides[0]) == values.itemsize
-        ):  # by pixel, which is slow to convert crosswise
+        # Spectra that lie by pixel are slow to convert while they are being transposed.
+        if abs(values.strides[0]) == values.itemsize:
             values = values.astype(self.dtype, copy=False)
         copy_values(values, self.absorbance[:, : self.count])
         if tile.signal is not Signal.ABSORBANCE:

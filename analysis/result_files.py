@@ -179,12 +179,6 @@ def labels_of(group: h5py.Group) -> tuple[LabelMap, tuple[float, float] | None]:
     return group["labels"][:], tuple(group.attrs.get("pixel_size_um", ())) or None
 
 
-def read_labels(maps: Path) -> dict[str, tuple[LabelMap, tuple[float, float] | None]]:
-    """The labels and pixel size of each whole image."""
-    with open_maps(maps) as file:
-        return {name: labels_of(file[name]) for name in image_names(file)}
-
-
 def region_names(regions: Sequence[RegionMaps]) -> list[str]:
     """What each image's group and files are called."""
     places = {core.name for maps in regions for core in maps.cores}

@@ -10,7 +10,7 @@ import numpy as np
 
 import kayser
 from benchmarks.fields import DATA, measured_cube
-from benchmarks.harness import Bench, median_s
+from benchmarks.harness import Bench, inertia, median_s
 from kayser.analysis import Preprocessor, absorbance
 
 KAYSER = Path(sys.executable).with_name("kayser")
@@ -68,14 +68,9 @@ def _compare(bench: Bench, title: str, source: Path, target: float, peer_repeats
     image = kayser.open(source)
     spectra = absorbance(image).reshape(-1, image.shape[2])[some]
     features = Preprocessor(image.wavenumber).fit_transform(spectra)
-    excess = _inertia(features, maps[0][some]) / _inertia(features, maps[1][some]) - 1
+    excess = inertia(features, maps[0][some]) / inertia(features, maps[1][some]) - 1
     bench.compare(
         f"kayser analyze on {title}; peer: a script with scipy and KMeans(n_init=10)",
         ours_s, peer_s, target, excess < 0.01 and same_mask > 0.999,
         f"inertia {100 * excess:+.2f} % from the script's; {100 * same_mask:.2f} % are kept alike",
     )  # fmt: skip
-
-
-def _inertia(features: np.ndarray, labels: np.ndarray) -> float:
-    groups = (features[labels == label] for label in np.unique(labels))
-    return sum(len(group) * group.var(axis=0, dtype=np.float64).sum() for group in groups)

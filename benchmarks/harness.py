@@ -50,5 +50,10 @@ class Bench:
         )
 
 
+def inertia(features: np.ndarray, labels: np.ndarray) -> float:
+    groups = (features[labels == label] for label in np.unique(labels))
+    return sum(len(group) * group.var(axis=0, dtype=np.float64).sum() for group in groups)
+
+
 def verdict(met: bool) -> str:
     return "met" if met else "NOT MET"

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from scipy.signal import savgol_filter
 from threadpoolctl import threadpool_limits
 
-from benchmarks.harness import median_s
+from benchmarks.harness import inertia, median_s
 
 Arrays = dict[str, Any]
 
@@ -63,11 +63,11 @@ def analyze(given: Arrays) -> Arrays:
         features = _unit(derivative[:, (axis < 1340) | (axis > 1500)])
         found = KMeans(ours.max() + 1, n_init=1, random_state=seed).fit(features).labels_
         times_s.append(time.perf_counter() - started_s)
-        inertias.append(_inertia(features, found))
+        inertias.append(inertia(features, found))
     return {
         "seconds": np.median(times_s),
         "best_inertia": min(inertias),
-        "our_inertia": _inertia(features, ours[kept]),
+        "our_inertia": inertia(features, ours[kept]),
         "same_mask": np.mean(kept == (ours >= 0)),
     }
 
@@ -123,11 +123,6 @@ def _tissue(spectra: NDArray, axis: NDArray, analysed: NDArray) -> NDArray:
 
 def _unit(spectra: NDArray) -> NDArray:
     return spectra / np.linalg.norm(spectra, axis=1, keepdims=True)
-
-
-def _inertia(features: NDArray, labels: NDArray) -> float:
-    groups = (features[labels == label] for label in np.unique(labels))
-    return sum(len(group) * group.var(axis=0, dtype=np.float64).sum() for group in groups)
 
 
 if __name__ == "__main__":
