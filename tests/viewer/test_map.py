@@ -50,7 +50,17 @@ def pitch(page):
     return point_of(page, 0, 1)[0] - point_of(page, 0, 0)[0]
 
 
+def touch(page, *moments):
+    """Put fingers down, move them through these lists of points, and lift them."""
+    screen = page.context.new_cdp_session(page)
+    for number, points in enumerate([*moments, []]):
+        kind = "touchEnd" if not points else "touchMove" if number else "touchStart"
+        fingers = [{"x": x, "y": y, "id": index} for index, (x, y) in enumerate(points)]
+        screen.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": fingers})
+
+
 def last_drawn(page):
+    page.wait_for_function("() => drawn.length")
     return np.floor(page.evaluate("drawn.pop()")).tolist()
 
 
@@ -132,15 +142,15 @@ def test_fingers_pinch_under_any_tool_and_tap_a_pixel(browser, address):
         page.evaluate(ADD_TOOLS)
         page.get_by_label("Test polygon").tap()
         fitted, (x, y) = pitch(page), point_of(page, 15, 20)
-        screen = page.context.new_cdp_session(page)
-        for kind, reach in [("touchStart", 50), ("touchMove", 75), ("touchMove", 100)]:
-            fingers = [{"x": x + side * reach, "y": y, "id": side + 1} for side in (-1, 1)]
-            screen.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": fingers})
-        screen.send("Input.dispatchTouchEvent", {"type": "touchEnd", "touchPoints": []})
+        touch(page, *([(x - reach, y), (x + reach, y)] for reach in (50, 75, 100)))
         assert pitch(page) == pytest.approx(2 * fitted, rel=0.02)
         np.testing.assert_allclose(point_of(page, 15, 20), (x, y), atol=2)
+        assert page.evaluate("drawn") == []
 
+        touch(page, *([(x + reach, y)] for reach in (-100, 0, 100)))  # as quick as a fling
+        assert len(last_drawn(page)) == 3
         page.get_by_label("Test point").tap()
+        expect(page.get_by_label("Test point")).to_have_attribute("aria-pressed", "true")
         page.touchscreen.tap(*point_of(page, 12, 18))
         assert last_drawn(page) == [[12, 18]]
         assert page.evaluate("drawn") == []

@@ -77,3 +77,8 @@ byId("tabs").addEventListener("keydown", (event) => {
   select(shown.at(next));
   shown.at(next).focus();
 });
+
+// Where the page handles fingers itself, Chromium would still start an unseen fling after a quick
+// swipe, and spend the next tap on stopping it.
+const handlesFingers = (node) => node instanceof Element && getComputedStyle(node).touchAction === "none";
+document.addEventListener("touchmove", (event) => event.composedPath().some(handlesFingers) && event.preventDefault(), { passive: false });
