@@ -4,13 +4,16 @@ PIP := $(BIN)/python -m pip install --quiet --quiet --constraint constraints.txt
 TREE := build/tree
 FOLDERS := analysis cli daemon drivers simulators viewer
 
-.PHONY: demo test lint bench train tree
+.PHONY: demo test torture lint bench train tree
 
 demo: .venv/run.installed
 	$(BIN)/kayser demo $(ARGS)
 
 test: .venv/test.installed
 	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile $(ARGS)
+
+torture: .venv/test.installed
+	$(BIN)/python -m pytest tests/torture --timeout 3600 $(ARGS)
 
 # The CNNs are trained, and their tests run, only with torch.
 train: .venv/train.installed

@@ -5,21 +5,15 @@ from typing import TYPE_CHECKING
 from kayser.lazy import lazy_exports
 
 if TYPE_CHECKING:
-    from kayser.analysis.classifier import Classifier
-    from kayser.analysis.cluster_estimators import AverageLinkage, HybridHCA, KMeans, Ward
+    from kayser.analysis.classifying.classifier import Classifier
     from kayser.analysis.cubes import absorbance
-    from kayser.analysis.estimators import EMSC, Preprocessor, SavitzkyGolay, VectorNorm
-    from kayser.analysis.figure_kinds import save_figure
-    from kayser.analysis.final_pass import analyze
-    from kayser.analysis.fuzzy_estimators import FuzzyCMeans, RedundancySearch
-    from kayser.analysis.learned_estimators import MNFDenoise, PCADenoise, VapourCorrection
-    from kayser.analysis.mie_estimators import MEEMSC
-    from kayser.analysis.model import Model
-    from kayser.analysis.pls_estimators import PLS
-    from kayser.analysis.reasons import Reason
-    from kayser.analysis.recipe import Recipe, load_recipe
-    from kayser.analysis.results import Result
-    from kayser.analysis.step_estimators import (
+    from kayser.analysis.estimators.base import EMSC, Preprocessor, SavitzkyGolay, VectorNorm
+    from kayser.analysis.estimators.clusters import AverageLinkage, HybridHCA, KMeans, Ward
+    from kayser.analysis.estimators.fuzzy import FuzzyCMeans, RedundancySearch
+    from kayser.analysis.estimators.learned import MNFDenoise, PCADenoise, VapourCorrection
+    from kayser.analysis.estimators.mie import MEEMSC
+    from kayser.analysis.estimators.pls import PLS
+    from kayser.analysis.estimators.steps import (
         SNV,
         AlignPeak,
         PeakNorm,
@@ -29,6 +23,12 @@ if TYPE_CHECKING:
         RubberBand,
         Windows,
     )
+    from kayser.analysis.figures.kinds import save_figure
+    from kayser.analysis.final_pass import analyze
+    from kayser.analysis.model import Model
+    from kayser.analysis.reasons import Reason
+    from kayser.analysis.recipe import Recipe, load_recipe
+    from kayser.analysis.results.result import Result
 
 __all__ = [
     "EMSC",
@@ -66,36 +66,36 @@ __all__ = [
 ]
 __getattr__ = lazy_exports(
     __name__,
-    AlignPeak="step_estimators",
-    AverageLinkage="cluster_estimators",
-    Classifier="classifier",
-    EMSC="estimators",
-    FuzzyCMeans="fuzzy_estimators",
-    HybridHCA="cluster_estimators",
-    KMeans="cluster_estimators",
-    MEEMSC="mie_estimators",
-    MNFDenoise="learned_estimators",
+    AlignPeak="estimators.steps",
+    AverageLinkage="estimators.clusters",
+    Classifier="classifying.classifier",
+    EMSC="estimators.base",
+    FuzzyCMeans="estimators.fuzzy",
+    HybridHCA="estimators.clusters",
+    KMeans="estimators.clusters",
+    MEEMSC="estimators.mie",
+    MNFDenoise="estimators.learned",
     Model="model",
-    PCADenoise="learned_estimators",
-    PLS="pls_estimators",
-    PeakNorm="step_estimators",
-    PolynomialBaseline="step_estimators",
-    Preprocessor="estimators",
-    QualityTests="step_estimators",
+    PCADenoise="estimators.learned",
+    PLS="estimators.pls",
+    PeakNorm="estimators.steps",
+    PolynomialBaseline="estimators.steps",
+    Preprocessor="estimators.base",
+    QualityTests="estimators.steps",
     Reason="reasons",
     Recipe="recipe",
-    RedundancySearch="fuzzy_estimators",
-    Resample="step_estimators",
-    Result="results",
-    RubberBand="step_estimators",
-    SNV="step_estimators",
-    SavitzkyGolay="estimators",
-    VapourCorrection="learned_estimators",
-    VectorNorm="estimators",
-    Ward="cluster_estimators",
-    Windows="step_estimators",
+    RedundancySearch="estimators.fuzzy",
+    Resample="estimators.steps",
+    Result="results.result",
+    RubberBand="estimators.steps",
+    SNV="estimators.steps",
+    SavitzkyGolay="estimators.base",
+    VapourCorrection="estimators.learned",
+    VectorNorm="estimators.base",
+    Ward="estimators.clusters",
+    Windows="estimators.steps",
     absorbance="cubes",
     analyze="final_pass",
     load_recipe="recipe",
-    save_figure="figure_kinds",
+    save_figure="figures.kinds",
 )

@@ -11,9 +11,9 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from kayser.analysis.compiler import compile_recipe
-from kayser.analysis.learned_steps import for_restoring
-from kayser.analysis.program import Program
+from kayser.analysis.preprocessing.compiler import compile_recipe
+from kayser.analysis.preprocessing.learned_steps import for_restoring
+from kayser.analysis.preprocessing.program import Program
 from kayser.analysis.recipe import Recipe
 from kayser.axis import ascending
 from kayser.palette import MAX_CLUSTERS

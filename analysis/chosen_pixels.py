@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from kayser.analysis import kmeans_kernels
-from kayser.analysis.blocks import Block, over_blocks
+from kayser.analysis.clustering import kmeans_kernels
+from kayser.analysis.compute.blocks import Block, over_blocks
 from kayser.analysis.cubes import piece_absorbance
-from kayser.analysis.program import Program
+from kayser.analysis.preprocessing.program import Program
 from kayser.analysis.sampling import Pixels, Spectra
 from kayser.analysis.spectra import load_spectra
 from kayser.axis import TOLERANCE_CM1, Axis, span_text

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-from kayser.analysis.blocks import Block, over_blocks, require_sample
-from kayser.analysis.program import Program
+from kayser.analysis.compute.blocks import Block, over_blocks, require_sample
+from kayser.analysis.compute.transpose import copy_values
+from kayser.analysis.preprocessing.program import Program
 from kayser.analysis.spectra import load_spectra
-from kayser.analysis.transpose import copy_values
 from kayser.image import Image, Piece
 from kayser.tile import Tile
 

@@ -11,13 +11,10 @@ from typing import TYPE_CHECKING
 import msgspec
 import numpy as np
 
-from kayser.analysis.band_maps import BandMaps
-from kayser.analysis.blocks import require_sample
-from kayser.analysis.compiler import compile_recipe
-from kayser.analysis.fingerprint import recorded_source
+from kayser.analysis.compute.blocks import require_sample
+from kayser.analysis.compute.threads import single_threaded_blas
 from kayser.analysis.fitting import fit_model
 from kayser.analysis.labelling import SpectrumSums, label_tile
-from kayser.analysis.learned_steps import VapourStep, named_files
 from kayser.analysis.model import (
     Classification,
     Method,
@@ -26,17 +23,20 @@ from kayser.analysis.model import (
     recipe_of,
     require_suited,
 )
-from kayser.analysis.quality_steps import TissueMask
+from kayser.analysis.preprocessing.band_maps import BandMaps
+from kayser.analysis.preprocessing.compiler import compile_recipe
+from kayser.analysis.preprocessing.learned_steps import VapourStep, named_files
+from kayser.analysis.preprocessing.quality_steps import TissueMask
 from kayser.analysis.recipe import Recipe, load_recipe
-from kayser.analysis.results import RegionMaps, Result, new_layer
-from kayser.analysis.threads import single_threaded_blas
+from kayser.analysis.results.fingerprint import recorded_source
+from kayser.analysis.results.result import RegionMaps, Result, new_layer
 from kayser.analysis.tile_reader import TileReader
 from kayser.errors import KayserError, RecipeError
 from kayser.image import Image
 from kayser.palette import NOT_SCANNED
 
 if TYPE_CHECKING:
-    from kayser.analysis.classifier import Classifier
+    from kayser.analysis.classifying.classifier import Classifier
 
 Progress = Callable[[float], None]
 

@@ -7,11 +7,11 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
-from kayser.analysis.clustering import cluster
-from kayser.analysis.kmeans import Labels
+from kayser.analysis.clustering.kmeans import Labels
+from kayser.analysis.clustering.methods import cluster
 from kayser.analysis.labelling import Rule, label_tile
 from kayser.analysis.model import Model
-from kayser.analysis.program import Program
+from kayser.analysis.preprocessing.program import Program
 from kayser.analysis.reasons import Reason
 from kayser.analysis.recipe import Recipe
 from kayser.analysis.sampling import Sample, ranks

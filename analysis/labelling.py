@@ -7,10 +7,10 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from kayser.analysis import block_kernels
-from kayser.analysis.blocks import Array, Block, over_blocks
-from kayser.analysis.kmeans import Points, Subspace
-from kayser.analysis.program import Program, Reasons
+from kayser.analysis.clustering.kmeans import Points, Subspace
+from kayser.analysis.compute import block_kernels
+from kayser.analysis.compute.blocks import Array, Block, over_blocks
+from kayser.analysis.preprocessing.program import Program, Reasons
 from kayser.analysis.reasons import Reason
 from kayser.tile import Tile
 
@@ -70,7 +70,7 @@ class Rule:
         return scores
 
     def memberships(self, features: Array, scores: Array, block: Block) -> Array:
-        from kayser.analysis.fuzzy import to_memberships
+        from kayser.analysis.clustering.fuzzy import to_memberships
 
         assert self.m is not None
         directions, origin, bias = self._scoring

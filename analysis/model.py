@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from kayser.analysis.band_maps import BandMaps
-from kayser.analysis.compiler import compile_recipe
-from kayser.analysis.kmeans import Points
+from kayser.analysis.clustering.kmeans import Points
 from kayser.analysis.labelling import LabelMap, Rule, label_tile
-from kayser.analysis.program import Program
+from kayser.analysis.preprocessing.band_maps import BandMaps
+from kayser.analysis.preprocessing.compiler import compile_recipe
+from kayser.analysis.preprocessing.program import Program
 from kayser.analysis.recipe import Recipe
 from kayser.analysis.spectra import load_spectra
 from kayser.axis import TOLERANCE_CM1, same_axis, span_text
@@ -22,7 +22,7 @@ from kayser.image import Image, Region
 from kayser.palette import NOT_SCANNED
 
 if TYPE_CHECKING:
-    from kayser.analysis.classifier import Classifier
+    from kayser.analysis.classifying.classifier import Classifier
 
 
 @dataclass(frozen=True, eq=False, repr=False)

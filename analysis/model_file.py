@@ -24,7 +24,7 @@ from kayser.analysis.recipe import without_files
 from kayser.errors import FormatError
 
 if TYPE_CHECKING:
-    from kayser.analysis.classifier import Classifier
+    from kayser.analysis.classifying.classifier import Classifier
 
 MODEL_NAME = "model.kayser"
 
@@ -72,7 +72,9 @@ def model_from_bytes(content: bytes, source: object = "The model") -> "Model | C
             )
         if kind.format == "kayser-model":
             return _assemble(archive)
-        from kayser.analysis.classifier_file import classifier_from  # onnxruntime is slow to import
+        from kayser.analysis.classifying.classifier_file import (
+            classifier_from,  # onnxruntime is slow to import
+        )
 
         return classifier_from(archive)
     except DAMAGE:

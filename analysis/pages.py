@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from kayser import __version__
-from kayser.analysis.figure_parts import PAGE_WIDTH_IN, STYLE
+from kayser.analysis.figures.parts import PAGE_WIDTH_IN, STYLE
 
 HALF_WIDTH_IN = PAGE_WIDTH_IN / 2
 

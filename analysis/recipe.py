@@ -9,9 +9,9 @@ from typing import Annotated, Any, Literal, get_args, get_origin
 import msgspec
 from msgspec import Meta
 
-from kayser.analysis.band_settings import MAX_MAPS, PRESETS, BandMap
-from kayser.analysis.step_base import Range, Settings, is_file
-from kayser.analysis.steps import Cut, NormaliseStep, Step, step_name
+from kayser.analysis.preprocessing.band_settings import MAX_MAPS, PRESETS, BandMap
+from kayser.analysis.preprocessing.step_base import Range, Settings, is_file
+from kayser.analysis.preprocessing.steps import Cut, NormaliseStep, Step, step_name
 from kayser.analysis.training_settings import Training
 from kayser.errors import RecipeError
 from kayser.files.toml import cause_of, parse_toml, read_toml_text, toml_text

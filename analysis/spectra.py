@@ -6,8 +6,8 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from numpy.typing import NDArray
 
-from kayser.analysis.bursts import dead_pixels, find_zero_path, no_burst
-from kayser.analysis.interferograms import single_beams, sweeps_of
+from kayser.analysis.fourier.bursts import dead_pixels, find_zero_path, no_burst
+from kayser.analysis.fourier.interferograms import single_beams, sweeps_of
 from kayser.image import Piece
 from kayser.tile import Background, Calibration, Interferograms, Signal, Tile
 

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from kayser.analysis.step_base import Limit, Settings
+from kayser.analysis.preprocessing.step_base import Limit, Settings
 
 MethodName = Literal[
     "auto", "lda", "svm", "forest", "plsda", "pls", "cnn", "cnn1d", "cnn-spatial"

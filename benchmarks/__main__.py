@@ -33,7 +33,7 @@ from benchmarks import (
     wide,
 )
 from benchmarks.harness import Bench
-from kayser.analysis.threads import thread_count
+from kayser.analysis.compute.threads import thread_count
 
 SUITES = {
     "limits": limits.machine,

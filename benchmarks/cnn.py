@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from benchmarks.classifiers import AXIS, as_measured
 from benchmarks.harness import Bench, median_s
-from kayser.analysis.network import Network
+from kayser.analysis.classifying.network import Network
 from kayser.analysis.training.graph import INPUT, Graph
 from kayser.analysis.training.lesson import Lesson
 from kayser.analysis.training_settings import Training

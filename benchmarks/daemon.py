@@ -14,14 +14,14 @@ import kayser
 from benchmarks.fields import FIELD_UM, QCL, simulated_counts
 from benchmarks.harness import Bench, verdict
 from kayser.analysis import load_recipe
-from kayser.daemon.engine import Engine
-from kayser.daemon.pipeline import Pipeline
+from kayser.daemon.live.pipeline import Pipeline
+from kayser.daemon.scan.engine import Engine
 from kayser.drivers.geometry import Rectangle
 from kayser.drivers.instrument import Instrument
 from kayser.drivers.microscopes import Sampling, Sweep
 from kayser.drivers.plan import Plan
 from kayser.drivers.registry import driver_settings
-from kayser.files.run_writer import RunWriter
+from kayser.files.runs.writer import RunWriter
 from kayser.simulators import stages
 from kayser.tile import Signal
 

@@ -7,8 +7,8 @@ import kayser
 from benchmarks.fields import DATA
 from benchmarks.harness import Bench, median_s
 from kayser.analysis import absorbance, analyze
-from kayser.analysis.fuzzy_estimators import FuzzyCMeans, RedundancySearch
-from kayser.analysis.redundancy import CEILING
+from kayser.analysis.clustering.redundancy import CEILING
+from kayser.analysis.estimators.fuzzy import FuzzyCMeans, RedundancySearch
 
 SPECTRA, CLUSTERS, M = 30000, 11, 2.0
 SAMPLED_FITS = 6

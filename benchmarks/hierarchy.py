@@ -7,7 +7,7 @@ from benchmarks.fields import measured_cube, simulated_counts
 from benchmarks.harness import Bench, median_s
 from kayser import Image
 from kayser.analysis import absorbance
-from kayser.analysis.cluster_estimators import HybridHCA, Ward
+from kayser.analysis.estimators.clusters import HybridHCA, Ward
 
 CLUSTERS = 10
 CENTRES = 1000

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from benchmarks.harness import Bench, median_s
-from kayser.analysis.threads import in_shares, thread_count
+from kayser.analysis.compute.threads import in_shares, thread_count
 
 
 def machine(bench: Bench) -> None:

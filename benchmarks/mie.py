@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from benchmarks.harness import Bench, median_s
-from kayser.analysis.mie_estimators import MEEMSC
+from kayser.analysis.estimators.mie import MEEMSC
 from kayser.simulators.scatter import mie_spectra
 from kayser.simulators.spectra import COMPONENTS, component_spectra
 

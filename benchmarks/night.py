@@ -19,7 +19,7 @@ import numpy as np
 from benchmarks.harness import Bench, verdict
 from kayser.analysis import Classifier
 from kayser.analysis.training import train
-from kayser.daemon.hub import Hub
+from kayser.daemon.bus.hub import Hub
 from kayser.daemon.night.host import Host
 from kayser.daemon.night.job import run_night
 from kayser.daemon.night.parcel import read_plan

@@ -7,8 +7,8 @@ from benchmarks.fields import measured_cube, simulated_counts
 from benchmarks.harness import Bench, median_s
 from kayser import Image
 from kayser.analysis import analyze, load_recipe
-from kayser.analysis.learned_stages import Emsc
-from kayser.analysis.steps import SavitzkyGolayStep
+from kayser.analysis.preprocessing.learned_stages import Emsc
+from kayser.analysis.preprocessing.steps import SavitzkyGolayStep
 
 CLUSTERS = 11
 

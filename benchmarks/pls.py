@@ -4,7 +4,7 @@ import numpy as np
 
 from benchmarks.harness import Bench, median_s
 from benchmarks.hierarchy import _spectra
-from kayser.analysis.pls_estimators import PLS
+from kayser.analysis.estimators.pls import PLS
 
 SPECTRA, BANDS, GROUPS, COMPONENTS = 20_000, 451, 22, 20
 

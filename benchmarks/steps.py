@@ -9,9 +9,9 @@ from benchmarks.fields import measured_cube, simulated_counts
 from benchmarks.harness import Bench, median_s
 from kayser import Image
 from kayser.analysis import absorbance
-from kayser.analysis.estimators import EMSC, Preprocessor
-from kayser.analysis.step_estimators import RubberBand
-from kayser.analysis.wax import wax_model
+from kayser.analysis.estimators.base import EMSC, Preprocessor
+from kayser.analysis.estimators.steps import RubberBand
+from kayser.analysis.preprocessing.wax import wax_model
 
 _RUBBER_BAND_SPECTRA = 30_000
 

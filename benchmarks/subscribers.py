@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 
 import kayser
 from benchmarks.harness import Bench, verdict
-from kayser.daemon.hub import Hub
+from kayser.daemon.bus.hub import Hub
 from kayser.protocol.messages import (
     MAX_BROADCAST_BYTES,
     QUEUED_UPDATES,

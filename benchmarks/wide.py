@@ -18,7 +18,7 @@ from kayser.analysis import absorbance, analyze
 from kayser.analysis.recipe import built_in_recipes
 from kayser.analysis.training import train
 from kayser.analysis.training_settings import MethodName
-from kayser.daemon.push import live_run
+from kayser.daemon.live.push import live_run
 from kayser.simulators.agilent_files import metadata_bytes, tile_bytes
 from kayser.simulators.cohorts import QCL_AXIS, measured_cores
 from kayser.simulators.slides import BowelWall, ColonTma, TmaLayout

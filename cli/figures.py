@@ -68,7 +68,7 @@ def figure(
     relief        one membership as a surface
     pbm           the index that chose K
     """
-    from kayser.analysis.figure_kinds import save_figure
+    from kayser.analysis.figures.kinds import save_figure
 
     saved = save_figure(kind, results, out, clusters=clusters or (), **options)
     if as_json:

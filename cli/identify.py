@@ -11,7 +11,7 @@ from kayser.errors import KayserError
 
 if TYPE_CHECKING:
     from kayser.analysis.arrays.identities import Identities
-    from kayser.files.journal import CoresLocated
+    from kayser.files.runs.journal import CoresLocated
 
 _CORNERS = ("top-left", "top-right", "bottom-left", "bottom-right")
 

@@ -145,7 +145,7 @@ def calibrate(
     config: Path, at: "Position", background: "Position", arm: bool, as_json: bool
 ) -> None:
     """Measure the camera's scale and rotation against the stage."""
-    from kayser.daemon.calibration import calibrate
+    from kayser.daemon.scan.calibration import calibrate
     from kayser.drivers.config import load_config
     from kayser.drivers.instrument import open_instrument
 
@@ -203,7 +203,7 @@ def scan(
 ) -> None:
     """Scan an area of the slide, in stage coordinates, and watch its map grow."""
     from kayser.cli.session import run_scan
-    from kayser.daemon.engine import Engine, with_lines_of
+    from kayser.daemon.scan.engine import Engine, with_lines_of
     from kayser.drivers.config import load_config
     from kayser.drivers.geometry import Area, Circle, Polygon, Rectangle
     from kayser.drivers.instrument import open_instrument

@@ -24,7 +24,7 @@ from kayser.home import private_folder
 if TYPE_CHECKING:
     from kayser.analysis.model import Method
     from kayser.daemon.array_results import Array
-    from kayser.files.journal import Event
+    from kayser.files.runs.journal import Event
 
 _SECONDS = click.FloatRange(min=0)
 
@@ -80,7 +80,7 @@ def demo(
     from kayser.analysis.recipe import Recipe
     from kayser.cli.session import run_demo_night, run_scan
     from kayser.daemon.demos import demo_scene, demo_training
-    from kayser.daemon.engine import Engine, with_lines_of
+    from kayser.daemon.scan.engine import Engine, with_lines_of
     from kayser.drivers.instrument import open_instrument
 
     if tma:
@@ -178,7 +178,7 @@ def watch(
     """
     from kayser.cli.session import daemon
     from kayser.daemon.alerts import Alerts
-    from kayser.daemon.watch import Watch, check_folders
+    from kayser.daemon.watching.watch import Watch, check_folders
     from kayser.drivers.folder import WatchSettings
     from kayser.files.overrides import Overrides
 

@@ -176,7 +176,7 @@ def verify(run: Path, as_json: bool) -> None:
     """
     import msgspec
 
-    from kayser.files.verify import verify
+    from kayser.files.runs.verify import verify
 
     with progress_bar("Verifying") as progress:
         found = verify(run, progress)

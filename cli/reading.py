@@ -106,7 +106,7 @@ def info(source: Path, preview: Path | None, save: bool, as_json: bool, **readin
     """Describe an image or a run folder, and settle how it is to be read."""
     image = kayser.open(source, **reading)
     if preview:
-        from kayser.analysis.orientation import save_preview
+        from kayser.analysis.figures.orientation import save_preview
 
         save_preview(image, preview)
         note(f"Wrote {preview}")

@@ -15,20 +15,20 @@ from typing import TYPE_CHECKING
 from kayser.analysis.model import Method, require_suited
 from kayser.analysis.recipe import Recipe, recipe_toml
 from kayser.cli.output import RunBoard, note, print_json, print_summary
-from kayser.daemon.desk import steer_scan
-from kayser.daemon.hub import Hub
-from kayser.daemon.pipeline import Pipeline
+from kayser.daemon.bus.desk import steer_scan
+from kayser.daemon.bus.hub import Hub
+from kayser.daemon.live.pipeline import Pipeline
 from kayser.errors import DeviceError, KayserError, explain
 from kayser.files.durable import safe_name, unused_path
-from kayser.files.run_writer import RunWriter
+from kayser.files.runs.writer import RunWriter
 from kayser.home import private_folder
 from kayser.protocol.service import Steer
 from kayser.viewer.launch import browser_at, viewer_process
 
 if TYPE_CHECKING:
-    from kayser.daemon.control import Control
-    from kayser.daemon.engine import Engine
-    from kayser.files.journal import Ended, Event
+    from kayser.daemon.scan.control import Control
+    from kayser.daemon.scan.engine import Engine
+    from kayser.files.runs.journal import Ended, Event
 
 
 @contextmanager

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Self
 
 from kayser.errors import explain
-from kayser.files.journal import Event
+from kayser.files.runs.journal import Event
 from kayser.processes import APART
 
 _log = logging.getLogger(__name__)

@@ -10,8 +10,8 @@ from kayser.analysis.arrays.filing import file_cores
 from kayser.analysis.arrays.identities import FILE_NAME, identities_of
 from kayser.analysis.arrays.matching import Orientation
 from kayser.analysis.arrays.sources import cores_of, run_of, vendor_files
-from kayser.analysis.result_files import earlier_files, run_around
-from kayser.analysis.results import Result
+from kayser.analysis.results.folder import earlier_files, run_around
+from kayser.analysis.results.result import Result
 from kayser.daemon.array_results import (
     Array,
     Progress,
@@ -23,7 +23,7 @@ from kayser.daemon.array_results import (
 from kayser.errors import ConfigError
 from kayser.files import durable
 from kayser.files.fileset import FileImage
-from kayser.files.journal import Event, journal_of
+from kayser.files.runs.journal import Event, journal_of
 from kayser.image import Image
 
 _INPUTS = ".inputs"  # a digest of the images that a folder's journal and identities are about

@@ -12,10 +12,10 @@ from kayser.analysis.arrays.identities import attach, identities_of, statements_
 from kayser.analysis.arrays.matching import Orientation
 from kayser.analysis.arrays.sheet import CoreSheet
 from kayser.analysis.arrays.sources import spoiled_windows
-from kayser.analysis.results import RegionMaps, Result
-from kayser.files.journal import CoresLocated, Doubt, Event, journal_of
-from kayser.files.run_folder import RunFolder
-from kayser.files.tile_file import TileHeader
+from kayser.analysis.results.result import RegionMaps, Result
+from kayser.files.runs.folder import RunFolder
+from kayser.files.runs.journal import CoresLocated, Doubt, Event, journal_of
+from kayser.files.runs.tile_file import TileHeader
 from kayser.image import Image
 
 Progress = Callable[[float], None]

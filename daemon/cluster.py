@@ -15,7 +15,7 @@ from typing import Any
 
 import kayser
 from kayser.analysis.cohorts.executor import Failure, Outcome, Task
-from kayser.analysis.threads import on_this_thread, thread_count
+from kayser.analysis.compute.threads import on_this_thread, thread_count
 from kayser.errors import DaemonError, KayserError
 
 _CONNECTING_S = 10

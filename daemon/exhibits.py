@@ -11,21 +11,21 @@ from msgspec import structs
 
 import kayser
 from kayser.analysis.arrays.filing import file_cores
-from kayser.analysis.blocks import require_sample
+from kayser.analysis.compute.blocks import require_sample
 from kayser.analysis.final_pass import analyze_with
-from kayser.analysis.fingerprint import recorded_source
 from kayser.analysis.model import Method, require_suited
 from kayser.analysis.recipe import load_recipe
-from kayser.analysis.result_files import SUMMARY, earlier_files, find_maps, run_around
-from kayser.analysis.results import Result
-from kayser.analysis.stored_results import source_image
+from kayser.analysis.results.fingerprint import recorded_source
+from kayser.analysis.results.folder import SUMMARY, earlier_files, find_maps, run_around
+from kayser.analysis.results.result import Result
+from kayser.analysis.results.stored import source_image
 from kayser.analysis.views import view_folder, viewed_results
 from kayser.daemon.inquiry.subject import run_name, split_run_name
 from kayser.daemon.stored_map import StoredMap, summaries_in
 from kayser.errors import KayserError, explain
-from kayser.files.journal import CoresLocated, journal_of
-from kayser.files.run_folder import RunFolder
-from kayser.files.tile_file import TileHeader
+from kayser.files.runs.folder import RunFolder
+from kayser.files.runs.journal import CoresLocated, journal_of
+from kayser.files.runs.tile_file import TileHeader
 from kayser.home import private_folder
 from kayser.image import Image, Region, strips
 from kayser.protocol.messages import Layout, MapUpdate, State, Status

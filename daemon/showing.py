@@ -9,9 +9,9 @@ from typing import Any
 from msgspec.structs import replace
 
 from kayser.analysis.model import Method
-from kayser.daemon.desk import cause_of
+from kayser.daemon.bus.desk import cause_of
+from kayser.daemon.bus.hub import Hub
 from kayser.daemon.exhibits import Exhibit, exhibits_at
-from kayser.daemon.hub import Hub
 from kayser.protocol.live_map import LiveMap, apply_update
 from kayser.protocol.messages import MapUpdate, State
 

@@ -8,8 +8,8 @@ import h5py
 import msgspec
 import numpy as np
 
-from kayser.analysis.calls import SCORE_RANGE
-from kayser.analysis.result_files import MAPS, SUMMARY
+from kayser.analysis.classifying.calls import SCORE_RANGE
+from kayser.analysis.results.folder import MAPS, SUMMARY
 from kayser.palette import NOT_SCANNED, REJECTED
 from kayser.protocol.layers import CLASSES, CONFIDENCE, SCORE, pack_classes, pack_layer
 from kayser.protocol.messages import (

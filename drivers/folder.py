@@ -14,18 +14,18 @@ from msgspec.structs import replace
 
 from kayser.drivers.folder_changes import FolderChanges, SeenSet
 from kayser.errors import FormatError, explain
-from kayser.files.agilent import AssumedAxis, background_axis, is_agilent_data
-from kayser.files.agilent_interferograms import matching_backgrounds
-from kayser.files.agilent_metadata import read_metadata
 from kayser.files.fileset import FileSet, Kind, group_files
-from kayser.files.numbered import gather, spectra_in
-from kayser.files.opus_blocks import is_opus
 from kayser.files.overrides import Overrides
 from kayser.files.raw import RawCube, Stamp
 from kayser.files.reading import SetReader
 from kayser.files.saved_overrides import read_with
 from kayser.files.signals import DoubtError
 from kayser.files.vendor_image import NoImageError, VendorImage
+from kayser.files.vendors.agilent import AssumedAxis, background_axis, is_agilent_data
+from kayser.files.vendors.agilent_interferograms import matching_backgrounds
+from kayser.files.vendors.agilent_metadata import read_metadata
+from kayser.files.vendors.numbered import gather, spectra_in
+from kayser.files.vendors.opus_blocks import is_opus
 
 Key = tuple[Path, str]  # an acquisition's folder, and its name in one spelling
 

@@ -10,8 +10,8 @@ from kayser.analysis.arrays.matching import ORIENTATIONS, Orientation, match
 from kayser.analysis.arrays.names import name_of
 from kayser.analysis.arrays.placements import Place
 from kayser.analysis.arrays.sheet import CoreSheet, SheetEntry
-from kayser.analysis.cores import find_cores
-from kayser.files.journal import Doubt
+from kayser.analysis.cores.finding import find_cores
+from kayser.files.runs.journal import Doubt
 from kayser.simulators.slides import ColonTma, TmaLayout
 
 _PIXELS_TO_A_CORE = 8

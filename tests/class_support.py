@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 from cohort_support import colon_tma
 
-from kayser.analysis.network import Network
+from kayser.analysis.classifying.network import Network
 from kayser.analysis.training.graph import INPUT, Graph
 from kayser.analysis.training.trainer import train
 from kayser.simulators.cohorts import measured_cores

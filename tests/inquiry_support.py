@@ -5,10 +5,10 @@ from support import AXIS, simulated_section
 
 from kayser.daemon.inquiry.dispatch import answer
 from kayser.daemon.inquiry.subject import Subject
-from kayser.daemon.job import Job
-from kayser.daemon.push import LiveRun
-from kayser.daemon.worker import Worker
-from kayser.files.run_writer import RunWriter
+from kayser.daemon.live.job import Job
+from kayser.daemon.live.push import LiveRun
+from kayser.daemon.live.worker import Worker
+from kayser.files.runs.writer import RunWriter
 from kayser.image import Region
 from kayser.protocol.live_map import apply_update
 from kayser.protocol.messages import MapUpdate

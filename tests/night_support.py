@@ -14,13 +14,13 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from kayser.daemon.control import Phase
-from kayser.daemon.hub import Hub
+from kayser.daemon.bus.hub import Hub
 from kayser.daemon.night.host import Host
 from kayser.daemon.night.job import run_night
 from kayser.daemon.night.parcel import read_plan
+from kayser.daemon.scan.control import Phase
 from kayser.drivers.config import QclSettings
-from kayser.files.journal import CoresLocated, journal_of
+from kayser.files.runs.journal import CoresLocated, journal_of
 from kayser.simulators.instruments import virtual_instrument
 from kayser.simulators.night import (
     NIGHT_FIELD,

@@ -12,12 +12,12 @@ from kayser.analysis.arrays.filing import file_cores
 from kayser.analysis.arrays.identities import attach
 from kayser.analysis.arrays.matching import Orientation
 from kayser.analysis.arrays.sheet import read_core_sheet
-from kayser.analysis.results import Result
+from kayser.analysis.results.result import Result
 from kayser.daemon.night.parcel import read_plan, unpack
-from kayser.files.journal import CoresLocated, Ended, PlacedCore, Reading, journal_of
-from kayser.files.records import Closed, TileSetAside
-from kayser.files.run_writer import RunWriter
-from kayser.files.tile_file import Frames, Role, TileHeader
+from kayser.files.runs.journal import CoresLocated, Ended, PlacedCore, Reading, journal_of
+from kayser.files.runs.records import Closed, TileSetAside
+from kayser.files.runs.tile_file import Frames, Role, TileHeader
+from kayser.files.runs.writer import RunWriter
 from kayser.image import Region
 from kayser.tile import Signal, Window
 

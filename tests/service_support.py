@@ -4,10 +4,10 @@ import threading
 from datetime import UTC, datetime, timedelta
 from queue import SimpleQueue
 
-from kayser.daemon.control import Phase
 from kayser.daemon.night.duty import Interrupted
 from kayser.daemon.night.host import Clock
-from kayser.files.journal import Ended
+from kayser.daemon.scan.control import Phase
+from kayser.files.runs.journal import Ended
 
 EVENING = datetime(2031, 5, 17, 16, 0, tzinfo=UTC)  # 18:00 in Berlin
 

@@ -17,7 +17,7 @@ import pytest
 import tomli_w
 from notify_support import linux, listening
 
-from kayser.daemon.hub import Hub
+from kayser.daemon.bus.hub import Hub
 from kayser.drivers.registry import driver_settings
 from kayser.errors import KayserError
 from kayser.simulators import laser

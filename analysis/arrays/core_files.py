@@ -13,10 +13,10 @@ from kayser.analysis.arrays.locating import only_core
 from kayser.analysis.arrays.placements import Place
 from kayser.analysis.arrays.sheet import CoreSheet
 from kayser.analysis.arrays.sources import vendor_files
-from kayser.analysis.result_files import region_names
-from kayser.analysis.results import Result
+from kayser.analysis.results.folder import region_names
+from kayser.analysis.results.result import Result
 from kayser.errors import FormatError
-from kayser.files.journal import CoresLocated, Doubt, PlacedCore
+from kayser.files.runs.journal import CoresLocated, Doubt, PlacedCore
 from kayser.image import Image
 
 # A word of its own, or capitals that start one, as in coreB2 or TMA7B2.

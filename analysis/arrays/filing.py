@@ -9,14 +9,14 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from kayser.analysis import block_kernels
-from kayser.analysis.blocks import Block, over_blocks
+from kayser.analysis.compute import block_kernels
+from kayser.analysis.compute.blocks import Block, over_blocks
 from kayser.analysis.labelling import LabelMap, SpectrumSums
 from kayser.analysis.model import matching_bands
 from kayser.analysis.reasons import Reason
-from kayser.analysis.results import RegionMaps
+from kayser.analysis.results.result import RegionMaps
 from kayser.analysis.spectra import load_spectra
-from kayser.files.journal import PlacedCore
+from kayser.files.runs.journal import PlacedCore
 from kayser.image import Image
 from kayser.palette import NOT_SCANNED, REJECTED
 from kayser.tile import Tile, Window
@@ -125,7 +125,9 @@ def file_cores(
                 _add_spectra(core.sums, tile, pixels, labels[rows, columns])
         progress(done / len(image.pieces))
     if found := maps.classified:
-        from kayser.analysis.class_maps import core_result  # onnxruntime is slow to import
+        from kayser.analysis.classifying.class_maps import (
+            core_result,  # onnxruntime is slow to import
+        )
 
         calls = tuple(
             core_result(

@@ -18,8 +18,8 @@ from kayser.analysis.arrays.matching import Orientation, match, place_name
 from kayser.analysis.arrays.sheet import CoreSheet, SheetEntry
 from kayser.errors import ConfigError
 from kayser.files.durable import sync_folder
-from kayser.files.journal import CoresLocated, Ledger, journal_of
-from kayser.files.records import now
+from kayser.files.runs.journal import CoresLocated, Ledger, journal_of
+from kayser.files.runs.records import now
 
 FILE_NAME = "identities.jsonl"
 

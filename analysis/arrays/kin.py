@@ -6,7 +6,7 @@ from pathlib import Path
 
 import msgspec
 
-from kayser.files.journal import Ledger
+from kayser.files.runs.journal import Ledger
 
 FILE_NAME = "kin.jsonl"
 

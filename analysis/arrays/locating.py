@@ -6,10 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from kayser.analysis.cores import CoreArray, find_cores
+from kayser.analysis.cores.finding import CoreArray, find_cores
 from kayser.analysis.reasons import Reason
-from kayser.analysis.results import RegionMaps
-from kayser.files.journal import CoresLocated, Pair, PlacedCore
+from kayser.analysis.results.result import RegionMaps
+from kayser.files.runs.journal import CoresLocated, Pair, PlacedCore
 from kayser.tile import Window
 
 _CRUMB, _LARGE = 0.05, 0.3  # shares of the largest piece's area, or of the whole core's

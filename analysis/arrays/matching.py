@@ -13,7 +13,7 @@ import numpy as np
 
 from kayser.analysis.arrays.placements import EMPTY, UNSURE, Axis, Indices, Place, Placements
 from kayser.analysis.arrays.sheet import CoreSheet, SheetEntry
-from kayser.files.journal import Doubt
+from kayser.files.runs.journal import Doubt
 
 Corner = Literal["top-left", "top-right", "bottom-left", "bottom-right"]
 Direction = Literal["across", "down"]

@@ -3,7 +3,7 @@
 import re
 
 from kayser.errors import FormatError
-from kayser.files.sheet import folded
+from kayser.files.tables.sheet import folded
 
 MAX_LINES = 200  # rows, and columns
 

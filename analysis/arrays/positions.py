@@ -8,10 +8,10 @@ import numpy as np
 
 from kayser.analysis.arrays.identities import identities_of, located_in
 from kayser.analysis.csv_text import Table
-from kayser.analysis.stored_results import open_regions
+from kayser.analysis.results.stored import open_regions
 from kayser.errors import KayserError
-from kayser.files.journal import Pair
-from kayser.files.run_folder import RunFolder
+from kayser.files.runs.folder import RunFolder
+from kayser.files.runs.journal import Pair
 
 _UNKNOWN = (math.nan, math.nan)
 

@@ -9,7 +9,7 @@ import msgspec
 from kayser.analysis.arrays.names import letters_of, name_of, place_named
 from kayser.analysis.arrays.sheet_layouts import Record, records_in
 from kayser.errors import FormatError
-from kayser.files.sheet import Sheet, folded, is_missing, sheets_in
+from kayser.files.tables.sheet import Sheet, folded, is_missing, sheets_in
 
 __all__ = ["CoreSheet", "SheetEntry", "place_named", "read_core_sheet"]
 

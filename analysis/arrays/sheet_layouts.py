@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from kayser.analysis.arrays.names import MAX_LINES, heading_of, name_of, parse_name
 from kayser.errors import FormatError
-from kayser.files.headings import PERSON, is_heading_of, is_record
-from kayser.files.sheet import Row, Sheet, folded
+from kayser.files.tables.headings import PERSON, is_heading_of, is_record
+from kayser.files.tables.sheet import Row, Sheet, folded
 
 MAX_ROWS = 10_000
 MAX_COLUMNS = 250

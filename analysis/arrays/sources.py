@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from kayser.files.fileset import FileImage
-from kayser.files.journal import CoresLocated, Reading, journal_of
 from kayser.files.raw import RawCube
+from kayser.files.runs.journal import CoresLocated, Reading, journal_of
 from kayser.image import Image
 from kayser.tile import Window
 

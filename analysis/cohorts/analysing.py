@@ -16,7 +16,7 @@ from kayser.analysis.cohorts.store import locked_store
 from kayser.analysis.cohorts.table import require_no_foreign_table
 from kayser.analysis.final_pass import Progress
 from kayser.analysis.model import Method
-from kayser.analysis.result_files import Summary, earlier_files, replace_set
+from kayser.analysis.results.folder import Summary, earlier_files, replace_set
 
 Stage = Callable[[str], AbstractContextManager[Progress]]  # by its title
 

@@ -8,9 +8,8 @@ import msgspec
 from kayser.analysis.cohorts.job import Job
 from kayser.analysis.cohorts.members import Roll
 from kayser.analysis.cohorts.table import TABLE_NAME, table_bytes
-from kayser.analysis.maps_file import core_groups, new_maps
 from kayser.analysis.model_file import MODEL_NAME
-from kayser.analysis.result_files import (
+from kayser.analysis.results.folder import (
     CORES_TABLE,
     MAPS,
     SUMMARY,
@@ -19,6 +18,7 @@ from kayser.analysis.result_files import (
     write_files,
     write_summary,
 )
+from kayser.analysis.results.maps_file import core_groups, new_maps
 
 _GROUP_BYTES = 1 << 13  # a copy's headers may be laid out less tightly than its original's
 

@@ -9,19 +9,19 @@ from typing import TYPE_CHECKING, cast
 import kayser
 from kayser.analysis.cohorts.members import Member, stamps
 from kayser.analysis.cohorts.store import Store, stored_model
-from kayser.analysis.compiler import compile_recipe
-from kayser.analysis.fingerprint import digest
 from kayser.analysis.labelling import Rule
-from kayser.analysis.learned_steps import named_files
-from kayser.analysis.maps_file import RESULTS_VERSION
 from kayser.analysis.model import Classification, Method, Model, recipe_of
 from kayser.analysis.model_file import model_bytes
-from kayser.analysis.program import Program
+from kayser.analysis.preprocessing.compiler import compile_recipe
+from kayser.analysis.preprocessing.learned_steps import named_files
+from kayser.analysis.preprocessing.program import Program
 from kayser.analysis.recipe import Recipe, with_absolute_files
+from kayser.analysis.results.fingerprint import digest
+from kayser.analysis.results.maps_file import RESULTS_VERSION
 from kayser.files.fileset import set_of
 
 if TYPE_CHECKING:
-    from kayser.analysis.classifier import Classifier
+    from kayser.analysis.classifying.classifier import Classifier
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,9 @@ class Job:
             method.rules_within(within)  # refuses clusters that it does not have
             model_file = store.put_model(model_bytes(method))
         if isinstance(method, Classification):
-            from kayser.analysis.classifier_file import classifier_bytes  # needs onnxruntime
+            from kayser.analysis.classifying.classifier_file import (
+                classifier_bytes,  # needs onnxruntime
+            )
 
             classifier_file = store.put_model(classifier_bytes(method.classifier))
         references = digest(stamps(() if model_file else _reference_files(recipe)))

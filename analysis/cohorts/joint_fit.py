@@ -13,12 +13,12 @@ from kayser.analysis.cohorts import steps
 from kayser.analysis.cohorts.executor import Executor, Failure
 from kayser.analysis.cohorts.job import Job
 from kayser.analysis.cohorts.members import Roll
-from kayser.analysis.fingerprint import digest
+from kayser.analysis.compute.threads import single_threaded_blas
 from kayser.analysis.fitting import Counts, empty_sample, fit_sample
 from kayser.analysis.model import Model, matching_bands
 from kayser.analysis.model_file import model_bytes
+from kayser.analysis.results.fingerprint import digest
 from kayser.analysis.sampling import ranks
-from kayser.analysis.threads import single_threaded_blas
 from kayser.errors import RecipeError, explain
 from kayser.files.durable import atomic_file, write_atomically
 

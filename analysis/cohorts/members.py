@@ -11,10 +11,10 @@ import msgspec
 
 import kayser
 from kayser.analysis.arrays.sources import cores_of
-from kayser.analysis.blocks import require_sample
-from kayser.analysis.fingerprint import digest, files_behind, fingerprint
+from kayser.analysis.compute.blocks import require_sample
 from kayser.analysis.model import Method, require_suited
-from kayser.analysis.result_files import distinct_names
+from kayser.analysis.results.fingerprint import digest, files_behind, fingerprint
+from kayser.analysis.results.folder import distinct_names
 from kayser.errors import FormatError, KayserError, explain
 from kayser.files.raw import Stamp
 from kayser.files.vendor_image import VendorImage

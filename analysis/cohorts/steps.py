@@ -12,8 +12,8 @@ from kayser.analysis.cohorts.members import Member, cause_of
 from kayser.analysis.final_pass import analyze_with
 from kayser.analysis.fitting import Counts, count_reasons, draw_image, empty_sample
 from kayser.analysis.model import matching_bands
-from kayser.analysis.result_files import write_set
-from kayser.analysis.results import RegionMaps
+from kayser.analysis.results.folder import write_set
+from kayser.analysis.results.result import RegionMaps
 from kayser.analysis.sampling import Priorities, Spectra
 from kayser.analysis.tile_reader import TileReader
 from kayser.image import Image

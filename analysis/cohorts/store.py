@@ -18,15 +18,15 @@ import filelock
 import xxhash
 
 from kayser.analysis.archive import Archive
-from kayser.analysis.fingerprint import digest
 from kayser.analysis.model import Model
 from kayser.analysis.model_file import load_model
-from kayser.analysis.result_files import SUMMARY
+from kayser.analysis.results.fingerprint import digest
+from kayser.analysis.results.folder import SUMMARY
 from kayser.errors import KayserError
 from kayser.files.durable import PARTIAL_SUFFIX, replace, write_atomically
 
 if TYPE_CHECKING:
-    from kayser.analysis.classifier import Classifier
+    from kayser.analysis.classifying.classifier import Classifier
 
 _FOLDER, _LOCK, _INPUTS = ".cohort", ".lock", "inputs"
 

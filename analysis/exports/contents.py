@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from kayser.analysis.blocks import require_sample
+from kayser.analysis.compute.blocks import require_sample
 from kayser.analysis.exports.cube import Cube
 from kayser.analysis.exports.formats import Format
 from kayser.analysis.exports.layers import Layer, stored_layers

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from kayser.analysis.cubes import fill_spectra
 from kayser.analysis.exports.layers import Grid, row_spans
 from kayser.analysis.model import matching_bands
-from kayser.analysis.program import Program
+from kayser.analysis.preprocessing.program import Program
 from kayser.analysis.reasons import Reason
 from kayser.analysis.spectra import load_spectra
 from kayser.axis import Axis

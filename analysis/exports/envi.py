@@ -4,7 +4,7 @@ from pathlib import Path
 
 from kayser.analysis.exports.layers import common_dtype, row_spans
 from kayser.analysis.exports.part import Part
-from kayser.files.envi import DATA_TYPES
+from kayser.files.vendors.envi import DATA_TYPES
 
 
 def envi_files(output: Path) -> list[Path]:

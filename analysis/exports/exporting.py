@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from kayser.analysis.compute.threads import single_threaded_blas
 from kayser.analysis.exports.contents import Contents
 from kayser.analysis.exports.destination import require_fit_place, require_free, write_manifest
 from kayser.analysis.exports.formats import CSV, format_of
@@ -14,7 +15,6 @@ from kayser.analysis.exports.origins import origins_of, pick
 from kayser.analysis.exports.provenance import require_nameless, words_in
 from kayser.analysis.exports.staging import staged
 from kayser.analysis.exports.table import SPREADSHEET_ROWS
-from kayser.analysis.threads import single_threaded_blas
 from kayser.errors import KayserError
 from kayser.image import Image
 

@@ -15,15 +15,20 @@ import kayser
 from kayser.analysis.arrays.identities import Identities, identities_of
 from kayser.analysis.arrays.sheet import SheetEntry
 from kayser.analysis.arrays.sources import run_of
-from kayser.analysis.fingerprint import RecordedSource, files_behind, fingerprint, recorded_source
-from kayser.analysis.maps_file import RESULTS_VERSION
 from kayser.analysis.model_file import MODEL_NAME
-from kayser.analysis.result_files import earlier_files, find_maps, run_around
-from kayser.analysis.stored_results import source_image
+from kayser.analysis.results.fingerprint import (
+    RecordedSource,
+    files_behind,
+    fingerprint,
+    recorded_source,
+)
+from kayser.analysis.results.folder import earlier_files, find_maps, run_around
+from kayser.analysis.results.maps_file import RESULTS_VERSION
+from kayser.analysis.results.stored import source_image
 from kayser.errors import FormatError, KayserError
 from kayser.files.durable import safe_name
-from kayser.files.journal import CoresLocated, journal_of
-from kayser.files.run_folder import RunFolder
+from kayser.files.runs.folder import RunFolder
+from kayser.files.runs.journal import CoresLocated, journal_of
 from kayser.image import Image
 from kayser.tile import Window
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from kayser.analysis.jit import kernel
+from kayser.analysis.compute.jit import kernel
 
 Ring = NDArray[np.int32]  # corners × (x, y), with the first one again at the end
 

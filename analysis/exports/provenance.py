@@ -17,7 +17,7 @@ from kayser.analysis.exports.part import SIGNATURE
 from kayser.analysis.recipe import Recipe, without_files
 from kayser.errors import KayserError
 from kayser.files.own_export import EXPORT_FORMAT, EXPORT_VERSION
-from kayser.files.records import now
+from kayser.files.runs.records import now
 from kayser.tile import Window
 
 _SHORTEST_TELLING_ID = 3  # "1" or "B2" in a name is seldom a patient

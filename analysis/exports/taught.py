@@ -11,10 +11,10 @@ from kayser import palette
 from kayser.analysis.exports.layers import Category, Layer
 from kayser.analysis.exports.origins import Origin
 from kayser.analysis.reasons import Reason
-from kayser.analysis.result_files import labels_of
+from kayser.analysis.results.folder import labels_of
 from kayser.analysis.teaching.notebook import NO_CLUSTER, Notebook
 from kayser.analysis.teaching.painting import Labels, Painting
-from kayser.files.run_folder import TEACHING_FOLDER
+from kayser.files.runs.folder import TEACHING_FOLDER
 from kayser.tile import Window
 
 TAUGHT = "taught"

@@ -6,13 +6,13 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from kayser.analysis.blocks import Array
-from kayser.analysis.bursts import no_burst
+from kayser.analysis.compute.blocks import Array
+from kayser.analysis.fourier.bursts import no_burst
 from kayser.analysis.gauges.focus import levelled
 from kayser.analysis.gauges.pixels import spread
 from kayser.analysis.gauges.water import line_height
+from kayser.analysis.preprocessing.taps import polynomials
 from kayser.analysis.spectra import load_spectra
-from kayser.analysis.taps import polynomials
 from kayser.axis import Axis, within
 from kayser.errors import FormatError
 from kayser.image import Image, PixelSize

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from kayser.analysis.blocks import Array
+from kayser.analysis.compute.blocks import Array
 from kayser.analysis.registration import Picture
 
 _LEAST_RISE = 0.05  # of the best score, above those at both ends

@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from kayser.analysis.blocks import Array
+from kayser.analysis.compute.blocks import Array
 from kayser.analysis.cubes import piece_absorbance
-from kayser.analysis.quality_steps import TissueMask
+from kayser.analysis.preprocessing.quality_steps import TissueMask
 from kayser.axis import Axis, within
 from kayser.image import Image, Piece
 from kayser.tile import Interferograms, Tile, Window

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kayser.analysis.blocks import Array
+from kayser.analysis.compute.blocks import Array
 from kayser.analysis.gauges.pixels import (
     TISSUE,
     absorbance_at,
@@ -15,7 +15,7 @@ from kayser.analysis.gauges.pixels import (
     spread,
 )
 from kayser.analysis.gauges.water import line_height
-from kayser.analysis.quality import QuietWindow
+from kayser.analysis.preprocessing.quality import QuietWindow
 from kayser.axis import Axis, within
 from kayser.errors import RecipeError
 from kayser.image import Piece, Region

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kayser.analysis.blocks import Array
-from kayser.analysis.quality import WATER_LINE_WIDTH_CM1, WATER_LINES
-from kayser.analysis.taps import polynomials
+from kayser.analysis.compute.blocks import Array
+from kayser.analysis.preprocessing.quality import WATER_LINE_WIDTH_CM1, WATER_LINES
+from kayser.analysis.preprocessing.taps import polynomials
 from kayser.axis import Axis, within
 
 # Between the ester band and a faint one of paraffin; and as much as a laser reaches.

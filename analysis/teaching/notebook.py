@@ -16,8 +16,8 @@ from kayser.analysis.teaching.steps import VERSION, Entry
 from kayser.analysis.views import view_folder
 from kayser.errors import RunFolderError
 from kayser.files.durable import sync_folder, write_atomically
-from kayser.files.journal import Ledger
-from kayser.files.run_folder import TEACHING_FOLDER
+from kayser.files.runs.folder import TEACHING_FOLDER
+from kayser.files.runs.journal import Ledger
 from kayser.image import Image
 from kayser.protocol.teaching import Outline
 

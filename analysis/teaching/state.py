@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from msgspec.structs import replace
 
 from kayser.analysis.teaching import steps
-from kayser.files.sheet import folded
+from kayser.files.tables.sheet import folded
 from kayser.protocol.teaching import Crop, LabelledRegion, Landmark
 
 

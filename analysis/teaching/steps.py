@@ -4,7 +4,7 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from kayser.files.journal import Stamped
+from kayser.files.runs.journal import Stamped
 from kayser.protocol.teaching import Crop, Landmark, Ring
 
 VERSION = 1

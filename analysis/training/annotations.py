@@ -10,15 +10,15 @@ from numpy.typing import NDArray
 
 import kayser
 from kayser.analysis import shapes
-from kayser.analysis.result_files import find_maps
-from kayser.analysis.stored_results import open_regions
+from kayser.analysis.results.folder import find_maps
+from kayser.analysis.results.stored import open_regions
 from kayser.analysis.training import label_image
 from kayser.analysis.training.data import Annotation
 from kayser.analysis.training.spellings import wording
 from kayser.analysis.training.taught import TaughtImage, taught_images
 from kayser.errors import FormatError, TrainingError
 from kayser.files.durable import safe_name
-from kayser.files.sheet import folded
+from kayser.files.tables.sheet import folded
 from kayser.image import Image
 
 MAX_CLASSES = 255

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from kayser.analysis.network import Floats
+from kayser.analysis.classifying.network import Floats
 from kayser.analysis.training.descent import Descent, Layers, Learned, Schedule, reference
 from kayser.analysis.training.graph import INPUT, Graph
 from kayser.analysis.training.lesson import Lesson, Numbers, Trained

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 
-from kayser.analysis.network import Floats
+from kayser.analysis.classifying.network import Floats
 from kayser.analysis.training.descent import Descent, Layer, Layers, Learned, Schedule, reference
 from kayser.analysis.training.graph import INPUT, Graph
 from kayser.analysis.training.lesson import HALO, Lesson, Numbers, Trained

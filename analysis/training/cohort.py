@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 
 import kayser
-from kayser.analysis.blocks import require_sample
-from kayser.analysis.program import Program
-from kayser.analysis.stages import Bands, Screen
+from kayser.analysis.compute.blocks import require_sample
+from kayser.analysis.preprocessing.program import Program
+from kayser.analysis.preprocessing.stages import Bands, Screen
 from kayser.analysis.training.data import LabelledData, Specimen, SpectraTable
 from kayser.analysis.training.examples import Examples, table_examples
 from kayser.analysis.training.gathering import Wanted, image_examples

@@ -11,9 +11,9 @@ from kayser.analysis.training.data import Origin, Specimen
 from kayser.analysis.training.spellings import identity
 from kayser.analysis.training.taught import TaughtImage
 from kayser.errors import FormatError, KayserError, TrainingError
-from kayser.files.headings import is_record
 from kayser.files.opening import find_file_set
-from kayser.files.sheet import Row, Sheet
+from kayser.files.tables.headings import is_record
+from kayser.files.tables.sheet import Row, Sheet
 
 MAX_ROWS = 100_000
 MAX_COLUMNS = 1_000

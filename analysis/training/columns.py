@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from kayser.analysis.training.data import Origin
 from kayser.analysis.training.spellings import day_spellings, first_spellings, id_spellings, wording
 from kayser.errors import TrainingError
-from kayser.files.headings import PERSON, is_heading_of
-from kayser.files.sheet import Sheet, folded, is_missing, number
+from kayser.files.tables.headings import PERSON, is_heading_of
+from kayser.files.tables.sheet import Sheet, folded, is_missing, number
 
 _OPTIONS = {"label": "--label", "patient": "--group"}
 

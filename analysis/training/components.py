@@ -7,7 +7,7 @@ import numpy as np
 import scipy.linalg
 from numpy.typing import NDArray
 
-from kayser.analysis.network import Floats
+from kayser.analysis.classifying.network import Floats
 from kayser.analysis.training.graph import INPUT, Graph
 
 Doubles = NDArray[np.float64]

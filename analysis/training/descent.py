@@ -9,7 +9,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from kayser.analysis.network import Floats
+from kayser.analysis.classifying.network import Floats
 from kayser.analysis.training.lesson import Lesson, Numbers
 from kayser.errors import TrainingError
 

@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 import numpy as np
 from xxhash import xxh3_64_hexdigest
 
-from kayser.analysis.blocks import map_spectra
-from kayser.analysis.network import Floats
-from kayser.analysis.program import Program
-from kayser.analysis.resampling import on_axis
+from kayser.analysis.classifying.network import Floats
+from kayser.analysis.compute.blocks import map_spectra
+from kayser.analysis.preprocessing.program import Program
+from kayser.analysis.preprocessing.resampling import on_axis
 from kayser.analysis.training.data import Origin, SpectraTable
 from kayser.analysis.training.lesson import Numbers
 from kayser.axis import Axis

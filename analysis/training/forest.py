@@ -6,8 +6,8 @@ import numpy as np
 from onnx import TensorProto
 from sklearn.ensemble import RandomForestClassifier
 
-from kayser.analysis.network import Floats
-from kayser.analysis.threads import thread_count
+from kayser.analysis.classifying.network import Floats
+from kayser.analysis.compute.threads import thread_count
 from kayser.analysis.training.components import Components, Doubles
 from kayser.analysis.training.graph import INPUT, Graph
 from kayser.analysis.training.lesson import Lesson, Trained

@@ -7,8 +7,8 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from kayser.analysis.classifier import Classifier
-from kayser.analysis.tile_classifier import TileClassifier
+from kayser.analysis.classifying.classifier import Classifier
+from kayser.analysis.classifying.tile_classifier import TileClassifier
 from kayser.analysis.tile_reader import TileReader
 from kayser.analysis.training.examples import Site
 from kayser.analysis.training.outcome import CorePicture

@@ -10,11 +10,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from kayser.analysis.blocks import Block, over_blocks
-from kayser.analysis.network import Floats
-from kayser.analysis.program import Program
-from kayser.analysis.resampling import on_axis
-from kayser.analysis.results import new_layer
+from kayser.analysis.classifying.network import Floats
+from kayser.analysis.compute.blocks import Block, over_blocks
+from kayser.analysis.preprocessing.program import Program
+from kayser.analysis.preprocessing.resampling import on_axis
+from kayser.analysis.results.result import new_layer
 from kayser.analysis.tile_reader import TileReader
 from kayser.analysis.training.data import Origin, Specimen
 from kayser.analysis.training.examples import Examples, Extras, Site, even_quotas, numbered

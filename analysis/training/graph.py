@@ -1,4 +1,4 @@
-"""Writing an ONNX graph a node at a time, in the form that `kayser.analysis.network` runs."""
+"""Writing an ONNX graph a node at a time, in the form that `classifying.network` runs."""
 
 from typing import Any
 

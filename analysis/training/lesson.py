@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from kayser.analysis.network import Floats
+from kayser.analysis.classifying.network import Floats
 from kayser.analysis.training_settings import Training
 
 Numbers = NDArray[np.intp]

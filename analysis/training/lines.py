@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from kayser.analysis.network import Floats
-from kayser.analysis.quality_steps import TissueMask
+from kayser.analysis.classifying.network import Floats
+from kayser.analysis.preprocessing.quality_steps import TissueMask
 from kayser.analysis.recipe import Recipe
 from kayser.analysis.training.components import Components
 from kayser.analysis.training.lesson import Lesson, Numbers

@@ -6,7 +6,7 @@ from itertools import zip_longest
 
 import numpy as np
 
-from kayser.analysis.provenance import Provenance
+from kayser.analysis.classifying.provenance import Provenance
 from kayser.analysis.training.examples import Examples
 from kayser.analysis.training.spellings import identity
 

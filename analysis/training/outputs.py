@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from kayser.analysis.classifier import Classifier
+from kayser.analysis.classifying.classifier import Classifier
 from kayser.errors import FormatError, KayserError
 
 _HEAD_BYTES = 512

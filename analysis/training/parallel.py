@@ -12,7 +12,7 @@ from typing import TypeVar
 
 from threadpoolctl import threadpool_limits
 
-from kayser.analysis.threads import thread_count
+from kayser.analysis.compute.threads import thread_count
 
 _MOST_AT_ONCE = 4  # each holds its own copy of the features
 

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from kayser.analysis.network import Floats
+from kayser.analysis.classifying.network import Floats
 from kayser.analysis.training.lesson import HALO, Lesson, Numbers
 
 

@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax, softmax
 
-from kayser.analysis.pls import CrossProducts, Doubles, PlsModel
+from kayser.analysis.classifying.pls import CrossProducts, Doubles, PlsModel
 from kayser.analysis.training.graph import INPUT, Graph
 from kayser.analysis.training.lesson import Lesson, Numbers, Trained
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kayser.analysis.network import Floats
+from kayser.analysis.classifying.network import Floats
 from kayser.analysis.training.descent import Learned
 from kayser.analysis.training.graph import INPUT, Graph
 

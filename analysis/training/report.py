@@ -5,7 +5,7 @@ from dataclasses import asdict
 import numpy as np
 from numpy.typing import NDArray
 
-from kayser.analysis.calls import NO_CALL
+from kayser.analysis.classifying.calls import NO_CALL
 from kayser.analysis.training.confounding import confounding
 from kayser.analysis.training.lesson import Numbers
 from kayser.analysis.training.metrics import Json, plain, results, roc

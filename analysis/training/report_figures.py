@@ -15,8 +15,8 @@ from matplotlib.ticker import (
     StrMethodFormatter,
 )
 
-from kayser.analysis.calls import SCORE_RANGE
-from kayser.analysis.figure_parts import FAINT, INK, PAGE_WIDTH_IN, unbroken_runs
+from kayser.analysis.classifying.calls import SCORE_RANGE
+from kayser.analysis.figures.parts import FAINT, INK, PAGE_WIDTH_IN, unbroken_runs
 from kayser.analysis.pages import chart
 from kayser.analysis.training.metrics import Json
 from kayser.analysis.training.outcome import Outcome

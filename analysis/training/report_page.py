@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from kayser import palette
-from kayser.analysis.calls import SCORE_RANGE
+from kayser.analysis.classifying.calls import SCORE_RANGE
 from kayser.analysis.pages import indexed_picture, render
 from kayser.analysis.training import metrics
 from kayser.analysis.training.metrics import Json

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from kayser.analysis.calls import SCORE_RANGE
+from kayser.analysis.classifying.calls import SCORE_RANGE
 from kayser.analysis.training.lesson import Numbers
 from kayser.analysis.training.metrics import Json, plain
 from kayser.analysis.training.outcome import Outcome

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kayser.analysis.calls import NO_CALL, call, shares_of
+from kayser.analysis.classifying.calls import NO_CALL, call, shares_of
 from kayser.analysis.training.lesson import Numbers
 from kayser.analysis.training.metrics import Doubles, count_pairs, distinct_rows
 from kayser.analysis.training.outcome import Outcome

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from kayser.analysis.calls import SCORE_RANGE
+from kayser.analysis.classifying.calls import SCORE_RANGE
 
 THRESHOLDS = np.linspace(*SCORE_RANGE, 101).round(1)
 SHARES = np.arange(1, 100) / 100

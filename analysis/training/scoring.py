@@ -5,8 +5,8 @@ from numpy.typing import NDArray
 from scipy.ndimage import distance_transform_edt
 from scipy.special import softmax
 
-from kayser.analysis.network import Floats
-from kayser.analysis.pls import CrossProducts, Doubles, PlsModel, first_minimum
+from kayser.analysis.classifying.network import Floats
+from kayser.analysis.classifying.pls import CrossProducts, Doubles, PlsModel, first_minimum
 from kayser.analysis.training.graph import Graph
 from kayser.analysis.training.lesson import Lesson, Trained
 from kayser.analysis.training.plsda import add_prediction, calibrate, patient_groups, some_pixels

@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from kayser.analysis.kmeans import Labels, Subspace, kmeans
-from kayser.analysis.network import Floats
-from kayser.analysis.pbm import choose_clusters, split_again
-from kayser.analysis.pls import PlsModel
-from kayser.analysis.threads import single_threaded_blas
+from kayser.analysis.classifying.network import Floats
+from kayser.analysis.classifying.pls import PlsModel
+from kayser.analysis.clustering.kmeans import Labels, Subspace, kmeans
+from kayser.analysis.clustering.pbm import choose_clusters, split_again
+from kayser.analysis.compute.threads import single_threaded_blas
 from kayser.analysis.training.lesson import Lesson
 from kayser.analysis.training.plsda import discriminate, some_pixels
 from kayser.analysis.training_settings import Training

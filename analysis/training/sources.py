@@ -12,10 +12,10 @@ from kayser.analysis.training.cohort_sheet import image_identity, read_cohort
 from kayser.analysis.training.data import LabelledData, Specimen
 from kayser.analysis.training.spectra_table import read_table
 from kayser.errors import FormatError, TrainingError
-from kayser.files.headings import is_heading_of
-from kayser.files.run_folder import TEACHING_FOLDER
-from kayser.files.sheet import SHEET_SUFFIXES, Row, Sheet, folded, sheets_in
-from kayser.files.table_cells import wavenumber_in
+from kayser.files.runs.folder import TEACHING_FOLDER
+from kayser.files.tables.cells import wavenumber_in
+from kayser.files.tables.headings import is_heading_of
+from kayser.files.tables.sheet import SHEET_SUFFIXES, Row, Sheet, folded, sheets_in
 
 _HEADER_ROWS = 50
 

@@ -12,9 +12,7 @@ from kayser.analysis.training.columns import Columns
 from kayser.analysis.training.data import SpectraTable
 from kayser.axis import Axis, ascending, within
 from kayser.errors import FormatError, TrainingError
-from kayser.files.headings import is_heading_of, is_record
-from kayser.files.sheet import Row, Sheet
-from kayser.files.table_cells import (
+from kayser.files.tables.cells import (
     MAX_ROWS,
     axis_unit_in,
     band_columns,
@@ -23,6 +21,8 @@ from kayser.files.table_cells import (
     require_length,
     values_in,
 )
+from kayser.files.tables.headings import is_heading_of, is_record
+from kayser.files.tables.sheet import Row, Sheet
 
 MAX_TEXT_COLUMNS = 100
 

@@ -6,7 +6,7 @@ from contextlib import suppress
 from datetime import date, datetime
 
 from kayser.errors import TrainingError
-from kayser.files.sheet import folded
+from kayser.files.tables.sheet import folded
 
 _TIME = re.compile(r"(t|,? )\d{1,2}:\d\d.*")
 _PLAIN_DATES = ("%Y %m %d", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%d %b %y")

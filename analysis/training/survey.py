@@ -14,10 +14,10 @@ from xxhash import xxh3_64_hexdigest
 from kayser.analysis.arrays.filing import own_pixels
 from kayser.analysis.arrays.identities import identities_of
 from kayser.analysis.arrays.sources import cores_of, run_of
-from kayser.analysis.cores import find_cores
-from kayser.analysis.program import Program
+from kayser.analysis.cores.finding import find_cores
+from kayser.analysis.preprocessing.program import Program
+from kayser.analysis.preprocessing.resampling import on_axis
 from kayser.analysis.reasons import Reason
-from kayser.analysis.resampling import on_axis
 from kayser.analysis.tile_reader import TileReader
 from kayser.analysis.training.data import Origin, Specimen
 from kayser.analysis.training.examples import Site

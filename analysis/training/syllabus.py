@@ -8,8 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 from msgspec.structs import replace
 
-from kayser.analysis.compiler import compile_recipe
-from kayser.analysis.program import Program
+from kayser.analysis.preprocessing.compiler import compile_recipe
+from kayser.analysis.preprocessing.program import Program
 from kayser.analysis.recipe import Recipe, load_recipe
 from kayser.analysis.training_settings import Training
 from kayser.axis import Axis

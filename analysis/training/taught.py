@@ -6,15 +6,15 @@ from functools import cached_property
 from pathlib import Path
 
 import kayser
-from kayser.analysis.result_files import find_maps, image_names, open_maps
+from kayser.analysis.results.folder import find_maps, image_names, open_maps
+from kayser.analysis.results.stored import source_image
 from kayser.analysis.shapes import Shape
-from kayser.analysis.stored_results import source_image
 from kayser.analysis.teaching.notebook import Notebook, file_name, shapes_json
 from kayser.analysis.teaching.painting import Labels, Painting
 from kayser.analysis.teaching.state import State
 from kayser.analysis.views import view_folder
 from kayser.errors import KayserError, TrainingError
-from kayser.files.run_folder import TEACHING_FOLDER
+from kayser.files.runs.folder import TEACHING_FOLDER
 from kayser.image import Image
 
 

@@ -7,20 +7,20 @@ from importlib.util import find_spec
 
 import numpy as np
 
-from kayser.analysis.classifier import Classifier
-from kayser.analysis.compiler import compile_recipe
-from kayser.analysis.network import Floats, Network
-from kayser.analysis.novelty import Novelty
-from kayser.analysis.program import Program, Reasons
+from kayser.analysis.classifying.classifier import Classifier
+from kayser.analysis.classifying.network import Floats, Network
+from kayser.analysis.classifying.novelty import Novelty
+from kayser.analysis.classifying.verdicts import Mask, Verdicts, sight
+from kayser.analysis.preprocessing.compiler import compile_recipe
+from kayser.analysis.preprocessing.program import Program, Reasons
+from kayser.analysis.preprocessing.resampling import on_axis
 from kayser.analysis.recipe import Recipe
-from kayser.analysis.resampling import on_axis
 from kayser.analysis.training.components import Components
 from kayser.analysis.training.examples import Examples
 from kayser.analysis.training.folds import Splitter
 from kayser.analysis.training.lesson import HALO, Learner, Lesson, Numbers, Trained
 from kayser.analysis.training.lines import choose_lines
 from kayser.analysis.training_settings import Training
-from kayser.analysis.verdicts import Mask, Verdicts, sight
 from kayser.errors import TrainingError
 from kayser.palette import class_colours
 from kayser.tile import Tile

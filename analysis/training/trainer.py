@@ -10,9 +10,9 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from kayser.analysis.classifier import Classifier
+from kayser.analysis.classifying.classifier import Classifier
+from kayser.analysis.preprocessing.stages import Screen
 from kayser.analysis.recipe import Recipe
-from kayser.analysis.stages import Screen
 from kayser.analysis.training.choosing import choose
 from kayser.analysis.training.cohort import Cohort
 from kayser.analysis.training.data import LabelledData

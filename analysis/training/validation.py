@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from kayser.analysis.classifier import Classifier
-from kayser.analysis.network import Floats
+from kayser.analysis.classifying.classifier import Classifier
+from kayser.analysis.classifying.network import Floats
+from kayser.analysis.classifying.verdicts import Verdicts
+from kayser.analysis.preprocessing.resampling import on_axis
 from kayser.analysis.reasons import Reason
-from kayser.analysis.resampling import on_axis
 from kayser.analysis.training.examples import Examples
 from kayser.analysis.training.folds import Splitter
 from kayser.analysis.training.gallery import gallery
@@ -19,7 +20,6 @@ from kayser.analysis.training.lesson import Numbers
 from kayser.analysis.training.outcome import Outcome
 from kayser.analysis.training.report_warnings import listed
 from kayser.analysis.training.teaching import examine, unlimited_novelty
-from kayser.analysis.verdicts import Verdicts
 from kayser.errors import TrainingError
 
 _ROWS = 20_000  # at a time

@@ -13,14 +13,14 @@ from google.protobuf.message import DecodeError
 from msgspec import Meta
 
 from kayser.analysis.archive import MAX_MODEL_BYTES
-from kayser.analysis.classifier import Classifier
-from kayser.analysis.compiler import compile_recipe
-from kayser.analysis.learning import Learning
-from kayser.analysis.network import checked_network
-from kayser.analysis.provenance import Provenance
+from kayser.analysis.classifying.classifier import Classifier
+from kayser.analysis.classifying.network import checked_network
+from kayser.analysis.classifying.provenance import Provenance
+from kayser.analysis.preprocessing.compiler import compile_recipe
+from kayser.analysis.preprocessing.learning import Learning
+from kayser.analysis.preprocessing.step_base import Settings, Wavenumber
+from kayser.analysis.preprocessing.steps import Step
 from kayser.analysis.recipe import Recipe
-from kayser.analysis.step_base import Settings, Wavenumber
-from kayser.analysis.steps import Step
 from kayser.analysis.training.cohort import Cohort
 from kayser.analysis.training.data import LabelledData
 from kayser.analysis.training.folds import Splitter

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from kayser.axis import Axis
 from kayser.files.raw import FilePiece, RawCube, pieces_of
-from kayser.files.tables import TABLE_SUFFIXES
+from kayser.files.tables.image import TABLE_SUFFIXES
 from kayser.files.vendor_image import VendorImage
 from kayser.image import Region
 from kayser.tile import Signal

@@ -10,17 +10,18 @@ from typing import Any, get_args
 import msgspec
 
 from kayser.errors import FormatError
-from kayser.files import agilent, saved_overrides
-from kayser.files.agilent_interferograms import matching_backgrounds
+from kayser.files import saved_overrides
 from kayser.files.fileset import FileSet, Kind, kind_of, set_of, sets_in
-from kayser.files.numbered import gather
-from kayser.files.opus_blocks import is_opus
 from kayser.files.overrides import Overrides, Ratio
 from kayser.files.raw import FilePiece, RawCube
 from kayser.files.reading import SetReader
-from kayser.files.single_files import require_fitting_name
-from kayser.files.spero import is_field
 from kayser.files.vendor_image import VendorImage
+from kayser.files.vendors import agilent
+from kayser.files.vendors.agilent_interferograms import matching_backgrounds
+from kayser.files.vendors.numbered import gather
+from kayser.files.vendors.opus_blocks import is_opus
+from kayser.files.vendors.single_files import require_fitting_name
+from kayser.files.vendors.spero import is_field
 from kayser.image import Image, PixelSize, Source, pitch_um
 
 _FORMATS = (
@@ -194,7 +195,7 @@ def _existing(path: str | os.PathLike[str]) -> Path:
 def _open_run(
     location: Path, overrides: Overrides, from_interferograms: bool, background: Path | None
 ) -> Image:
-    from kayser.files.run_folder import RunFolder  # h5py is slow to import
+    from kayser.files.runs.folder import RunFolder  # h5py is slow to import
 
     image = RunFolder(location).image()
     if background:

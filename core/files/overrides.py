@@ -7,10 +7,10 @@ import numpy as np
 from msgspec import Meta
 
 from kayser.errors import FormatError
-from kayser.files.grids import Grid
 from kayser.files.signals import AxisUnit
 from kayser.files.toml import allowed_at, cause_of
 from kayser.files.turning import Flip, Turn
+from kayser.files.vendors.grids import Grid
 from kayser.image import PixelSize, pitch_um
 from kayser.tile import Signal
 

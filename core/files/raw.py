@@ -19,8 +19,8 @@ import xxhash
 from numpy.typing import NDArray
 
 from kayser.errors import FormatError
-from kayser.files.inflating import Deflated, inflated
 from kayser.files.turning import AS_STORED, Turn
+from kayser.files.vendors.inflating import Deflated, inflated
 from kayser.image import MAX_PIECE_BYTES, strips
 from kayser.tile import Background, Interferograms, Signal, Tile, Window
 from kayser.transform import Transform

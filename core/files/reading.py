@@ -6,18 +6,21 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from kayser.errors import FormatError
-from kayser.files import agilent, spero
-from kayser.files.agilent_interferograms import BackgroundSource, read_interferograms
-from kayser.files.envi import EnviHeader, read_envi
 from kayser.files.fileset import ENVI_DATA_SUFFIXES, FileSet, Kind
-from kayser.files.grids import on_grid
-from kayser.files.numbered import read_numbered
-from kayser.files.opus_blocks import is_opus, read_blocks
-from kayser.files.opus_interferograms import has_only_interferograms, read_opus_interferograms
 from kayser.files.overrides import Overrides
 from kayser.files.own_export import EXPORT_FORMAT
-from kayser.files.single_files import read_file, require_fitting_name
 from kayser.files.vendor_image import VendorImage
+from kayser.files.vendors import agilent, spero
+from kayser.files.vendors.agilent_interferograms import BackgroundSource, read_interferograms
+from kayser.files.vendors.envi import EnviHeader, read_envi
+from kayser.files.vendors.grids import on_grid
+from kayser.files.vendors.numbered import read_numbered
+from kayser.files.vendors.opus_blocks import is_opus, read_blocks
+from kayser.files.vendors.opus_interferograms import (
+    has_only_interferograms,
+    read_opus_interferograms,
+)
+from kayser.files.vendors.single_files import read_file, require_fitting_name
 
 
 @dataclass(frozen=True)

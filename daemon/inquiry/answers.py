@@ -12,7 +12,7 @@ from kayser.analysis.chosen_pixels import (
     mean_and_spread,
 )
 from kayser.analysis.model import matching_bands
-from kayser.analysis.program import Program
+from kayser.analysis.preprocessing.program import Program
 from kayser.analysis.shapes import Shape, rasterise
 from kayser.daemon.inquiry import trees
 from kayser.daemon.inquiry.dispatch import answer

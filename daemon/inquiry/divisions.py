@@ -8,17 +8,25 @@ import xxhash
 from numpy.typing import NDArray
 
 from kayser.analysis.chosen_pixels import GroupMeans, corrected
-from kayser.analysis.codebook import Codebook
-from kayser.analysis.kmeans import Labels, Points, Weights
+from kayser.analysis.clustering.codebook import Codebook
+from kayser.analysis.clustering.kmeans import Labels, Points, Weights
+from kayser.analysis.clustering.leaves import (
+    NO_LEAF,
+    LeafMap,
+    Leaves,
+    Merges,
+    apportion,
+    crown,
+    merges_within,
+)
 from kayser.analysis.labelling import label_tile
-from kayser.analysis.leaves import NO_LEAF, LeafMap, Leaves, Merges, apportion, crown, merges_within
 from kayser.analysis.model import Model, matching_bands
-from kayser.analysis.program import Program
+from kayser.analysis.preprocessing.program import Program
 from kayser.analysis.sampling import Spectra
 from kayser.analysis.spectra import load_spectra
 from kayser.daemon.inquiry.drawing import Counts, draw
 from kayser.daemon.inquiry.subject import Subject
-from kayser.daemon.live_cache import LiveCache
+from kayser.daemon.live.cache import LiveCache
 from kayser.errors import KayserError
 from kayser.palette import MAX_CLUSTERS, REJECTED
 from kayser.protocol.questions import MAX_LEAVES

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kayser.analysis.chosen_pixels import absorbance_at
-from kayser.analysis.kmeans import Labels, Weights
-from kayser.analysis.leaves import apportion
+from kayser.analysis.clustering.kmeans import Labels, Weights
+from kayser.analysis.clustering.leaves import apportion
 from kayser.analysis.sampling import Spectra, pixel_priorities
 from kayser.daemon.inquiry.subject import Subject
 

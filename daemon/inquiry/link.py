@@ -142,7 +142,9 @@ class _Sitting:
         return bool(self._owed)
 
     def take(self, asked: _Asked) -> None:
-        from kayser.daemon.tasks import method_bytes  # a daemon with no method loads no numerics
+        from kayser.daemon.live.tasks import (
+            method_bytes,  # a daemon with no method loads no numerics
+        )
 
         live = replace(asked.live, layers={}, preview=None)
         before, method_before = self._told.pop(live.run, (None, None))

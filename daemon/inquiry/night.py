@@ -15,7 +15,7 @@ from kayser.daemon.inquiry.night_trends import trends_of
 from kayser.daemon.inquiry.subject import Subject
 from kayser.daemon.night import survey_picture
 from kayser.errors import KayserError, explain
-from kayser.files.journal import journal_of
+from kayser.files.runs.journal import journal_of
 from kayser.protocol.night import (
     AskCores,
     AskSurvey,

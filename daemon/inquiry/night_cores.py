@@ -15,8 +15,8 @@ from kayser.daemon.report.evidence import Evidence
 from kayser.daemon.report.grid import Cell, cells_of
 from kayser.daemon.report.places import Place, State, places_in
 from kayser.daemon.report.tables import percent_of
-from kayser.files.journal import PlacedCore
-from kayser.files.run_folder import RunFolder
+from kayser.files.runs.folder import RunFolder
+from kayser.files.runs.journal import PlacedCore
 from kayser.protocol import messages
 from kayser.protocol.live_map import LiveMap
 from kayser.protocol.night import MAX_PLACES, Core, Cores, Naming

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from kayser.daemon.report.gauges import GAUGES, by_gauge
-from kayser.files.journal import Entry, Event, Reading
+from kayser.files.runs.journal import Entry, Event, Reading
 from kayser.protocol.night import MAX_EVENTS, MAX_READINGS, Gauge, Happening, Trends
 
 

@@ -6,12 +6,12 @@ from concurrent.futures import Future, ThreadPoolExecutor
 import msgspec
 
 from kayser.analysis.model import Method
-from kayser.daemon.desk import refusal
+from kayser.daemon.bus.desk import refusal
 from kayser.daemon.helper_process import join_daemon
 from kayser.daemon.inquiry.dispatch import answer
 from kayser.daemon.inquiry.letters import Letter, Returned
 from kayser.daemon.inquiry.subject import Subject
-from kayser.daemon.tasks import method_from_bytes
+from kayser.daemon.live.tasks import method_from_bytes
 from kayser.protocol.live_map import LiveMap, apply_update
 from kayser.protocol.requests import Command, Question
 

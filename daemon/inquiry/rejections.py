@@ -3,7 +3,7 @@
 import numpy as np
 
 from kayser.analysis.labelling import label_tile
-from kayser.analysis.program import Reasons
+from kayser.analysis.preprocessing.program import Reasons
 from kayser.analysis.reasons import Reason
 from kayser.daemon.inquiry.divisions import read_tile, shown_codebook
 from kayser.daemon.inquiry.subject import Subject

@@ -12,14 +12,14 @@ import numpy as np
 from kayser.analysis.labelling import LabelMap
 from kayser.analysis.model import Method, Model, recipe_of
 from kayser.analysis.model_file import MODEL_NAME
-from kayser.analysis.program import Program
-from kayser.analysis.result_files import MAPS, SUMMARY
-from kayser.analysis.stored_results import source_image
+from kayser.analysis.preprocessing.program import Program
+from kayser.analysis.results.folder import MAPS, SUMMARY
+from kayser.analysis.results.stored import source_image
 from kayser.analysis.views import viewed_results
-from kayser.daemon.live_cache import LiveCache
+from kayser.daemon.live.cache import LiveCache
 from kayser.daemon.stored_map import summaries_in
 from kayser.errors import KayserError
-from kayser.files.run_folder import RunFolder
+from kayser.files.runs.folder import RunFolder
 from kayser.image import Image, Piece
 from kayser.palette import REJECTED
 from kayser.protocol.live_map import LiveMap

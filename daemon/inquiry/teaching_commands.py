@@ -12,7 +12,7 @@ from kayser.daemon.inquiry.dispatch import answer
 from kayser.daemon.inquiry.subject import Subject
 from kayser.daemon.inquiry.teaching_subject import notebook_of, shown_clusters
 from kayser.errors import KayserError
-from kayser.files.sheet import folded
+from kayser.files.tables.sheet import folded
 from kayser.protocol import teaching as wire
 from kayser.protocol.live_map import LiveMap
 from kayser.protocol.messages import State as RunState

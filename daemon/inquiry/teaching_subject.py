@@ -10,7 +10,7 @@ from kayser.analysis.teaching.painting import Painting
 from kayser.daemon.inquiry.subject import Subject
 from kayser.daemon.inquiry.trees import leaves_of
 from kayser.errors import KayserError
-from kayser.files.run_folder import TEACHING_FOLDER
+from kayser.files.runs.folder import TEACHING_FOLDER
 from kayser.image import Image
 from kayser.protocol.teaching import Cut
 

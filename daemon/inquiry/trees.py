@@ -8,8 +8,8 @@ from typing import Generic, TypeVar
 
 import numpy as np
 
+from kayser.analysis.clustering.leaves import NO_LEAF, LeafMap
 from kayser.analysis.labelling import LabelMap
-from kayser.analysis.leaves import NO_LEAF, LeafMap
 from kayser.daemon.inquiry.divisions import OUT_OF_DATE, Division, LeavesOf, divide
 from kayser.daemon.inquiry.drawing import Counts, tally
 from kayser.daemon.inquiry.subject import Subject

@@ -10,21 +10,21 @@ from scipy.spatial import KDTree
 from kayser.analysis.arrays.sheet import CoreSheet
 from kayser.analysis.gauges.beams import SURVEY_LINES_CM1
 from kayser.analysis.gauges.focus import fit_plane
-from kayser.analysis.learned_steps import EmscStep
 from kayser.analysis.model import Method, Model, recipe_of, require_suited
-from kayser.analysis.wax import HEIGHT_RANGES_CM1
+from kayser.analysis.preprocessing.learned_steps import EmscStep
+from kayser.analysis.preprocessing.wax import HEIGHT_RANGES_CM1
 from kayser.axis import within
-from kayser.daemon.engine import with_lines_of
 from kayser.daemon.night.forecast import Forecast, forecast
 from kayser.daemon.night.parcel import hand_placed, method_of, sheet_of, unpacked
 from kayser.daemon.night.plan import ArrayPlan, Grid, NightPlan, Parcel
 from kayser.daemon.night.sketch import Sketch, area_of, sketch_of
+from kayser.daemon.scan.engine import with_lines_of
 from kayser.daemon.service.timing import first_start
 from kayser.drivers.config import Config, QclSettings
 from kayser.drivers.facts import Facts, Limits
 from kayser.drivers.timing import reached
 from kayser.errors import ConfigError
-from kayser.files.records import now
+from kayser.files.runs.records import now
 from kayser.image import Region
 from kayser.tile import Signal
 

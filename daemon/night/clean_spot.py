@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from kayser.analysis.gauges.beams import GAUGE_LINES_CM1, Look, dirt
-from kayser.daemon.measuring import field_frames
 from kayser.daemon.night.duty import Duty, GivenUpError
+from kayser.daemon.scan.measuring import field_frames
 from kayser.drivers.devices import Position
 from kayser.drivers.instrument import Instrument
 from kayser.drivers.microscopes import Microscope

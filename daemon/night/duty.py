@@ -7,12 +7,12 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
-from kayser.daemon.control import Phase
-from kayser.daemon.herald import Herald
+from kayser.daemon.bus.herald import Herald
 from kayser.daemon.night.host import Host, Progress
 from kayser.daemon.night.plan import NightPlan
+from kayser.daemon.scan.control import Phase
 from kayser.errors import KayserError
-from kayser.files.journal import Entry, Event, Ledger, journal_of
+from kayser.files.runs.journal import Entry, Event, Ledger, journal_of
 
 _BEAT_S = 5.0
 _DISK_LOOK_S = 60.0

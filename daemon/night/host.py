@@ -5,11 +5,11 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from kayser.daemon.control import Control
-from kayser.daemon.hub import Hub
+from kayser.daemon.bus.hub import Hub
+from kayser.daemon.scan.control import Control
 from kayser.drivers.config import Config
-from kayser.files.journal import Event
-from kayser.files.records import now
+from kayser.files.runs.journal import Event
+from kayser.files.runs.records import now
 
 
 class Clock:

@@ -11,7 +11,7 @@ from kayser.daemon.night.plan import NightPlan
 from kayser.drivers.covering import SCANNED_RADIUS, Canvas, cover
 from kayser.drivers.plan import Step
 from kayser.drivers.routing import ordered
-from kayser.files.journal import CoresLocated
+from kayser.files.runs.journal import CoresLocated
 
 _PLACE = re.compile(r"r\d+c\d+")
 

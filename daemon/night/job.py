@@ -10,9 +10,10 @@ import xxhash
 
 from kayser.analysis.arrays.identities import attach, identities_of
 from kayser.analysis.arrays.matching import Orientation
-from kayser.analysis.compiler import compile_recipe
 from kayser.analysis.model import Classification, Method, recipe_of
+from kayser.analysis.preprocessing.compiler import compile_recipe
 from kayser.analysis.recipe import load_recipe
+from kayser.daemon.live.pipeline import Pipeline
 from kayser.daemon.night.duty import Duty
 from kayser.daemon.night.host import Host
 from kayser.daemon.night.parcel import method_of, read_plan, sheet_of, unpack
@@ -22,14 +23,13 @@ from kayser.daemon.night.precedent import precedent_of
 from kayser.daemon.night.prelude import Prelude
 from kayser.daemon.night.scanning import is_measured, lacking, set_aside_unchecked
 from kayser.daemon.night.shift import Shift
-from kayser.daemon.pipeline import Pipeline
 from kayser.daemon.report.writing import Report, write_report
 from kayser.drivers.config import QclSettings
 from kayser.errors import ConfigError, KayserError, explain
-from kayser.files.journal import CoresLocated, Ended, journal_of
-from kayser.files.records import Ending
-from kayser.files.run_folder import read_opening
-from kayser.files.run_writer import RunWriter
+from kayser.files.runs.folder import read_opening
+from kayser.files.runs.journal import CoresLocated, Ended, journal_of
+from kayser.files.runs.records import Ending
+from kayser.files.runs.writer import RunWriter
 
 # Sub-runs; the slide's own is "".
 _SAME_SLIDE, _PARAFFIN, _IN_FULL = "same-slide", "paraffin", "full-spectra"

@@ -18,8 +18,8 @@ from msgspec.structs import replace
 from kayser.daemon.night.plan import AnalysisPlan, ArrayPlan, NightPlan, Parcel
 from kayser.drivers.devices import Position
 from kayser.errors import ConfigError, KayserError
-from kayser.files import workbook
 from kayser.files.durable import write_atomically
+from kayser.files.tables import workbook
 from kayser.files.toml import allowed_at, cause_of, read_toml, toml_text
 
 if TYPE_CHECKING:
@@ -100,8 +100,8 @@ def sheet_of(plan: NightPlan, plan_folder: Path) -> "CoreSheet | None":
 def method_of(plan: NightPlan, plan_folder: Path, wax: Path | None = None) -> "Method":
     """From an unpacked plan. `wax` is an image of paraffin, for a wax model that names no file."""
     from kayser.analysis.final_pass import choose_method
-    from kayser.analysis.learned_steps import EmscStep
     from kayser.analysis.model import Classification, Model, recipe_of
+    from kayser.analysis.preprocessing.learned_steps import EmscStep
     from kayser.analysis.recipe import built_in_recipes, load_recipe
 
     def copy(name: str) -> str:
@@ -184,8 +184,8 @@ class _Packer:
         return _RECIPE
 
     def _spectra(self, name: str) -> str:
-        from kayser.files.opus_blocks import is_opus
-        from kayser.files.tables import TEXT_SUFFIXES
+        from kayser.files.tables.image import TEXT_SUFFIXES
+        from kayser.files.vendors.opus_blocks import is_opus
 
         path = self._found(name)
         suffix = ".csv" if path.suffix.lower() in TEXT_SUFFIXES else path.suffix.lower()

@@ -7,9 +7,9 @@ takes up from what the run folder holds.
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 
-from kayser.daemon.control import Phase
 from kayser.daemon.night.duty import Duty, Interrupted, Released
 from kayser.daemon.night.shift import Shift
+from kayser.daemon.scan.control import Phase
 from kayser.drivers.devices import Laser
 from kayser.drivers.instrument import open_claimed
 from kayser.errors import DeviceError, explain

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from kayser.analysis.arrays.identities import located_in, share_identities
 from kayser.errors import ConfigError
-from kayser.files.journal import CoresLocated
+from kayser.files.runs.journal import CoresLocated
 
 FILE_NAME = "precedent.json"  # among a plan's files; only the daemon puts it there
 

@@ -12,16 +12,16 @@ from msgspec import structs
 
 from kayser.analysis.gauges.place import TOO_PLAIN, same_place
 from kayser.analysis.gauges.tiles import TileGauges, gauge_tile
-from kayser.daemon.measuring import TileTaker
 from kayser.daemon.night.duty import Duty, Released
 from kayser.daemon.night.supervisor import Supervisor
+from kayser.daemon.scan.measuring import TileTaker
 from kayser.drivers.plan import Step
 from kayser.errors import FormatError
-from kayser.files.journal import Beam, Reading, journal_of
-from kayser.files.records import TileSetAside
-from kayser.files.run_folder import RunFolder
-from kayser.files.run_writer import RunWriter
-from kayser.files.tile_file import Role
+from kayser.files.runs.folder import RunFolder
+from kayser.files.runs.journal import Beam, Reading, journal_of
+from kayser.files.runs.records import TileSetAside
+from kayser.files.runs.tile_file import Role
+from kayser.files.runs.writer import RunWriter
 from kayser.image import Image
 from kayser.tile import Window
 

@@ -12,8 +12,8 @@ from msgspec import structs
 
 from kayser.analysis.arrays.identities import identities_of, located_in
 from kayser.analysis.gauges.place import TOO_PLAIN
-from kayser.daemon.herald import layout_of
-from kayser.daemon.measuring import TileTaker, region_of
+from kayser.daemon.bus.herald import layout_of
+from kayser.daemon.live.pipeline import Pipeline
 from kayser.daemon.night.duty import Duty, Released
 from kayser.daemon.night.focusing import find_plane
 from kayser.daemon.night.itinerary import places_named, steps_over
@@ -26,17 +26,17 @@ from kayser.daemon.night.sketch import area_of
 from kayser.daemon.night.supervisor import Supervisor
 from kayser.daemon.night.survey import survey
 from kayser.daemon.night.survey_picture import SurveyPicture
-from kayser.daemon.pipeline import Pipeline
-from kayser.daemon.recorder import Recorder
+from kayser.daemon.scan.measuring import TileTaker, region_of
+from kayser.daemon.scan.recorder import Recorder
 from kayser.drivers.covering import Canvas
 from kayser.drivers.facts import facts_of
 from kayser.drivers.geometry import Area, Points, Polygon
 from kayser.drivers.instrument import Instrument
 from kayser.drivers.plan import Step, lay_out
 from kayser.errors import RunFolderError
-from kayser.files.journal import CoresLocated, FocusFitted, journal_of
-from kayser.files.run_folder import RunFolder
-from kayser.files.run_writer import RunWriter
+from kayser.files.runs.folder import RunFolder
+from kayser.files.runs.journal import CoresLocated, FocusFitted, journal_of
+from kayser.files.runs.writer import RunWriter
 
 _PARAFFIN_SIDE_UM = 100.0  # or one field
 _SQUARE = np.array([(-1, -1), (1, -1), (1, 1), (-1, 1)]) / 2

@@ -15,7 +15,7 @@ from kayser.daemon.night.clean_spot import clean_spot, gauge_look
 from kayser.daemon.night.duty import Duty, GivenUpError
 from kayser.drivers.instrument import Instrument
 from kayser.errors import FormatError
-from kayser.files.journal import Beam, Reading
+from kayser.files.runs.journal import Beam, Reading
 
 _SETTLING_S = 120.0  # between looks while waiting
 _QUIET_S = 600.0  # a purge still has far to go when its decay sinks into the gauge's noise

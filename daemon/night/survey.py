@@ -5,10 +5,10 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from kayser.analysis.cores import find_cores
+from kayser.analysis.cores.finding import find_cores
 from kayser.analysis.gauges.beams import SURVEY_LINES_CM1
 from kayser.analysis.gauges.tiles import amide_heights
-from kayser.analysis.quality_steps import TissueMask
+from kayser.analysis.preprocessing.quality_steps import TissueMask
 from kayser.daemon.night.clean_spot import look
 from kayser.daemon.night.duty import Duty, GivenUpError
 from kayser.daemon.night.parcel import hand_placed, sheet_of
@@ -18,7 +18,7 @@ from kayser.drivers.covering import SCANNED_RADIUS, Canvas
 from kayser.drivers.devices import Position
 from kayser.drivers.geometry import Rectangle
 from kayser.drivers.instrument import Instrument
-from kayser.files.journal import CoresLocated, PlacedCore
+from kayser.files.runs.journal import CoresLocated, PlacedCore
 from kayser.tile import Window
 
 Mask = NDArray[np.bool_]

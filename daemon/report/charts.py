@@ -7,10 +7,10 @@ from typing import Any
 
 from matplotlib.axes import Axes
 
-from kayser.analysis.figure_parts import FAINT
+from kayser.analysis.figures.parts import FAINT
 from kayser.analysis.pages import chart
 from kayser.daemon.report.gauges import GAUGES, by_gauge
-from kayser.files.journal import Event, Reading
+from kayser.files.runs.journal import Event, Reading
 
 COLOURS = {"check": "#0072b2", "tile": FAINT, "bad": "#a63603"}
 

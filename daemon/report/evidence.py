@@ -8,10 +8,10 @@ from typing import Any, Self, TypeVar
 import msgspec
 
 from kayser.analysis.arrays.identities import Identities, identities_of
-from kayser.analysis.result_files import earlier_files, run_around
+from kayser.analysis.results.folder import earlier_files, run_around
 from kayser.errors import RunFolderError
-from kayser.files.journal import CoresLocated, Ended, Entry, PlacedCore, journal_of
-from kayser.files.run_folder import RunFolder
+from kayser.files.runs.folder import RunFolder
+from kayser.files.runs.journal import CoresLocated, Ended, Entry, PlacedCore, journal_of
 from kayser.tile import Window
 
 Json = dict[str, Any]

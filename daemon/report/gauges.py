@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from kayser.files.journal import Reading
+from kayser.files.runs.journal import Reading
 
 # What each shows, and the factor to its unit.
 GAUGES = {

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from kayser.daemon.report.evidence import Evidence
 from kayser.daemon.report.places import Place, State
-from kayser.files.journal import Reading
+from kayser.files.runs.journal import Reading
 
 NOBODY_FILED = "No core is filed under a patient."
 UNFINISHED = "The run is still going on, or was interrupted. This is how it stands now."

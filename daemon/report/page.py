@@ -18,8 +18,8 @@ from kayser.daemon.report.pictures import pictures
 from kayser.daemon.report.places import CAUSES, Place, State
 from kayser.daemon.report.redo import RedoPlan
 from kayser.daemon.report.tables import patients_in, percent_of
-from kayser.files.journal import Event, Reading
-from kayser.files.records import now
+from kayser.files.runs.journal import Event, Reading
+from kayser.files.runs.records import now
 
 # A symbol and a colour, so that neither is needed to tell a state.
 _LOOKS = {

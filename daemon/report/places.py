@@ -11,9 +11,9 @@ from kayser.analysis.arrays.sheet import SheetEntry
 from kayser.analysis.gauges.tiles import blurred
 from kayser.analysis.reasons import Reason
 from kayser.daemon.report.evidence import Evidence, Json
-from kayser.files.journal import PlacedCore, Reading
-from kayser.files.run_folder import RunFolder
-from kayser.files.tile_file import Role
+from kayser.files.runs.folder import RunFolder
+from kayser.files.runs.journal import PlacedCore, Reading
+from kayser.files.runs.tile_file import Role
 
 CAUSES = {
     Reason.INVALID.key: "not a number, or a dead pixel",

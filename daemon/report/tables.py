@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from kayser.analysis.calls import NO_CALL, call
+from kayser.analysis.classifying.calls import NO_CALL, call
 from kayser.analysis.csv_text import csv_bytes
 from kayser.daemon.report.evidence import Evidence
 from kayser.daemon.report.outcome import marks

@@ -2,11 +2,11 @@
 
 from contextlib import suppress
 
-from kayser.daemon.control import Control
+from kayser.daemon.scan.control import Control
 from kayser.daemon.service.jobs import Job, statuses
 from kayser.daemon.service.schedule import BY_HAND, Schedule
 from kayser.errors import KayserError
-from kayser.files.journal import Ended
+from kayser.files.runs.journal import Ended
 from kayser.protocol.service import Answer, Steer, Submit
 
 

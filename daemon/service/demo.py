@@ -16,7 +16,7 @@ from kayser.daemon.night.plan import Parcel
 from kayser.daemon.service.server import Server
 from kayser.daemon.service.settings import settings_of
 from kayser.errors import KayserError
-from kayser.files.journal import Ended, Event
+from kayser.files.runs.journal import Ended, Event
 from kayser.protocol.service import Submit, new_id
 
 

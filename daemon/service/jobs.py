@@ -7,9 +7,9 @@ from datetime import datetime, timedelta
 
 import msgspec
 
-from kayser.daemon.control import Control, Phase
 from kayser.daemon.night.host import Progress
-from kayser.files.journal import Ended
+from kayser.daemon.scan.control import Control, Phase
+from kayser.files.runs.journal import Ended
 from kayser.protocol.service import JobState, JobStatus
 
 

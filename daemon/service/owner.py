@@ -9,7 +9,7 @@ from kayser.drivers.facts import Facts, facts_of
 from kayser.drivers.instrument import open_claimed, open_device
 from kayser.drivers.safe import make_safe
 from kayser.errors import DeviceError, KayserError, explain
-from kayser.files.journal import Event
+from kayser.files.runs.journal import Event
 
 
 class Owner:

@@ -7,7 +7,7 @@ from typing import Protocol
 
 import msgspec
 
-from kayser.daemon.desk import cause_of
+from kayser.daemon.bus.desk import cause_of
 from kayser.daemon.night.duty import Interrupted
 from kayser.daemon.night.host import Host
 from kayser.daemon.night.job import conclude_night
@@ -16,7 +16,7 @@ from kayser.daemon.report.writing import write_report
 from kayser.daemon.service.jobs import Attempt, Job
 from kayser.daemon.service.owner import Owner
 from kayser.daemon.service.schedule import Schedule
-from kayser.files.journal import Ended, Event
+from kayser.files.runs.journal import Ended, Event
 from kayser.protocol.messages import MapUpdate
 
 _log = logging.getLogger(__name__)

@@ -8,13 +8,13 @@ from threading import RLock
 
 from msgspec.structs import replace
 
-from kayser.daemon.control import Phase
 from kayser.daemon.night.host import Clock
+from kayser.daemon.scan.control import Phase
 from kayser.daemon.service.jobs import Attempt, Job, precedence
 from kayser.daemon.service.store import Store
 from kayser.daemon.service.timing import local_text, next_start
 from kayser.files.durable import safe_name, unused_path
-from kayser.files.journal import Ended, Event, journal_of
+from kayser.files.runs.journal import Ended, Event, journal_of
 from kayser.protocol.service import JobState
 
 BY_HAND = "A person asked for a pause."

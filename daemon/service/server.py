@@ -15,8 +15,8 @@ import filelock
 
 from kayser.daemon.alerts import Alerts
 from kayser.daemon.awake import kept_awake
-from kayser.daemon.desk import cause_of
-from kayser.daemon.hub import Hub
+from kayser.daemon.bus.desk import cause_of
+from kayser.daemon.bus.hub import Hub
 from kayser.daemon.night.duty import Interrupted
 from kayser.daemon.night.host import Clock, Host
 from kayser.daemon.night.job import run_night
@@ -35,7 +35,7 @@ from kayser.daemon.service.watches import LastingWatch
 from kayser.drivers.config import Config
 from kayser.drivers.safe import claim_instrument, clear_halt, is_halted
 from kayser.errors import DaemonError, KayserError
-from kayser.files.journal import Ended, Event
+from kayser.files.runs.journal import Ended, Event
 from kayser.home import private_folder
 from kayser.protocol.night import RedoCores, ScanRegion
 from kayser.protocol.service import ALERTS_KEPT, Alert, Answer, ServiceStatus, Steer, Submit

@@ -24,7 +24,7 @@ from kayser.drivers.config import load_config
 from kayser.drivers.facts import Facts, facts_of
 from kayser.drivers.instrument import open_instrument
 from kayser.errors import ConfigError, KayserError
-from kayser.files.records import now
+from kayser.files.runs.records import now
 from kayser.files.toml import cause_of
 from kayser.protocol.service import Answer, Submit, new_id
 

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
 
 from kayser.analysis.recipe import load_recipe
-from kayser.daemon.worker_link import WorkerLink, WorkerLostError
+from kayser.daemon.live.worker_link import WorkerLink, WorkerLostError
 from kayser.errors import KayserError
 
 _log = logging.getLogger(__name__)

@@ -9,16 +9,16 @@ from kayser.analysis.arrays.sheet import CoreSheet, read_core_sheet
 from kayser.analysis.final_pass import choose_method
 from kayser.analysis.recipe import built_in_recipes
 from kayser.daemon.array_results import Array
-from kayser.daemon.desk import cause_of
-from kayser.daemon.hub import Hub
-from kayser.daemon.pipeline import Pipeline
+from kayser.daemon.bus.desk import cause_of
+from kayser.daemon.bus.hub import Hub
+from kayser.daemon.live.pipeline import Pipeline
 from kayser.daemon.service.settings import Settings, WatchTable
-from kayser.daemon.watch import Watch, check_folders
+from kayser.daemon.watching.watch import Watch, check_folders
 from kayser.drivers.folder import WatchSettings
 from kayser.errors import ConfigError
-from kayser.files.journal import Event
 from kayser.files.overrides import Overrides
 from kayser.files.raw import Stamp
+from kayser.files.runs.journal import Event
 from kayser.protocol.service import WatchStatus
 
 _RETRY_S = 5.0

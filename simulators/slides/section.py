@@ -6,7 +6,7 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
-from kayser.analysis.threads import single_threaded_blas
+from kayser.analysis.compute.threads import single_threaded_blas
 from kayser.axis import Axis
 from kayser.simulators.scatter import RADII_UM, mie_spectra
 from kayser.simulators.slides.slide import Blur, Coordinates, Frame, Slide, View, sharp

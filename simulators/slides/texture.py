@@ -5,7 +5,7 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
-from kayser.analysis.threads import single_threaded_blas
+from kayser.analysis.compute.threads import single_threaded_blas
 from kayser.simulators.slides.slide import Coordinates, Frame, as_grid
 
 _WAVES = 24

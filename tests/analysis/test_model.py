@@ -61,7 +61,7 @@ def test_every_pixels_memberships_are_the_estimators():
 def test_large_layers_live_on_disk_and_are_saved_alike(tmp_path, monkeypatch):
     options = {"clusters": 3, "settings": {"method": "fcm", "maps": ["amide-i"]}}
     expected = analyze(IMAGE, **options)
-    monkeypatch.setattr("kayser.analysis.results._LARGEST_LAYER_IN_MEMORY_BYTES", 100)
+    monkeypatch.setattr("kayser.analysis.results.result._LARGEST_LAYER_IN_MEMORY_BYTES", 100)
     result = analyze(IMAGE, **options)
     assert isinstance(result.memberships, np.memmap)
     files = result.save(tmp_path)["files"]

@@ -4,7 +4,7 @@ from scipy.signal import savgol_filter
 from support import AXIS, reference_emsc, reference_features, simulated_section
 
 from kayser.analysis import load_recipe
-from kayser.analysis.compiler import compile_recipe
+from kayser.analysis.preprocessing.compiler import compile_recipe
 from kayser.analysis.recipe import built_in_recipes
 from kayser.errors import KayserError, RecipeError
 

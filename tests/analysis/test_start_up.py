@@ -5,7 +5,7 @@ import sys
 import pytest
 from support import AXIS, fsm_bytes, simulated_section
 
-from kayser.analysis.threads import thread_count
+from kayser.analysis.compute.threads import thread_count
 from kayser.errors import KayserError
 
 
@@ -17,7 +17,7 @@ def said(*arguments, **environment):
 
 def test_a_first_run_says_once_that_it_compiles(tmp_path):
     script = (
-        "import numpy as np; from kayser.analysis.transpose import copy_values\n"
+        "import numpy as np; from kayser.analysis.compute.transpose import copy_values\n"
         "for kind in 'fd': copy_values(np.ones((32, 32), kind).T, np.ones((32, 32), kind))"
     )
     assert said("-c", script, NUMBA_CACHE_DIR=str(tmp_path)).count("is compiling") == 1

@@ -79,7 +79,7 @@ def test_the_map_is_scipys_partition_of_the_same_spectra(cervix, method):
 
 
 def test_too_many_pixels_for_exact_hca_take_the_hybrid_form_and_say_so(cervix, monkeypatch):
-    monkeypatch.setattr("kayser.analysis.hierarchy.MAX_EXACT_POINTS", 2000)
+    monkeypatch.setattr("kayser.analysis.clustering.hierarchy.MAX_EXACT_POINTS", 2000)
     result = analyze(cervix[0], recipe="cervix-hca", settings={"leaves": 200})
     assert (result.model.facts["exact"], result.model.facts["leaves"]) == (False, 200)
     assert "hybrid" in result.notes[0]

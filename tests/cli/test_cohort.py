@@ -159,7 +159,7 @@ class TestCluster:
         def threads_used(task):
             import threading
 
-            from kayser.analysis.threads import in_shares
+            from kayser.analysis.compute.threads import in_shares
 
             return len(set(in_shares(lambda share: threading.get_ident(), range(8))))
 
@@ -173,8 +173,8 @@ class TestCluster:
         pid = victim.pid
 
         def label(task):
-            from kayser.analysis import result_files
             from kayser.analysis.cohorts import steps
+            from kayser.analysis.results import folder as result_files
 
             if os.getpid() == pid:  # its maps are on the disk by then, but not its pictures
                 result_files.write_files = lambda *arguments: os.kill(pid, killing)

@@ -7,7 +7,7 @@ import pytest
 from click.testing import CliRunner
 from figure_support import write_results
 
-from kayser.analysis.figure_kinds import KINDS
+from kayser.analysis.figures.kinds import KINDS
 from kayser.cli.figures import figure
 
 

@@ -10,9 +10,9 @@ from figure_support import write_results
 from kayser.analysis.arrays.identities import attach, identities_of
 from kayser.analysis.arrays.matching import Orientation
 from kayser.analysis.arrays.sheet import read_core_sheet
-from kayser.analysis.stored_results import open_regions
+from kayser.analysis.results.stored import open_regions
 from kayser.cli.main import commands
-from kayser.files.journal import CoresLocated, PlacedCore, journal_of
+from kayser.files.runs.journal import CoresLocated, PlacedCore, journal_of
 from kayser.tile import Window
 
 RUN, SHEET = Path("run"), Path("sheet.csv")

@@ -14,7 +14,7 @@ from bus_support import free_ports, granted, status
 from click.testing import CliRunner
 
 from kayser.cli.main import commands
-from kayser.daemon.hub import Hub
+from kayser.daemon.bus.hub import Hub
 from kayser.errors import KayserError
 from kayser.protocol.access import Access, Keyring, read_key_file
 from kayser.protocol.messages import Activity, MapUpdate, State

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kayser.daemon.alerts import Alerts, one_line, variables
-from kayser.files.journal import Event
+from kayser.files.runs.journal import Event
 
 AWKWARD = "\"; touch made & $(touch made) `touch made` %PATH% 'é'\r\nALERT \x1b[2J\0\u202e\udc80"
 

@@ -6,7 +6,7 @@ from support import envi_files, running, simulated_section, write_files
 
 import kayser
 from kayser.analysis import absorbance
-from kayser.daemon.engine import Engine
+from kayser.daemon.scan.engine import Engine
 from kayser.drivers.instrument import open_instrument
 from kayser.simulators.demo import fpa_demo, line_demo, point_demo, qcl_demo
 from kayser.simulators.optics import LineShape

@@ -18,7 +18,7 @@ from viewer_maps import random_labels, update_of
 from viewer_support import viewing
 
 from kayser.cli.view import view
-from kayser.daemon.hub import Hub
+from kayser.daemon.bus.hub import Hub
 from kayser.daemon.inquiry.link import Inquiry
 from kayser.protocol.access import Keyring
 from kayser.protocol.service import Answer, Steer

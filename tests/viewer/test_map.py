@@ -22,7 +22,7 @@ from viewer_support import (
     viewing,
 )
 
-from kayser.daemon.hub import Hub
+from kayser.daemon.bus.hub import Hub
 from kayser.protocol.messages import MapUpdate
 
 pytestmark = pytest.mark.usefixtures("no_questions")

@@ -14,10 +14,10 @@ from viewer_support import drag_map, viewing
 
 from kayser.analysis.arrays.identities import correct, identities_of
 from kayser.analysis.arrays.matching import Orientation
-from kayser.daemon.desk import steer_scan
-from kayser.daemon.hub import Hub
+from kayser.daemon.bus.desk import steer_scan
+from kayser.daemon.bus.hub import Hub
 from kayser.daemon.showing import shown_map
-from kayser.files.journal import Event
+from kayser.files.runs.journal import Event
 from kayser.protocol.messages import Activity, Layout, MapUpdate
 from kayser.protocol.night import RedoCores, ScanRegion
 from kayser.protocol.service import Alert, Answer, JobStatus, ServiceStatus, Steer

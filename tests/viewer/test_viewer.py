@@ -11,7 +11,7 @@ from support import before_sweeps, running, small_scan, stored_labels
 from viewer_maps import MARKUP, colours_of, random_labels, rgb, status_of, update_of
 from viewer_support import coloured, expect_map, point_of, shown_colours, stored, viewing
 
-from kayser.daemon.hub import Hub
+from kayser.daemon.bus.hub import Hub
 from kayser.palette import (
     NOT_SCANNED_COLOUR,
     RAMP,
@@ -45,7 +45,7 @@ OVERLAY_AT = """([x, y]) => {
 }"""
 SERVING = """
 import sys, msgspec
-from kayser.daemon.hub import Hub
+from kayser.daemon.bus.hub import Hub
 from kayser.protocol.messages import MapUpdate
 with Hub(service="lab") as hub:
     hub.publish(msgspec.json.decode(input(), type=MapUpdate))

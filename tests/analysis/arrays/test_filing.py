@@ -11,11 +11,11 @@ import kayser
 from kayser.analysis import analyze
 from kayser.analysis.arrays.filing import file_cores
 from kayser.analysis.arrays.locating import located
-from kayser.analysis.cores import find_cores
+from kayser.analysis.cores.finding import find_cores
 from kayser.analysis.reasons import Reason
-from kayser.analysis.results import Result
-from kayser.analysis.stored_results import open_regions
-from kayser.files.journal import PlacedCore
+from kayser.analysis.results.result import Result
+from kayser.analysis.results.stored import open_regions
+from kayser.files.runs.journal import PlacedCore
 from kayser.tile import Window
 
 

@@ -10,7 +10,7 @@ from report_support import EVENING, Night
 
 from kayser.analysis.arrays.identities import correct, identities_of, located_in, share_identities
 from kayser.cli.main import commands
-from kayser.files.journal import journal_of
+from kayser.files.runs.journal import journal_of
 
 
 @pytest.fixture

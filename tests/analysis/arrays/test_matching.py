@@ -3,8 +3,8 @@ import pytest
 
 from kayser.analysis.arrays.matching import ORIENTATIONS, Orientation, match
 from kayser.analysis.arrays.sheet import CoreSheet, SheetEntry
-from kayser.analysis.core_grid import fit_grid
-from kayser.files.journal import Doubt
+from kayser.analysis.cores.grid import fit_grid
+from kayser.files.runs.journal import Doubt
 from kayser.simulators.identity_trials import pattern_trial, surveyed_trial, tally
 
 STATED, CONFIRMED = (Orientation("top-left", "across", confirmed) for confirmed in (False, True))

@@ -27,13 +27,13 @@ from kayser.analysis.cohorts.analysing import analyze_cohort
 from kayser.analysis.cohorts.executor import InProcess
 from kayser.analysis.cohorts.store import locked_store
 from kayser.analysis.final_pass import choose_method
-from kayser.analysis.results import Result
+from kayser.analysis.results.result import Result
+from kayser.analysis.results.stored import open_regions, source_image
 from kayser.analysis.sampling import pixel_priorities
-from kayser.analysis.stored_results import open_regions, source_image
 from kayser.errors import KayserError, RecipeError
-from kayser.files.journal import CoresLocated, PlacedCore, journal_of
 from kayser.files.opening import save_overrides
 from kayser.files.raw import RawCube
+from kayser.files.runs.journal import CoresLocated, PlacedCore, journal_of
 from kayser.tile import Window
 
 SETTINGS = {"clusters": 4, "fit_pixels": 600}

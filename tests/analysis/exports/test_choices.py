@@ -15,11 +15,11 @@ from kayser.analysis import Reason, absorbance, analyze
 from kayser.analysis.arrays.identities import correct, unsettle
 from kayser.analysis.arrays.matching import Orientation
 from kayser.analysis.arrays.sheet import read_core_sheet
-from kayser.analysis.stored_results import source_image
+from kayser.analysis.results.stored import source_image
 from kayser.analysis.teaching.notebook import Notebook
 from kayser.analysis.teaching.steps import ClustersNamed, RegionLabelled
 from kayser.errors import KayserError
-from kayser.files.journal import CoresLocated, journal_of
+from kayser.files.runs.journal import CoresLocated, journal_of
 
 SUFFIXES = (".hdr", ".mat", ".h5", ".ome.tif", ".geojson", ".png", ".csv")
 PEOPLE = rb"(?i)patient-|okafor|lindqvist|tanaka|ller}|surgeon|novak|haddad"

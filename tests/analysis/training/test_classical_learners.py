@@ -15,9 +15,9 @@ from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold
 from sklearn.pipeline import make_pipeline
 from sklearn.svm import SVC
 
-from kayser.analysis.estimators import SavitzkyGolay
-from kayser.analysis.network import Network
-from kayser.analysis.threads import single_threaded_blas
+from kayser.analysis.classifying.network import Network
+from kayser.analysis.compute.threads import single_threaded_blas
+from kayser.analysis.estimators.base import SavitzkyGolay
 from kayser.analysis.training import forest, lda, svm
 from kayser.analysis.training.graph import INPUT, Graph
 from kayser.analysis.training.lesson import Lesson

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from kayser.analysis.network import Network
+from kayser.analysis.classifying.network import Network
 from kayser.analysis.training.lesson import HALO, Lesson
 from kayser.analysis.training.patient_offsets import PatientOffsets
 from kayser.analysis.training_settings import Training

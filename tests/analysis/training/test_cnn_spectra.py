@@ -5,7 +5,7 @@ import pytest
 from scipy.signal import savgol_filter
 from sklearn.metrics import balanced_accuracy_score
 
-from kayser.analysis.network import Network
+from kayser.analysis.classifying.network import Network
 from kayser.analysis.training.lesson import Lesson
 from kayser.analysis.training_settings import Training
 from kayser.errors import TrainingError

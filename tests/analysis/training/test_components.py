@@ -4,8 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.decomposition import PCA
 
-from kayser.analysis.network import Network
-from kayser.analysis.threads import single_threaded_blas
+from kayser.analysis.classifying.network import Network
+from kayser.analysis.compute.threads import single_threaded_blas
 from kayser.analysis.training.components import Components
 from kayser.analysis.training.graph import Graph
 

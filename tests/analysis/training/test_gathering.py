@@ -13,16 +13,16 @@ import kayser
 from kayser.analysis import absorbance, load_recipe
 from kayser.analysis.arrays.identities import attach
 from kayser.analysis.arrays.sheet import read_core_sheet
-from kayser.analysis.compiler import compile_recipe
+from kayser.analysis.preprocessing.compiler import compile_recipe
 from kayser.analysis.training import Specimen, evaluate, train
 from kayser.analysis.training.cohort import Cohort
 from kayser.analysis.training.data import Annotation
 from kayser.analysis.training.examples import even_quotas
 from kayser.analysis.training_settings import Training
-from kayser.daemon.vendor_run import take_in
+from kayser.daemon.watching.vendor_run import take_in
 from kayser.errors import RecipeError, TrainingError
-from kayser.files.journal import CoresLocated, PlacedCore, journal_of
-from kayser.files.run_writer import RunWriter
+from kayser.files.runs.journal import CoresLocated, PlacedCore, journal_of
+from kayser.files.runs.writer import RunWriter
 from kayser.tile import Window
 
 

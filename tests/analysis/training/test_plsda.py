@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from sklearn.cross_decomposition import PLSRegression
 
-from kayser.analysis.network import Network
+from kayser.analysis.classifying.network import Network
 from kayser.analysis.training import plsda
 from kayser.analysis.training.lesson import Lesson
 from kayser.analysis.training_settings import Training

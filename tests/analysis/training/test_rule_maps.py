@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from kayser.analysis.calls import call
+from kayser.analysis.classifying.calls import call
 from kayser.analysis.training.rule_maps import SHARES, THRESHOLDS, rule_maps
 
 

@@ -11,7 +11,7 @@ from support import envi_files, fsm_bytes, mosaic_files, write_files
 
 import kayser
 from kayser.analysis import absorbance
-from kayser.analysis.orientation import thumbnail
+from kayser.analysis.figures.orientation import thumbnail
 from kayser.cli.main import commands
 from kayser.errors import FormatError
 from kayser.files.turning import Turn
@@ -195,6 +195,6 @@ def test_the_preview_is_drawn_again_but_replaces_nothing_else(tmp_path):
 
 
 def test_a_large_image_is_previewed_by_every_so_many_pixels(tmp_path, monkeypatch):
-    monkeypatch.setattr("kayser.analysis.orientation._MOST_PIXELS_A_SIDE", 2)
+    monkeypatch.setattr("kayser.analysis.figures.orientation._MOST_PIXELS_A_SIDE", 2)
     image = kayser.open(write_files(tmp_path, mosaic_files(CUBE, 2, axis=AXIS)))
     np.testing.assert_array_equal(thumbnail(image, 1), CUBE[::2, ::3, 1])

@@ -18,7 +18,7 @@ from kayser.daemon.inquiry.subject import Subject
 from kayser.daemon.report.writing import write_report
 from kayser.daemon.showing import shown_map
 from kayser.errors import KayserError
-from kayser.files.journal import Event, Reading
+from kayser.files.runs.journal import Event, Reading
 from kayser.protocol.live_map import LiveMap
 from kayser.protocol.messages import Classes, CoreResult, State, Status
 from kayser.protocol.night import (

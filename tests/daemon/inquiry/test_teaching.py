@@ -36,9 +36,9 @@ from kayser.cli.main import commands
 from kayser.daemon.inquiry.dispatch import answer
 from kayser.daemon.inquiry.subject import Subject
 from kayser.daemon.inquiry.trees import leaves_of
-from kayser.daemon.pipeline import Pipeline
+from kayser.daemon.live.pipeline import Pipeline
 from kayser.daemon.showing import shown_map
-from kayser.daemon.watch import Watch
+from kayser.daemon.watching.watch import Watch
 from kayser.drivers.folder import WatchSettings
 from kayser.protocol import teaching as wire
 from kayser.protocol.messages import State

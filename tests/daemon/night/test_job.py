@@ -15,9 +15,9 @@ from kayser.daemon.night.job import run_night
 from kayser.daemon.night.parcel import read_plan
 from kayser.drivers.config import LineSettings
 from kayser.errors import ConfigError
-from kayser.files.journal import Beam, FocusFitted, Reading, journal_of
-from kayser.files.run_folder import RunFolder
-from kayser.files.tile_file import Role
+from kayser.files.runs.folder import RunFolder
+from kayser.files.runs.journal import Beam, FocusFitted, Reading, journal_of
+from kayser.files.runs.tile_file import Role
 from kayser.simulators.optics import Artefacts
 from kayser.simulators.slides import BladderTma, TmaLayout
 

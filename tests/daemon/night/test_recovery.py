@@ -9,8 +9,6 @@ import pytest
 from msgspec import structs
 from night_support import night, report_rows
 
-from kayser.daemon.control import Control, Phase
-from kayser.daemon.measuring import TileTaker
 from kayser.daemon.night import duty, persisting
 from kayser.daemon.night import job as night_job
 from kayser.daemon.night.clean_spot import look
@@ -19,11 +17,13 @@ from kayser.daemon.night.job import conclude_night, run_night
 from kayser.daemon.night.parcel import unpack
 from kayser.daemon.night.scanning import is_measured
 from kayser.daemon.night.supervisor import Fault, Supervisor
+from kayser.daemon.scan.control import Control, Phase
+from kayser.daemon.scan.measuring import TileTaker
 from kayser.drivers.config import FpaSettings, LineSettings
 from kayser.drivers.instrument import open_claimed
-from kayser.files.journal import Ended, Reading, journal_of
-from kayser.files.run_folder import RunFolder
-from kayser.files.run_writer import RunWriter
+from kayser.files.runs.folder import RunFolder
+from kayser.files.runs.journal import Ended, Reading, journal_of
+from kayser.files.runs.writer import RunWriter
 from kayser.simulators.optics import Artefacts
 from kayser.simulators.slides import ColonTma, TmaLayout
 

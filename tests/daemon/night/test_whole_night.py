@@ -15,10 +15,10 @@ from night_support import EVENING, long_tma, report_rows, true_patients
 
 import kayser
 from kayser.cli.main import commands
-from kayser.files.journal import Event, journal_of
-from kayser.files.run_folder import RunFolder
-from kayser.files.tile_file import Role
-from kayser.files.verify import verify
+from kayser.files.runs.folder import RunFolder
+from kayser.files.runs.journal import Event, journal_of
+from kayser.files.runs.tile_file import Role
+from kayser.files.runs.verify import verify
 from kayser.simulators.night import sheet_text, write_plan
 
 SIDE = 11 if os.environ.get("KAYSER_LONG_NIGHT") else 4

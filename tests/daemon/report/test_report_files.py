@@ -27,7 +27,7 @@ from kayser.daemon.report.grid import cells_of
 from kayser.daemon.report.places import Place, State, places_in
 from kayser.daemon.report.tables import patients_in
 from kayser.daemon.report.writing import write_report
-from kayser.files.journal import Event, Reading
+from kayser.files.runs.journal import Event, Reading
 from kayser.palette import NOT_SCANNED_COLOUR, REJECTED_COLOUR
 
 AWKWARD = {

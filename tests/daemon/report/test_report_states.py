@@ -10,7 +10,7 @@ from support import envi_files, write_files
 from kayser.cli.main import commands
 from kayser.daemon.report.writing import write_report
 from kayser.errors import RunFolderError
-from kayser.files.journal import Ended, Event, journal_of
+from kayser.files.runs.journal import Ended, Event, journal_of
 
 
 def kayser(*arguments):

@@ -11,8 +11,8 @@ from zoneinfo import ZoneInfo
 import pytest
 from service_support import EVENING, SetClock
 
-from kayser.daemon.control import Phase
 from kayser.daemon.night.host import Progress
+from kayser.daemon.scan.control import Phase
 from kayser.daemon.service import store
 from kayser.daemon.service.commands import Commands
 from kayser.daemon.service.jobs import Job, statuses
@@ -20,7 +20,7 @@ from kayser.daemon.service.schedule import Schedule
 from kayser.daemon.service.store import Store
 from kayser.daemon.service.timing import next_start
 from kayser.errors import DaemonError, KayserError
-from kayser.files.journal import Ended, journal_of
+from kayser.files.runs.journal import Ended, journal_of
 from kayser.protocol.service import Steer, Submit, new_id
 
 BERLIN, HOUR = ZoneInfo("Europe/Berlin"), timedelta(hours=1)

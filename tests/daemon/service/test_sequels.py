@@ -18,8 +18,8 @@ from kayser.daemon.night.precedent import naming
 from kayser.daemon.service.client import Client
 from kayser.daemon.service.server import Server
 from kayser.errors import KayserError
-from kayser.files.journal import CoresLocated, journal_of
-from kayser.files.run_folder import RunFolder
+from kayser.files.runs.folder import RunFolder
+from kayser.files.runs.journal import CoresLocated, journal_of
 from kayser.protocol.night import AskSurvey, Identify, RedoCores, ScanRegion
 from kayser.protocol.service import new_id
 from kayser.simulators.instruments import virtual_instrument

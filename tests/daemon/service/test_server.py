@@ -22,7 +22,7 @@ from service_support import EVENING, PlayedJob, SetClock, until
 from support import SMALL_QCL, mosaic_files, simulated_section, write_files
 
 from kayser.cli.main import commands
-from kayser.daemon.hub import Hub
+from kayser.daemon.bus.hub import Hub
 from kayser.daemon.night.host import Progress
 from kayser.daemon.night.parcel import read_plan
 from kayser.daemon.service import owner, running, server, store, submission, warming, watches
@@ -34,7 +34,7 @@ from kayser.drivers.config import FpaSettings
 from kayser.drivers.facts import facts_of
 from kayser.drivers.instrument import open_claimed
 from kayser.errors import ConfigError, DaemonError, DeviceError, KayserError
-from kayser.files.journal import Ended, Event, journal_of
+from kayser.files.runs.journal import Ended, Event, journal_of
 from kayser.files.toml import toml_text
 from kayser.protocol import line
 from kayser.protocol.keys import connect, stored_keys
@@ -81,7 +81,7 @@ def ftir(connected, monkeypatch):
 @pytest.fixture
 def plan(tmp_path, monkeypatch):
     monkeypatch.setattr(server, "_TICK_S", 0.01)
-    monkeypatch.setattr("kayser.daemon.hub._TICK_S", 0.01)
+    monkeypatch.setattr("kayser.daemon.bus.hub._TICK_S", 0.01)
     monkeypatch.setattr("kayser.drivers.folder_changes._RESCAN_S", 0.01)
     monkeypatch.delenv("NOTIFY_SOCKET", raising=False)
     return write_files(tmp_path, {"cores.csv": SHEET.encode(), "a.toml": PLAN.encode()}) / "a.toml"

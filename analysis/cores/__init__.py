@@ -1,0 +1,1 @@
+"""Finding a tissue microarray's cores, and numbering them by place."""

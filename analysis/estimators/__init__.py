@@ -1,0 +1,1 @@
+"""Each method as a scikit-learn estimator, on spectra × bands arrays."""

@@ -1,0 +1,1 @@
+"""From interferograms to single-beam spectra."""

@@ -1,0 +1,256 @@
+"""A folder of results, replaced as one set.
+
+``summary.json`` lists the set. It is removed first and put back last, so a folder that has one
+holds a whole set, and never a mixture of two. ``maps.h5`` comes first and is never removed, so a
+folder that has it and no summary holds what a crash has left.
+"""
+
+import shutil
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import ExitStack
+from functools import partial
+from importlib import import_module
+from itertools import chain
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import filelock
+import h5py
+import msgspec
+import numpy as np
+
+import kayser
+from kayser.analysis.arrays.filing import FiledCore
+from kayser.analysis.figures.map_picture import layer_png, map_png
+from kayser.analysis.labelling import LabelMap
+from kayser.analysis.model_file import MODEL_NAME, model_bytes
+from kayser.analysis.results.maps_file import RESULTS_FORMAT, RESULTS_VERSION, write_maps
+from kayser.analysis.results.result import RegionMaps, Result, count_rejections
+from kayser.errors import FormatError, KayserError
+from kayser.files.durable import (
+    PARTIAL_SUFFIX,
+    replace,
+    safe_name,
+    sync_file,
+    sync_folder,
+    write_atomically,
+)
+from kayser.files.opening import is_run
+
+SUMMARY, MAPS, CORES_TABLE = "summary.json", "maps.h5", "cores.csv"
+_STAGING = ".results-"
+
+Summary = dict[str, Any]
+
+
+def save_result(result: Result, folder: Path) -> Summary:
+    regions = dict(zip(region_names(result.regions), result.regions, strict=True))
+    return replace_set(folder, partial(write_set, regions))
+
+
+def replace_set(folder: Path, write: Callable[[Path], Summary]) -> Summary:
+    """Have `write` make a set in an empty folder, and put that in place of the one there is."""
+    folder.mkdir(parents=True, exist_ok=True)
+    with filelock.FileLock(folder / ".lock"):
+        stale = earlier_files(folder)
+        for abandoned in folder.glob(f"{_STAGING}*{PARTIAL_SUFFIX}"):
+            shutil.rmtree(abandoned, ignore_errors=True)
+        with TemporaryDirectory(PARTIAL_SUFFIX, _STAGING, folder) as staging:
+            summary = write(Path(staging))
+            if stale or not (folder / MAPS).exists():
+                _require_unused(folder, summary["files"], stale)
+            for name in stale:
+                if name != MAPS:
+                    (folder / name).unlink(missing_ok=True)
+            for part in (summary["files"], [SUMMARY]):
+                sync_folder(folder)
+                for name in part:
+                    replace(Path(staging, name), folder / name)
+            sync_folder(folder)
+    return summary
+
+
+def _require_unused(folder: Path, names: Iterable[str], ours: Iterable[str]) -> None:
+    """A lab's own sheet may well be called cores.csv, and its classifier model.kayser."""
+    free = {name.casefold() for name in ours}
+    for name in names:
+        if name.casefold() not in free and (folder / name).exists():
+            raise KayserError(
+                f"{folder / name} is in the way, and is left as it is. Choose another folder."
+            )
+
+
+def write_set(regions: dict[str, RegionMaps], folder: Path, with_models: bool = True) -> Summary:
+    write_maps(folder / MAPS, regions)
+    models = _model_files(regions) if with_models else ()
+    names = write_files(folder, chain(models, _map_files(regions)))
+    return write_summary(folder, _summary(regions, [MAPS, *names]))
+
+
+def write_files(folder: Path, files: Iterable[tuple[str, bytes]]) -> list[str]:
+    """Into a folder that nobody reads yet. Returns their names."""
+    names = []
+    for name, content in files:
+        if (folder / name).exists():
+            raise KayserError(f"Two maps would both be called {name}. Rename an image or a map.")
+        with (folder / name).open("wb") as file:
+            file.write(content)
+            sync_file(file)
+        names.append(name)
+    return names
+
+
+def write_summary(folder: Path, summary: Summary) -> Summary:
+    write_atomically(folder / SUMMARY, msgspec.json.format(msgspec.json.encode(summary)))
+    return summary
+
+
+def _model_files(regions: dict[str, RegionMaps]) -> Iterator[tuple[str, bytes]]:
+    models = {id(maps.model): (name, maps.model) for name, maps in regions.items()}
+    for name, model in models.values():
+        yield MODEL_NAME if len(models) == 1 else f"{name}-{MODEL_NAME}", model_bytes(model)
+
+
+def _map_files(regions: dict[str, RegionMaps]) -> Iterator[tuple[str, bytes]]:
+    classified = {name: maps.classified for name, maps in regions.items() if maps.classified}
+    if classified:
+        from kayser.analysis.results.class_files import class_files
+
+        yield from class_files(classified)
+    for name, maps in regions.items():
+        yield f"{name}-clusters.png", map_png(maps)
+        for layer in maps.layers:
+            yield f"{name}-{layer}.png", layer_png(maps, layer)
+
+
+def earlier_files(folder: Path) -> list[str]:
+    """The files of the set that is in a folder now. Refuses a summary that is not Kayser's."""
+    if not (folder / SUMMARY).exists():
+        if (folder / MAPS).exists():
+            open_maps(folder / MAPS).close()  # ours, if a crash left it without its summary
+        return []
+    try:
+        summary = msgspec.json.decode((folder / SUMMARY).read_bytes())
+        if summary["format"] == RESULTS_FORMAT:
+            return [SUMMARY, *(Path(name).name for name in summary["files"])]
+    except (msgspec.DecodeError, UnicodeDecodeError, KeyError, TypeError):
+        pass
+    raise KayserError(
+        f"{folder / SUMMARY} is not Kayser's, and is left as it is. Choose another folder."
+    )
+
+
+def find_maps(path: Path) -> Path | None:
+    """The maps file that a path names: itself, or that of a results folder."""
+    maps = path / MAPS if path.is_dir() else path
+    return maps if maps.name == MAPS and maps.is_file() else None
+
+
+def run_around(results: Path) -> Path | None:
+    """The run whose own folder of results this is."""
+    return results.parent if results.name == "results" and is_run(results.parent) else None
+
+
+def open_maps(maps: Path) -> h5py.File:
+    """For reading, once it is known to be Kayser's."""
+    foreign = FormatError(f"{maps} does not hold Kayser's results, and is left as it is.")
+    if not h5py.is_hdf5(maps):
+        raise foreign
+    with ExitStack() as on_error:
+        file = on_error.enter_context(h5py.File(maps, "r", locking=False))
+        if file.attrs.get("format") != RESULTS_FORMAT:
+            raise foreign
+        if (version := file.attrs["version"]) > RESULTS_VERSION:
+            raise FormatError(
+                f"{maps} holds results of version {version}. Upgrade Kayser to open it."
+            )
+        on_error.pop_all()
+    return file
+
+
+def image_names(file: h5py.File) -> list[str]:
+    """The groups of a maps file that are not cores."""
+    return [name for name, group in file.items() if "window" not in group.attrs]
+
+
+def labels_of(group: h5py.Group) -> tuple[LabelMap, tuple[float, float] | None]:
+    """With the pixel size."""
+    return group["labels"][:], tuple(group.attrs.get("pixel_size_um", ())) or None
+
+
+def region_names(regions: Sequence[RegionMaps]) -> list[str]:
+    """What each image's group and files are called."""
+    places = {core.name for maps in regions for core in maps.cores}
+    return distinct_names([maps.region.name for maps in regions], places)
+
+
+def distinct_names(wanted: Iterable[str], taken: Collection[str]) -> list[str]:
+    names: dict[str, str] = {}  # by the spelling under which Windows would confuse them
+    for base in map(safe_name, wanted):
+        name, copy = base, 1
+        while name.casefold() in names or name in taken:
+            copy += 1
+            name = f"{base}-{copy}"
+        names[name.casefold()] = name
+    return list(names.values())
+
+
+def _summary(regions: dict[str, RegionMaps], files: list[str]) -> Summary:
+    models = [maps.model for maps in regions.values()]
+    largest = max(models, key=lambda model: len(model.centres))
+    shared = all(model is largest for model in models)
+    classified = next(iter(regions.values())).classified
+    versions = {name: import_module(name).__version__ for name in ("numpy", "numba", "h5py")}
+    return {
+        "format": RESULTS_FORMAT,
+        "version": RESULTS_VERSION,
+        "files": files,
+        "clusters": len(largest.centres),
+        "colours": list(largest.colours),
+        "fit": dict(largest.facts) if shared else {"per_image": True},
+        "regions": {
+            name: _region_summary(maps) | ({} if shared else {"fit": dict(maps.model.facts)})
+            for name, maps in regions.items()
+        },
+        **({"classifier": classified.classifier.description} if classified else {}),
+        "recipe": msgspec.to_builtins(largest.recipe),
+        "seed": largest.recipe.clustering.seed,
+        "versions": {"kayser": kayser.__version__, **versions},
+    }
+
+
+def _region_summary(maps: RegionMaps) -> dict[str, object]:
+    kept, rejected = int(maps.sums.pixels.sum()), int(np.count_nonzero(maps.reasons))
+    classified = maps.classified.summary if maps.classified else {}
+    calls = {core["name"]: core for core in classified.get("cores", ())}
+    cores = {core.name: _core_summary(core, maps, calls.get(core.name)) for core in maps.cores}
+    return {
+        "rows": maps.region.rows,
+        "columns": maps.region.columns,
+        "pixel_size_um": maps.region.pixel_size_um,
+        "kept": kept,
+        "rejected": rejected,
+        "not_scanned": maps.labels.size - kept - rejected,
+        "cluster_pixels": maps.sums.pixels.tolist(),
+        "rejections": maps.rejections,
+        "notes": list(maps.notes),
+        **({"classified": classified} if classified else {}),
+        **({"cores": cores} if cores else {}),
+    }
+
+
+def _core_summary(
+    core: FiledCore, whole: RegionMaps, called: dict[str, Any] | None
+) -> dict[str, object]:
+    """It counts the core's own pixels, and not the rest of its window."""
+    rejections = count_rejections(whole.reasons[core.window.slices][core.own_pixels()])
+    return {
+        "window": msgspec.to_builtins(core.window),
+        "scanned_share": core.scanned_share,
+        "kept": int(core.sums.pixels.sum()),
+        "rejected": sum(rejections.values()),
+        "rejections": rejections,
+        "cluster_pixels": core.sums.pixels.tolist(),
+        **({key: called[key] for key in ("percent", "unknown_percent", "call")} if called else {}),
+    }

@@ -1,0 +1,128 @@
+"""Writing ``maps.h5``: a group for each image, and for each located core."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import h5py
+import msgspec
+from msgspec.structs import astuple
+from numpy.typing import NDArray
+
+from kayser.analysis.model import Model
+from kayser.analysis.reasons import Reason
+from kayser.analysis.results.result import RegionMaps
+from kayser.files.durable import atomic_file, reserve
+
+RESULTS_FORMAT, RESULTS_VERSION = "kayser-results", 1
+
+_METADATA_BYTES = 1 << 13  # for each dataset, and far more than it needs
+
+
+@contextmanager
+def new_maps(path: Path, size_bytes: int) -> Iterator[h5py.File]:
+    with atomic_file(path) as raw, h5py.File(raw, "w", track_order=True) as file:
+        reserve(raw, size_bytes)  # HDF5 does not survive a full disk
+        file.attrs.update(format=RESULTS_FORMAT, version=RESULTS_VERSION)
+        yield file
+
+
+def write_maps(path: Path, regions: Mapping[str, RegionMaps]) -> None:
+    # A model's tables are stored once, and linked from each group.
+    tables = {id(a): a for maps in regions.values() for a in _tables(maps.model).values()}
+    size = sum(table.nbytes for table in tables.values())
+    for _, maps, _ in _groups(regions):
+        for array in _datasets(maps).values():
+            size += _METADATA_BYTES + (0 if id(array) in tables else array.nbytes)
+    with new_maps(path, size) as file:
+        written: dict[int, Any] = {}
+        for name, maps, attributes in _groups(regions):
+            group = file.create_group(name)
+            for key, array in _datasets(maps).items():
+                group[key] = written.get(id(array), array)
+                if id(array) in tables:
+                    written[id(array)] = group[key]
+            group.attrs.update(attributes)
+            _describe(group, maps)
+
+
+def _groups(regions: Mapping[str, RegionMaps]) -> Iterator[tuple[str, RegionMaps, dict[str, Any]]]:
+    """The images, and then their cores, which are cut out one at a time."""
+    for name, maps in regions.items():
+        yield (
+            name,
+            maps,
+            {"source": msgspec.json.encode(maps.source).decode()} if maps.source else {},
+        )
+    names = core_groups({name: [c.name for c in maps.cores] for name, maps in regions.items()})
+    for image, maps in regions.items():
+        for core in maps.cores:
+            attributes = {
+                "image": image,
+                "window": astuple(core.window),
+                "scanned_share": core.scanned_share,
+            }
+            yield names[image, core.name], core.cut(maps), attributes
+
+
+def core_groups(places: Mapping[str, Sequence[str]]) -> dict[tuple[str, str], str]:
+    """The group of each image's core: its place, after the image's name if places recur."""
+    cores = [(image, place) for image, own in places.items() for place in own]
+    several_arrays = len({place for _, place in cores}) < len(cores)
+    return {core: " ".join(core) if several_arrays else core[1] for core in cores}
+
+
+def _tables(model: Model) -> dict[str, NDArray[Any]]:
+    return {
+        "wavenumber": model.program.wavenumber,
+        "centres": model.centres,
+        "centre_wavenumber": model.program.feature_wavenumber,
+        **model.tables,
+    }
+
+
+def _datasets(maps: RegionMaps) -> dict[str, NDArray[Any]]:
+    datasets = {
+        "labels": maps.labels,
+        "reasons": maps.reasons,
+        "mean_spectra": maps.sums.means(),
+        "leaves": maps.leaves,
+        "memberships": maps.memberships,
+        **{f"bands/{name}": layer for name, layer in maps.bands.items()},
+        **_tables(maps.model),
+    }
+    if found := maps.classified:
+        datasets |= {
+            "classes": found.classes,
+            "class_reasons": found.reasons,
+            "confidence": found.confidence,
+            "scores": found.scores,
+        }
+    return {name: array for name, array in datasets.items() if array is not None}
+
+
+def _describe(group: Any, maps: RegionMaps) -> None:
+    facts, settings = maps.model.facts, maps.model.recipe.clustering
+    if maps.region.pixel_size_um:
+        group.attrs["pixel_size_um"] = maps.region.pixel_size_um
+    group["labels"].attrs["colours"] = list(maps.model.colours)
+    group["reasons"].attrs["names"] = [reason.key for reason in Reason]
+    group["reasons"].attrs["numbers"] = [int(reason) for reason in Reason]
+    for name, unit in maps.band_units.items():
+        group[f"bands/{name}"].attrs["unit"] = unit
+    if found := maps.classified:
+        model = found.classifier
+        group["classes"].attrs.update(names=list(model.classes), colours=list(model.colours))
+        for name in {"classes", "confidence", "scores"} & set(group) if found.marks else ():
+            group[name].attrs["marks"] = list(found.marks)
+    if "memberships" in group:
+        group["memberships"].attrs["m"] = facts["m"]
+    if "search" in group:
+        group["search"].attrs.update(
+            clusters=len(maps.model.centres), m=facts["m"], settled=facts["settled"]
+        )
+    if "linkage" in group:
+        group["linkage"].attrs.update(
+            method=settings.linkage, metric=settings.metric, exact=facts["exact"]
+        )

@@ -1,0 +1,1 @@
+"""Run folders: tiles, records and the journal."""

@@ -1,0 +1,1 @@
+"""Sheets and tables of spectra, as people and spreadsheets save them."""

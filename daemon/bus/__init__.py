@@ -1,0 +1,1 @@
+"""The daemon's sockets: maps out, questions and commands in."""

@@ -1,0 +1,1 @@
+"""From committed tiles to maps, in an analysis process."""

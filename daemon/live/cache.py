@@ -1,0 +1,74 @@
+"""A run's ``cache`` folder: what the live map was made from. Anything in it can be made again.
+
+With it a restarted analysis catches up without clustering the tiles again and gives the same
+colours, and questions are answered as the live map would.
+"""
+
+import io
+import shutil
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+import xxhash
+
+import kayser
+from kayser.analysis.archive import DAMAGE
+from kayser.analysis.clustering.codebook import Codebook
+from kayser.analysis.preprocessing.compiler import compile_recipe
+from kayser.analysis.preprocessing.learned_steps import for_restoring
+from kayser.analysis.preprocessing.program import Program
+from kayser.analysis.recipe import Recipe, without_files
+from kayser.analysis.sampling import Spectra
+from kayser.image import Region
+
+
+class LiveCache:
+    def __init__(self, run: Path, region: Region, recipe: Recipe) -> None:
+        identity = (kayser.__version__, recipe, region.spectral_identity)
+        self._folder = run / "cache" / xxhash.xxh3_64_hexdigest(msgspec.json.encode(identity))
+        self._recipe, self._wavenumber = recipe, region.wavenumber
+
+    def take_over(self) -> None:
+        """For the one process that writes. What other recipes and versions left is deleted."""
+        self._folder.mkdir(parents=True, exist_ok=True)
+        for outdated in set(self._folder.parent.iterdir()) - {self._folder}:
+            shutil.rmtree(outdated, ignore_errors=True)
+
+    def codebook(self, tile: int) -> Codebook | None:
+        return Codebook.load(self._folder / f"{tile:06}.npz")
+
+    def keep_codebook(self, tile: int, codebook: Codebook) -> None:
+        codebook.save(self._folder / f"{tile:06}.npz")
+
+    def cluster_spectra(self) -> Spectra | None:
+        spectra: Spectra | None = self._model().get("cluster_spectra")
+        return spectra
+
+    def program(self) -> Program | None:
+        """With what has been learned from the tiles so far."""
+        recipe = without_files(self._recipe)
+        blank = msgspec.structs.replace(recipe, steps=for_restoring(recipe.steps))
+        if state := self._model():
+            return compile_recipe(blank, self._wavenumber).restored(state)
+        return None
+
+    def keep_model(self, program: Program, cluster_spectra: Spectra | None) -> None:
+        """It replaces the last as a whole, since another process may be reading that."""
+        arrays: dict[str, Any] = program.state()
+        if cluster_spectra is not None:
+            arrays["cluster_spectra"] = cluster_spectra
+        memory, staged = io.BytesIO(), self._folder / "model.new"
+        np.savez(memory, **arrays)
+        with suppress(OSError):
+            staged.write_bytes(memory.getbuffer())
+            staged.replace(self._folder / "model.npz")
+
+    def _model(self) -> dict[str, np.typing.NDArray[np.float32]]:
+        with suppress(OSError, *DAMAGE):
+            content = io.BytesIO((self._folder / "model.npz").read_bytes())
+            with np.load(content, allow_pickle=False) as stored:
+                return dict(stored)
+        return {}

@@ -1,0 +1,177 @@
+"""The live pipeline: committed tiles in, maps out.
+
+The run folder is the queue. Announcing a tile only wakes a thread that feeds the analysis process,
+so a slow or dead analysis never holds up acquisition, and costs no memory.
+"""
+
+import threading
+from collections.abc import Callable
+from contextlib import nullcontext, suppress
+from pathlib import Path
+from typing import Self
+
+from kayser.analysis.model import Method
+from kayser.daemon.bus.hub import Hub
+from kayser.daemon.live.job import Job
+from kayser.daemon.live.tasks import FinalPass, Task
+from kayser.daemon.live.worker_link import WorkerLink, WorkerLostError
+from kayser.errors import DaemonError, explain
+from kayser.files.runs.records import Ending
+from kayser.files.runs.writer import RunWriter
+from kayser.protocol.messages import MapUpdate, Preview, State, Status
+
+_STARTS_BEFORE_GIVING_UP = 5
+_IDLE_CHECK_S = 1.0
+
+
+class Pipeline:
+    """`on_status` is called, from any thread, with each run folder and status published.
+
+    Without a `hub` to share, it has one of its own.
+    """
+
+    def __init__(
+        self,
+        method: Method,
+        on_status: Callable[[Path, Status], None] = lambda run, status: None,
+        hub: Hub | None = None,
+    ) -> None:
+        self.method = method
+        self.hub = hub or Hub()
+        self._own_hub = nullcontext() if hub else self.hub
+        self._on_status = on_status
+        self._jobs: dict[Path, Job] = {}  # the last to be announced is the last in order
+        self._changed = threading.Condition()
+        self._stopping = threading.Event()
+        self._worker: WorkerLink | None = None
+        self._failed_starts = 0
+        self._thread = threading.Thread(target=self._supervise, name="kayser-pipeline", daemon=True)
+        self._thread.start()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        with self._own_hub:
+            self._stopping.set()
+            with self._changed:
+                self._changed.notify_all()
+            self._thread.join()
+
+    @property
+    def worker_process_id(self) -> int | None:
+        return worker.process_id if (worker := self._worker) else None
+
+    def announce(
+        self,
+        run: RunWriter,
+        message: str | None = None,
+        ending: Ending | None = None,
+        *,
+        only_if_held: bool = False,
+    ) -> None:
+        """Say that a run has new tiles or records; with `ending`, that it is due its final pass."""
+        with self._changed:
+            if run.region is None or (only_if_held and run.path not in self._jobs):
+                return
+            known = self._jobs.pop(run.path, None)
+            job = self._jobs[run.path] = known or Job(run, run.region)
+            job.refresh()
+            self.hub.methods[str(run.path)] = self.method
+            if message is not None and job.state is State.SCANNING:
+                job.message = message
+            if ending is not None:
+                job.finish(ending)
+            self._publish(MapUpdate(str(run.path), reset=known is None, status=job.status()))
+            self._changed.notify_all()
+
+    def preview(self, run: RunWriter, preview: Preview) -> None:
+        self.hub.publish(MapUpdate(str(run.path), preview=preview))
+
+    def holds(self, run: RunWriter) -> bool:
+        """Whether a run was announced and has not had its final pass."""
+        with self._changed:
+            return run.path in self._jobs
+
+    def finishing(self) -> int:
+        """How many runs are due their final pass."""
+        with self._changed:
+            return sum(job.ending for job in self._jobs.values())
+
+    def wait(self, beat: Callable[[], None] = lambda: None) -> None:
+        """Return once every run that is due its final pass has had it."""
+        self._wait_for(lambda: not self.finishing(), beat)
+
+    def wait_until_ready(self) -> None:
+        """Return once the analysis process has warmed its kernels."""
+        self._wait_for(lambda: self._worker is not None, lambda: None)
+
+    def _wait_for(self, holds: Callable[[], bool], beat: Callable[[], None]) -> None:
+        with self._changed:
+            while not holds():
+                beat()
+                if self._failed_starts >= _STARTS_BEFORE_GIVING_UP or not self._thread.is_alive():
+                    raise DaemonError(
+                        "The analysis process cannot run; its errors are above. Every tile is "
+                        "kept, and the same command takes the run up again."
+                    )
+                self._changed.wait(_IDLE_CHECK_S)
+
+    def _supervise(self) -> None:
+        while not self._stopping.is_set():
+            try:
+                self._worker = WorkerLink(self.method, self._stopping)
+            except (WorkerLostError, OSError):
+                self._failed_starts += 1
+                self._stopping.wait(min(0.1 * 2 ** min(self._failed_starts, 10), 60))
+                continue
+            with self._changed:
+                self._failed_starts = 0
+                self._changed.notify_all()
+            try:
+                self._feed(self._worker)
+            finally:
+                self._worker.close()
+                self._worker = None
+
+    def _feed(self, worker: WorkerLink) -> None:
+        """Give out tasks until the process is lost."""
+        culprit, task = None, None
+        with suppress(WorkerLostError):
+            while found := self._next_task(worker):
+                culprit, task = found
+                done = worker.perform(task, self.hub.publish)
+                self._settle(culprit, lambda job: job.done(task, done))  # noqa: B023
+                culprit = None
+        if not self._stopping.is_set():
+            with self._changed:
+                for job in list(self._jobs.values()):
+                    self._settle(job, lambda job: job.lost(task if job is culprit else None))
+
+    def _next_task(self, worker: WorkerLink) -> tuple[Job, Task] | None:
+        with self._changed:
+            while worker.alive and not self._stopping.is_set():
+                # A scan that is still going on has someone watching it, so it goes first.
+                for job in sorted(self._jobs.values(), key=lambda job: job.ending):
+                    if task := job.next_task():
+                        if isinstance(task, FinalPass):
+                            self._publish(MapUpdate(task.run, status=job.status()))
+                        return job, task
+                self._changed.wait(_IDLE_CHECK_S)
+        return None
+
+    def _settle(self, job: Job, change: Callable[[Job], MapUpdate | None]) -> None:
+        with self._changed:
+            try:
+                update = change(job)
+            except OSError as error:  # a record could not be written
+                job.state, job.message, update = State.FAILED, explain(error), None
+            if job.state in (State.FINISHED, State.FAILED):
+                del self._jobs[job.run.path]
+            self._publish(update or MapUpdate(str(job.run.path), status=job.status()))
+            self._changed.notify_all()
+
+    def _publish(self, update: MapUpdate) -> None:
+        self.hub.publish(update)
+        if update.status:
+            self._on_status(Path(update.run), update.status)

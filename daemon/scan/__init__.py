@@ -1,0 +1,1 @@
+"""Taking an instrument through a plan."""

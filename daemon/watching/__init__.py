@@ -1,0 +1,1 @@
+"""Following the folder that a vendor's program writes to."""

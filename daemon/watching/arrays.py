@@ -1,0 +1,189 @@
+"""A sheet in a watched folder: for each mosaic that appears, or for a file-per-core set."""
+
+import os
+import threading
+import time
+from collections.abc import Mapping
+from concurrent.futures import CancelledError
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+import xxhash
+from msgspec.structs import replace
+
+from kayser.analysis.arrays.core_files import place_files, positions_in, unfiled
+from kayser.analysis.arrays.identities import FILE_NAME, attach, statements_in, unsettle
+from kayser.analysis.arrays.matching import Orientation
+from kayser.analysis.arrays.sheet import CoreSheet
+from kayser.analysis.arrays.sources import vendor_files
+from kayser.analysis.final_pass import analyze_with
+from kayser.analysis.model import Method
+from kayser.daemon.array_results import Array, save_array, verdict, write_report
+from kayser.daemon.watching.lookout import Teller
+from kayser.files import durable
+from kayser.files.runs.folder import RunFolder
+from kayser.files.runs.journal import CoresLocated, Doubt, Event, journal_of
+from kayser.files.vendor_image import VendorImage
+
+_SHARED = "This is not the only mosaic for the sheet, and blocks often share a layout."
+_OLDER = "The mosaic was begun before the sheet was changed, so it may be of the earlier slide."
+_OWN_SHEET = "The run keeps the sheet and orientation that it began with. See kayser identify."
+_REPLACED = "Most files of an earlier set are gone or changed, so these may be of another slide."
+_INHERITED = "Some files were there before this sheet, so they may be of the earlier sheet's slide."
+_SHELF = "array-earlier"
+
+
+class Mosaics:
+    """Each gets the sheet. Any but the first waits for a person to say that it is its slide."""
+
+    def __init__(self, array: Array, tell: Teller) -> None:
+        self._sheet, self._saved_ns, self._tell = array.sheet, array.saved_ns, tell
+        self._orientation = array.orientation or Orientation()
+        self._offered: set[Path] = set()
+        self._first: tuple[Path, int] | None = None  # with the time at which it got the sheet
+
+    def offer(self, run: Path, image: VendorImage) -> list[Path]:
+        """Before its final pass. Returns any other run whose report this outdates."""
+        if run in self._offered:
+            return []
+        self._offered.add(run)
+        if own := statements_in(run):
+            if (own[-1].sheet, str(own[-1].orientation)) != (self._sheet, str(self._orientation)):
+                self._tell(run, Event(text=_OWN_SHEET))
+            return []
+        folders = (path.parent for path in run.parent.glob(f"*/{FILE_NAME}"))
+        sheets = [statement.sheet for folder in folders for statement in statements_in(folder)]
+        begun_ns = min(s.changed_ns for piece in image.pieces for s in piece.stamps.values())
+        if self._sheet not in sheets:
+            if sheets and begun_ns < self._saved_ns:
+                unsettle(run, self._sheet, self._orientation, _OLDER)
+            else:
+                attach(run, self._sheet, self._orientation)
+                self._first = run, time.time_ns()
+            return []
+        sharing = [run]
+        if self._first and begun_ns < self._first[1]:  # both were there, so neither was first
+            sharing.append(self._first[0])
+            self._first = None
+        for each in sharing:
+            unsettle(each, self._sheet, self._orientation, _SHARED)
+        return sharing[1:]
+
+
+def report_run(run: Path, tell: Teller) -> None:
+    """Of a run with a sheet, unless it has one that is as new as its results and identities."""
+    sources = run / "results/summary.json", run / FILE_NAME
+    if all(path.exists() for path in sources):
+        page, read_ns = run / "report/report.html", max(p.stat().st_mtime_ns for p in sources)
+        if not page.exists() or page.stat().st_mtime_ns < read_ns:
+            tell(run, verdict(run))
+            # It takes the time of what it was made from, which may change while it is written.
+            os.utime(write_report(run), ns=(read_ns, read_ns))
+
+
+class _Filed(msgspec.Struct):
+    """What a set's folder was made from."""
+
+    watched: str  # a digest of the folder's path
+    sheet: str  # likewise
+    since_ns: int = 0  # when it last took over the folder from another sheet
+    runs: dict[str, int] = {}  # the last tile of each
+    first: dict[str, int] = {}  # the same when each was first filed, unless it was inherited
+    replaced: bool = False  # it follows another set of this sheet
+
+
+def _sets_in(out: Path) -> dict[Path, _Filed]:
+    found = {}
+    for path in out.glob("array*/.filed"):
+        with suppress(OSError, msgspec.DecodeError):
+            if not path.parent.name.startswith(_SHELF):
+                found[path.parent] = msgspec.json.decode(path.read_bytes(), type=_Filed)
+    return found
+
+
+class CoreSet:
+    """Its `folder` is ``array``, or ``array-2`` … where that is another folder's or sheet's."""
+
+    def __init__(
+        self, sheet: CoreSheet, watched: Path, out: Path, method: Method, tell: Teller
+    ) -> None:
+        self._sheet, self._method, self._tell = sheet, method, tell
+        self.stopping = threading.Event()
+        digest = xxhash.xxh3_64_hexdigest
+        new = _Filed(digest(bytes(watched)), digest(msgspec.json.encode(sheet)))
+        sets = {path: held for path, held in _sets_in(out).items() if held.watched == new.watched}
+        own = (path for path, held in sets.items() if held.sheet == new.sheet)
+        self.folder = next(own, None) or durable.unused_path(out / "array")
+        filed = sets.pop(self.folder, new)
+        if any(other.since_ns >= filed.since_ns for other in sets.values()):
+            filed = replace(filed, since_ns=time.time_ns())
+        self._note(filed)
+
+    @property
+    def was_filed(self) -> bool:
+        return bool(self._filed.runs)
+
+    def takes(self, name: str) -> bool:
+        return bool(positions_in(name, self._sheet))
+
+    def progress(self, names: list[str]) -> str | None:
+        """None once each of the sheet's cores has a file."""
+        places = {place for name in names for place in positions_in(name, self._sheet)}
+        come = sum((entry.row, entry.column) in places for entry in self._sheet.entries)
+        total = len(self._sheet.entries)
+        return f"{come} of the sheet's {total} cores" if come < total else None
+
+    def file(self, runs: Mapping[Path, int]) -> None:
+        """Analyse finished runs together, unless these last tiles of theirs have been."""
+        members = {path.name: tile for path, tile in runs.items()}
+        if not members or members == self._filed.runs:
+            return
+        first = self._filed.first
+        if len(first.items() - members.items()) > max(1, len(first) / 2):
+            durable.replace(self.folder, durable.unused_path(self.folder.with_name(_SHELF)))
+            self._note(replace(self._filed, runs={}, first={}, replaced=True))
+        images, flags, inherited = [], [], set()
+        doubts = [Doubt(_REPLACED)] if self._filed.replaced else []
+        for run in map(RunFolder, sorted(runs)):
+            name = run.region.name if run.region else run.path.name
+            if not self.takes(name):
+                why = str(place_files([name], self._sheet)[0])
+            elif run.closed and run.closed.analysis_error:
+                doubts += unfiled(name, why := "it got no map", self._sheet)
+            else:
+                images.append(run.image())
+                if self._is_inherited(run):
+                    inherited.add(run.path.name)
+                continue
+            flags.append(Event(text=f"{name} is filed under nobody: {why}.", alert="identity"))
+        doubts += [Doubt(_INHERITED)] if inherited else []
+
+        def progress(done: float) -> None:
+            if self.stopping.is_set():
+                raise CancelledError
+
+        with suppress(CancelledError):
+            if images:
+                result = analyze_with(self._method, images, progress=progress)
+                array = Array(self._sheet)
+                flags += save_array(result, images, array, self.folder, progress, doubts=doubts)[1]
+            told = {event.text for event in journal_of(self.folder).all(Event)}
+            for event in (flag for flag in flags if flag.text not in told):
+                self._tell(self.folder, event)
+            if journal_of(self.folder).last(CoresLocated):
+                self._tell(self.folder, verdict(self.folder))
+                write_report(self.folder)
+            own = {name: tile for name, tile in members.items() if name not in inherited}
+            self._note(replace(self._filed, runs=members, first=own | self._filed.first))
+
+    def _is_inherited(self, run: RunFolder) -> bool:
+        """By either clock, since a share has its own."""
+        seen_ns = (1e9 * header.started.timestamp() for header in run.samples.values())
+        written_ns = (cube.stamp.changed_ns for cube in vendor_files(run.image()))
+        return min(*seen_ns, *written_ns) < self._filed.since_ns
+
+    def _note(self, filed: _Filed) -> None:
+        self.folder.mkdir(parents=True, exist_ok=True)
+        durable.write_atomically(self.folder / ".filed", msgspec.json.encode(filed))
+        self._filed = filed

@@ -1,0 +1,309 @@
+"""Turning what appears in a vendor's folder into runs.
+
+Each acquisition has a run folder named after its path. The run folders are the only ledger, so a
+watcher that starts again takes up exactly what is missing from them.
+"""
+
+import dataclasses
+import math
+import threading
+import time
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import xxhash
+
+from kayser.daemon.array_results import Array
+from kayser.daemon.live.pipeline import Pipeline
+from kayser.daemon.watching.arrays import CoreSet, Mosaics, report_run
+from kayser.daemon.watching.lookout import Errands, Lookout, Teller
+from kayser.daemon.watching.vendor_run import is_another_slide, take_in
+from kayser.drivers.folder import Acquisition, FolderWatcher, Key, WatchSettings
+from kayser.drivers.folder_changes import FolderChanges
+from kayser.errors import KayserError, explain
+from kayser.files.durable import safe_name, unused_path
+from kayser.files.runs.journal import Event
+from kayser.files.runs.writer import RunWriter
+from kayser.tile import Signal
+
+_MAX_BACKLOG = 8  # runs that wait, open, for their final pass
+_RETRY_S = 30.0
+
+
+def check_folders(folder: Path, out: Path) -> None:
+    if not folder.is_dir():
+        raise KayserError(f"{folder} is not a folder.")
+    if out.resolve().is_relative_to(folder.resolve()):
+        raise KayserError(
+            f"The runs would go to {out}, inside the watched folder, where Kayser never writes. "
+            "Give --out a folder outside it."
+        )
+
+
+class Watch:
+    """`notify` hears of each file that cannot be read; `problems` keeps the unresolved ones.
+
+    `on_event` is given each `RunEvent`, from any thread, and must not block. `beat` is called for
+    each look at the folder and each tile. Tiles that stay away for `stall_s` raise an alert.
+    """
+
+    def __init__(
+        self,
+        folder: Path,
+        out: Path,
+        pipeline: Pipeline,
+        settings: WatchSettings,
+        notify: Callable[[str], None] = lambda text: None,
+        *,
+        array: Array | None = None,
+        on_event: Callable[[Event], None] = lambda event: None,
+        beat: Callable[[], None] = lambda: None,
+        stall_s: float = 900.0,
+    ) -> None:
+        check_folders(folder, out)
+        self.problems: dict[Key, tuple[str, ...]] = {}
+        self.earlier_runs: set[Path] = set()  # found finished, and left as they are
+        self._out, self._pipeline, self._notify = out.absolute(), pipeline, notify
+        self._watcher = FolderWatcher(FolderChanges(folder.resolve()), settings)
+        self._open: dict[Key, RunWriter] = {}
+        self._runs: dict[Key, Path] = {}
+        self._tried: set[Path] = set()
+        self._emptied: set[Key] = set()
+        self._absent_since_s: dict[Key, float] = {}
+        self._retry_s: dict[Key, float] = {}
+        self._stopping = threading.Event()
+        self._beat, self._tell = beat, Teller(on_event)
+        self._lookout = Lookout(self._tell, notify, stall_s)
+        self._filing = Errands("filing", self._not_filed)
+        self._mosaics: Mosaics | None = None
+        self._set: CoreSet | None = None
+        if array and array.orientation:
+            self._mosaics = Mosaics(array, self._tell)
+        elif array:
+            self._set = CoreSet(
+                array.sheet, folder.resolve(), self._out, pipeline.method, self._tell
+            )
+        self._names: dict[Key, str] = {}
+        self._finished: dict[Path, int] = {}  # each run's last tile
+        self._unreported: set[Path] = set()
+        self._set_filed: dict[Path, int] = {}
+        self._all_seen = False  # after half a look, files of a set would seem to have gone
+
+    def stop(self) -> None:
+        self._stopping.set()
+        self._watcher.changes.wake()
+
+    def run(self, until_idle_s: float = math.inf) -> None:
+        """Follow the folder until stopped, or until it has been quiet for `until_idle_s`."""
+        watcher, started_s = self._watcher, time.monotonic()
+        limit_s = max(until_idle_s, watcher.settings.settle_s)
+        with watcher.changes:
+            while not self._stopping.is_set():
+                self._beat()
+                all_seen = self._look()
+                quiet_s = min(watcher.quiet_s, time.monotonic() - started_s)
+                if all_seen and quiet_s >= limit_s:
+                    self._end_everything()
+                    return
+                if all_seen:
+                    self._lookout.notice_stalls()
+                    # A file that awaits its final pass would pass for a core that was not found.
+                    at_rest = not self._pipeline.finishing()
+                    self._release_finished()
+                    self._file(idle=at_rest and watcher.quiet_s >= watcher.settings.idle_s)
+                waits_s = (watcher.next_look_s, limit_s - quiet_s, math.inf if all_seen else 0)
+                watcher.changes.wait(max(0, min(waits_s)))
+
+    @property
+    def unfinished(self) -> list[Path]:
+        return [run.path for run in self._open.values() if not run.closed]
+
+    def conclude(self) -> None:
+        """Once it no longer runs: file and report what has finished, and wait for that."""
+        self._release_finished()
+        self._lookout.errands.wait()
+        self._file(idle=True)
+        self._filing.wait()
+
+    def release(self) -> None:
+        """Unlock the runs that are still open, once the pipeline has stopped writing to them."""
+        if self._set:
+            self._set.stopping.set()
+        self._lookout.errands.close()
+        self._filing.close()
+        while self._open:
+            self._open.popitem()[1].release()
+
+    def _end_everything(self) -> None:
+        self._watcher.settings = dataclasses.replace(self._watcher.settings, idle_s=0)
+        while not self._look():
+            self._pipeline.wait()
+        for run in self._open.values():
+            self._end(run)
+        self._pipeline.wait()
+        self.conclude()
+
+    def _file(self, idle: bool) -> None:
+        while self._unreported:
+            run = self._unreported.pop()
+            self._filing.start(run, partial(self._report_on, run))
+        if not (self._set and self._all_seen):
+            return
+        present = [run for key, run in self._runs.items() if key in self._watcher.present]
+        runs = {run: self._finished[run] for run in present if run in self._finished}
+        whole = len(runs) == len(present) and not self._set.progress(self._present_names())
+        if runs != self._set_filed and (idle or (whole and not self._set.was_filed)):
+            self._set_filed = runs
+            self._filing.start(self._set.folder, partial(self._file_set, self._set, runs))
+
+    def _file_set(self, core_set: CoreSet, runs: dict[Path, int]) -> None:
+        self._lookout.errands.wait()  # for the readings that mark a core as bad
+        core_set.file(runs)
+
+    def _report_on(self, run: Path) -> None:
+        self._lookout.errands.wait()
+        report_run(run, self._tell)
+
+    def _not_filed(self, folder: Path, why: str) -> None:
+        self._tell(folder, Event(text=f"There is no report of the cores. {why}", alert="analysis"))
+
+    def _present_names(self) -> list[str]:
+        return [name for key, name in self._names.items() if key in self._watcher.present]
+
+    def _look(self) -> bool:
+        """Take in what has changed. False if a backlog made some of it wait."""
+        self._all_seen = False
+        for key in [key for key, due_s in self._retry_s.items() if due_s <= time.monotonic()]:
+            del self._retry_s[key]
+            self._watcher.forget(key)
+        for acquisition in self._watcher.poll():
+            self._release_finished()
+            if acquisition.key not in self._open and self._pipeline.finishing() >= _MAX_BACKLOG:
+                return False
+            # A mosaic's newest tile is often unfinished, which is worth no word until its end.
+            ended = acquisition.idle or acquisition.complete or acquisition.image is None
+            problems = acquisition.problems if ended else ()
+            try:
+                self._follow(acquisition)
+            except (KayserError, OSError) as error:
+                problems = (*problems, explain(error))
+                self._retry_s[acquisition.key] = time.monotonic() + _RETRY_S
+            self._report(acquisition.key, problems)
+        self._report((self._watcher.changes.root, ""), self._watcher.changes.unreadable)
+        self._notice_absences()
+        self._release_finished()
+        self._all_seen = True
+        return True
+
+    def _report(self, key: Key, problems: tuple[str, ...]) -> None:
+        for problem in set(problems) - set(self.problems.pop(key, ())):
+            self._notify(problem)
+        if problems:
+            self.problems[key] = problems
+
+    def _notice_absences(self) -> None:
+        """A run whose files have all gone ends as if they had gone idle."""
+        present, now_s = self._watcher.present, time.monotonic()
+        for key in self._runs.keys() - present:
+            self._emptied.add(key)
+            absent_s = now_s - self._absent_since_s.setdefault(key, now_s)
+            if key in self._open and absent_s >= self._watcher.settings.idle_s:
+                self._end(self._open[key])
+        for key in self._absent_since_s.keys() & present:
+            del self._absent_since_s[key]
+        for key in [key for key in self.problems.keys() - present if key[1]]:
+            del self.problems[key]
+
+    def _end(self, run: RunWriter) -> None:
+        self._pipeline.announce(run, ending="idle", only_if_held=True)
+
+    def _release_finished(self) -> None:
+        for key, run in list(self._open.items()):
+            if not self._pipeline.holds(run):
+                self._open.pop(key).release()
+                self._lookout.forget(run.path)
+                if run.closed:
+                    self._finished[run.path] = run.last_tile
+                    self._unreported.add(run.path)
+
+    def _follow(self, acquisition: Acquisition) -> None:
+        key, image, waiting = acquisition.key, acquisition.image, []
+        if key not in self._open:
+            if image is None or image.region.signal is Signal.SINGLE_BEAM:
+                return
+            self._start(key, self._runs.get(key) or self._latest_run(key))
+        run = self._open[key]
+        if image is not None:
+            if is_another_slide(run, image, key in self._emptied):
+                self._end(run)
+                self._open[run.path, ""] = self._open.pop(key)  # until its final pass is done
+                run = self._start(key, unused_path(self._first_run(key)))
+            self._emptied.discard(key)
+            self._names[key] = image.name
+            waiting = take_in(run, image, acquisition.idle, partial(self._committed, key, run))
+        # A run whose analysis failed gets another try after a restart, perhaps with another recipe.
+        if run.closed and (run.closed.analysis_error is None or run.path in self._tried):
+            if run.path not in self._tried:
+                self.earlier_runs.add(run.path)
+                self._expect(key, None)
+            return
+        self._tried.add(run.path)
+        self._finished.pop(run.path, None)
+        self._supervise(acquisition, run)
+        if acquisition.complete and not waiting:
+            self._pipeline.announce(run, "", "complete")
+        elif acquisition.idle:
+            self._pipeline.announce(run, "", "idle")
+        elif waiting:
+            self._pipeline.announce(
+                run, f"{waiting[0]} has a run of zeros, and may still be filling"
+            )
+        else:
+            self._pipeline.announce(run, "Waiting for tiles")
+
+    def _committed(self, key: Key, run: RunWriter) -> None:
+        self._pipeline.announce(run)
+        self._lookout.arrived(self._series(key))
+        self._beat()
+
+    def _supervise(self, acquisition: Acquisition, run: RunWriter) -> None:
+        if self._mosaics and acquisition.image:
+            self._unreported.update(self._mosaics.offer(run.path, acquisition.image))
+        progress = None
+        if not acquisition.complete and run.region:
+            planned = f" of {run.region.planned_tiles}" if run.region.planned_tiles else ""
+            progress = f"{len(run.samples)}{planned} in {run.region.name}"
+        self._expect(acquisition.key, progress)
+        self._lookout.gauge(run, self._series(acquisition.key))
+
+    def _expect(self, key: Key, progress: str | None) -> None:
+        if self._set and self._series(key) == self._set.folder:
+            progress = self._set.progress(self._present_names()) or progress
+        self._lookout.expect(self._series(key), progress)
+
+    def _series(self, key: Key) -> Path:
+        """The folder whose journal takes an acquisition's alerts."""
+        if self._set and self._set.takes(self._names.get(key, "")):
+            return self._set.folder
+        return self._runs[key]
+
+    def _start(self, key: Key, path: Path) -> RunWriter:
+        run = self._open[key] = RunWriter(path, f"folder: {key[0] / key[1]}")
+        self._runs[key] = path
+        return run
+
+    def _first_run(self, key: Key) -> Path:
+        place = key[0] / key[1]
+        name = safe_name(str(place.relative_to(self._watcher.changes.root)))
+        return self._out / f"{name}-{xxhash.xxh3_64_hexdigest(bytes(place))[:8]}"
+
+    def _latest_run(self, key: Key) -> Path:
+        """Later slides under the same name have ``-2``, ``-3`` … after the first one's."""
+        first = self._first_run(key)
+        later = [
+            path
+            for path in first.parent.glob(f"{first.name}-*")
+            if path.name[len(first.name) + 1 :].isdecimal()
+        ]
+        return max(later, key=lambda path: (len(path.name), path.name), default=first)
