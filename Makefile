@@ -9,6 +9,10 @@ FOLDERS := analysis cli daemon drivers simulators viewer
 demo: .venv/run.installed
 	$(BIN)/kayser demo $(ARGS)
 
+# The tests start hundreds of processes: each would compile the source again, and spin up BLAS's
+# threads on cores that are already full.
+test: export PYTHONDONTWRITEBYTECODE =
+test: export OMP_NUM_THREADS = 1
 test: .venv/test.installed
 	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile $(ARGS)
 
