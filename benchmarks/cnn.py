@@ -9,19 +9,19 @@ from numpy.typing import NDArray
 from benchmarks.classifiers import AXIS, as_measured
 from benchmarks.harness import Bench, median_s
 from kayser.analysis.classifying.network import Network
-from kayser.analysis.training.graph import INPUT, Graph
-from kayser.analysis.training.lesson import Lesson
+from kayser.analysis.training.learners.graph import INPUT, Graph
+from kayser.analysis.training.learners.lesson import Lesson
 from kayser.analysis.training_settings import Training
 
 if TYPE_CHECKING:
-    from kayser.analysis.training.cnn_study import StudyNetwork
+    from kayser.analysis.training.learners.cnn_study import StudyNetwork
 
 PIXELS, BANDS = 48_000, 426
 TAUGHT = 2000
 
 
 def study_cnn(bench: Bench) -> None:
-    from kayser.analysis.training.cnn_study import fit  # torch is slow to import
+    from kayser.analysis.training.learners.cnn_study import fit  # torch is slow to import
 
     spectra, labels = _spectra()
     each = np.arange(TAUGHT)

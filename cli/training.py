@@ -11,7 +11,7 @@ from kayser.cli.options import PATH, json_option, origin_options, set_option
 from kayser.cli.output import print_json, print_validation, progress_bar
 
 if TYPE_CHECKING:
-    from kayser.analysis.training.data import LabelledData
+    from kayser.analysis.training.data.labelled import LabelledData
 
 _METHODS = ["auto", "lda", "svm", "forest", "plsda", "pls", "cnn", "cnn1d", "cnn-spatial"]
 _HELD_OUT = ["patient", "slide", "day", "image", "core", "random"]
@@ -54,9 +54,9 @@ def _data_options(command: Callable[..., None]) -> Callable[..., None]:
         mode: str | None,
         **rest: Any,
     ) -> None:
-        from kayser.analysis.training.annotations import parse_names
-        from kayser.analysis.training.data import made_on
-        from kayser.analysis.training.sources import read_labelled
+        from kayser.analysis.training.data.annotations import parse_names
+        from kayser.analysis.training.data.labelled import made_on
+        from kayser.analysis.training.data.reading import read_labelled
 
         def read() -> "LabelledData":
             named, patients = parse_names(names or ""), "" if group == "none" else group

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from kayser.analysis.training.data import Specimen
+from kayser.analysis.training.data.labelled import Specimen
 from kayser.axis import Axis
 from kayser.drivers.microscopes import chip_for
 from kayser.image import Image

@@ -7,7 +7,7 @@ import numpy as np
 from cohort_support import colon_tma
 
 from kayser.analysis.classifying.network import Network
-from kayser.analysis.training.graph import INPUT, Graph
+from kayser.analysis.training.learners.graph import INPUT, Graph
 from kayser.analysis.training.trainer import train
 from kayser.simulators.cohorts import measured_cores
 

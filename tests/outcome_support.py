@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import expit, softmax
 
-from kayser.analysis.training.data import Origin
-from kayser.analysis.training.outcome import CorePicture, Outcome
+from kayser.analysis.training.data.labelled import Origin
+from kayser.analysis.training.validation.outcome import CorePicture, Outcome
 from kayser.palette import REJECTED, UNKNOWN, cluster_colour
 
 

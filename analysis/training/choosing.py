@@ -6,9 +6,9 @@ import numpy as np
 from msgspec.structs import replace
 
 from kayser.analysis.recipe import Recipe
-from kayser.analysis.training.folds import Splitter
-from kayser.analysis.training.lesson import Numbers
-from kayser.analysis.training.teaching import Course, examine, learner_of, thinned
+from kayser.analysis.training.course import Course, examine, learner_of, thinned
+from kayser.analysis.training.learners.lesson import Numbers
+from kayser.analysis.training.sampling.folds import Splitter
 from kayser.analysis.training_settings import Training
 from kayser.errors import RecipeError, TrainingError
 

@@ -5,8 +5,8 @@ import numpy as np
 from kayser.analysis.classifying.network import Floats
 from kayser.analysis.preprocessing.quality_steps import TissueMask
 from kayser.analysis.recipe import Recipe
-from kayser.analysis.training.components import Components
-from kayser.analysis.training.lesson import Lesson, Numbers
+from kayser.analysis.training.learners.components import Components
+from kayser.analysis.training.learners.lesson import Lesson, Numbers
 from kayser.axis import Axis, within
 
 _COMPONENTS = 8

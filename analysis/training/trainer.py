@@ -14,19 +14,19 @@ from kayser.analysis.classifying.classifier import Classifier
 from kayser.analysis.preprocessing.stages import Screen
 from kayser.analysis.recipe import Recipe
 from kayser.analysis.training.choosing import choose
-from kayser.analysis.training.cohort import Cohort
-from kayser.analysis.training.data import LabelledData
-from kayser.analysis.training.examples import Examples
-from kayser.analysis.training.folds import Splitter
-from kayser.analysis.training.lesson import Numbers, Trained
-from kayser.analysis.training.origins import marks, provenance, seen_patients
-from kayser.analysis.training.outcome import BandPoint, Outcome
+from kayser.analysis.training.course import Course, halo_of, learner_of
+from kayser.analysis.training.data.labelled import LabelledData
+from kayser.analysis.training.data.spellings import wording
+from kayser.analysis.training.learners.lesson import Numbers, Trained
 from kayser.analysis.training.parallel import one_thread_each, side_by_side
-from kayser.analysis.training.report import summarise
-from kayser.analysis.training.spellings import wording
+from kayser.analysis.training.report.summary import summarise
+from kayser.analysis.training.sampling.cohort import Cohort
+from kayser.analysis.training.sampling.examples import Examples
+from kayser.analysis.training.sampling.folds import Splitter
 from kayser.analysis.training.syllabus import Syllabus
-from kayser.analysis.training.teaching import Course, halo_of, learner_of
-from kayser.analysis.training.validation import Trial
+from kayser.analysis.training.validation.familiarity import marks, provenance, seen_patients
+from kayser.analysis.training.validation.outcome import BandPoint, Outcome
+from kayser.analysis.training.validation.trial import Trial
 from kayser.analysis.training_settings import Training
 from kayser.errors import TrainingError
 from kayser.files.durable import write_atomically
@@ -55,7 +55,9 @@ class Validated:
 
     def save_report(self, page: str | os.PathLike[str]) -> None:
         """As HTML, and beside it as JSON."""
-        from kayser.analysis.training import report_page  # matplotlib is slow to import
+        from kayser.analysis.training.report import (
+            page as report_page,  # matplotlib is slow to import
+        )
 
         numbers = msgspec.json.format(msgspec.json.encode(self.report))
         write_atomically(Path(page).with_suffix(".json"), numbers)

@@ -21,14 +21,14 @@ from kayser.analysis.preprocessing.learning import Learning
 from kayser.analysis.preprocessing.step_base import Settings, Wavenumber
 from kayser.analysis.preprocessing.steps import Step
 from kayser.analysis.recipe import Recipe
-from kayser.analysis.training.cohort import Cohort
-from kayser.analysis.training.data import LabelledData
-from kayser.analysis.training.folds import Splitter
-from kayser.analysis.training.graph import INPUT
-from kayser.analysis.training.origins import provenance
-from kayser.analysis.training.spellings import wording
-from kayser.analysis.training.teaching import Course
+from kayser.analysis.training.course import Course
+from kayser.analysis.training.data.labelled import LabelledData
+from kayser.analysis.training.data.spellings import wording
+from kayser.analysis.training.learners.graph import INPUT
+from kayser.analysis.training.sampling.cohort import Cohort
+from kayser.analysis.training.sampling.folds import Splitter
 from kayser.analysis.training.trainer import with_classes
+from kayser.analysis.training.validation.familiarity import provenance
 from kayser.analysis.training_settings import Training
 from kayser.axis import MAX_BANDS, ascending
 from kayser.errors import FormatError, TrainingError

@@ -1,0 +1,1 @@
+"""Reading what a user names as labelled data: tables, cohort sheets, annotations and teaching."""

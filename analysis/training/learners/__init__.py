@@ -1,0 +1,1 @@
+"""The methods. Each has a `learn`, which takes a `Lesson` and gives an ONNX graph."""

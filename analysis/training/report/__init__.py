@@ -1,0 +1,1 @@
+"""A validation as JSON, and as a page."""

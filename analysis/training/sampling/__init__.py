@@ -1,0 +1,1 @@
+"""Drawing the examples that stand for labelled data, and splitting them into folds."""
