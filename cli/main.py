@@ -24,6 +24,7 @@ from kayser.cli import (
 )
 from kayser.errors import KayserError, explain
 from kayser.processes import start_briskly
+from kayser.unwritable import is_unwritable
 
 
 class _UserError(click.ClickException):
@@ -39,7 +40,8 @@ class _Commands(click.Group):
         except BrokenPipeError:
             raise
         except (KayserError, OSError) as error:
-            raise _UserError(explain(error)) from None
+            again = " Then give the same command again." * is_unwritable(error)
+            raise _UserError(explain(error) + again) from None
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})

@@ -1,9 +1,15 @@
 """Where Kayser keeps its own state."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import platformdirs
+
+from kayser.errors import explain
+from kayser.files.durable import make_folder, writing
+from kayser.unwritable import ScratchError, is_unwritable
 
 
 def state_folder(name: str) -> Path:
@@ -15,5 +21,17 @@ def state_folder(name: str) -> Path:
 def private_folder(name: str) -> Path:
     """A state folder that exists, and that only its owner can enter."""
     folder = state_folder(name)
-    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    make_folder(folder, 0o700)
     return folder
+
+
+@contextmanager
+def scratch_folder() -> Iterator[Path]:
+    """For the writing of nameless files that hold what is too large for memory."""
+    try:
+        with writing(state_folder("scratch")):
+            yield private_folder("scratch")
+    except OSError as error:
+        if not is_unwritable(error):
+            raise
+        raise ScratchError(f"{explain(error)} Or set KAYSER_HOME to another disk.") from None

@@ -50,7 +50,7 @@ class ArrayInputs:
             notes.append(_shelve(self._out))
         own = self._located[0] if len(self._images) == 1 and not _is_run(self._out) else None
         if self._array or own:
-            self._out.mkdir(parents=True, exist_ok=True)
+            durable.make_folder(self._out)
             durable.write_atomically(marker, digest.encode())
         if self._array is None:
             regions = [
@@ -107,10 +107,10 @@ def forget_array(out: Path) -> list[Event]:
 def _shelve(out: Path) -> Event:
     """What was stated of other images must not hold for these."""
     shelf = durable.unused_path(out / "array-earlier")
-    shelf.mkdir()
+    durable.make_folder(shelf)
     for path in (journal_of(out).path.name, FILE_NAME, "report", _INPUTS):
         if (out / path).exists():
-            durable.replace(out / path, shelf / path)
+            durable.move(out / path, shelf / path)
     return Event(text=f"The earlier journal, identities and report are now in {shelf}.")
 
 

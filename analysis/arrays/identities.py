@@ -17,7 +17,6 @@ from kayser.analysis.arrays.kin import join, kin_of
 from kayser.analysis.arrays.matching import Orientation, match, place_name
 from kayser.analysis.arrays.sheet import CoreSheet, SheetEntry
 from kayser.errors import ConfigError
-from kayser.files.durable import sync_folder
 from kayser.files.runs.journal import CoresLocated, Ledger, journal_of
 from kayser.files.runs.records import now
 
@@ -269,5 +268,4 @@ def _ledger(folder: Path) -> Ledger[Statement]:
 def _record(folder: Path, statement: Statement) -> None:
     ledger = _ledger(folder)
     ledger.path.touch(mode=0o600)
-    sync_folder(folder)
     ledger.add(statement)

@@ -19,6 +19,7 @@ from kayser.errors import FormatError, KayserError, explain
 from kayser.files.raw import Stamp
 from kayser.files.vendor_image import VendorImage
 from kayser.image import Image, Region, Source
+from kayser.unwritable import is_unwritable
 
 
 @dataclass(frozen=True)
@@ -102,6 +103,8 @@ def enrol(
 
 def cause_of(error: Exception) -> str:
     """Whatever goes wrong with one input, foreseen or not, must not stop a thousand others."""
+    if is_unwritable(error):  # which is no fault of the input
+        raise error
     return explain(error) if isinstance(error, KayserError | OSError) else f"Unexpected {error!r}."
 
 

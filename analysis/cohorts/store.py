@@ -23,7 +23,7 @@ from kayser.analysis.model_file import load_model
 from kayser.analysis.results.fingerprint import digest
 from kayser.analysis.results.folder import SUMMARY
 from kayser.errors import KayserError
-from kayser.files.durable import PARTIAL_SUFFIX, replace, write_atomically
+from kayser.files.durable import PARTIAL_SUFFIX, make_folder, move, write_atomically
 
 if TYPE_CHECKING:
     from kayser.analysis.classifying.classifier import Classifier
@@ -51,7 +51,7 @@ class Store:
         (staging := self._unused_path()).mkdir()
         try:
             write(staging)
-            replace(staging, self.folder / key)
+            move(staging, self.folder / key)
         except OSError:
             if not self.has_part(key):
                 raise
@@ -81,7 +81,7 @@ class Store:
 
 @contextmanager
 def locked_store(out: Path, inputs: Collection[Path]) -> Iterator[Store]:
-    (folder := out.absolute() / _FOLDER).mkdir(parents=True, exist_ok=True)
+    make_folder(folder := out.absolute() / _FOLDER)
     try:
         lock = filelock.FileLock(folder / _LOCK).acquire(blocking=False)
     except filelock.Timeout:

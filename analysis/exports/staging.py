@@ -13,7 +13,14 @@ import filelock
 import xxhash
 
 from kayser.errors import KayserError
-from kayser.files.durable import PARTIAL_SUFFIX, replace, sync_file, sync_folder
+from kayser.files.durable import (
+    PARTIAL_SUFFIX,
+    make_folder,
+    move,
+    sync_file,
+    sync_folder,
+    writing,
+)
 
 
 class Stage:
@@ -30,23 +37,24 @@ class Stage:
                 with path.open("r+b") as file:
                     sync_file(file)
         if len(names) > 1 or (self.new / names[0]).is_dir():
-            self._old.mkdir()
+            make_folder(self._old)
             for name in reversed(names):
                 with suppress(FileNotFoundError):
-                    replace(self._home / name, self._old / name)
-        replace(self.new, self._whole)
+                    move(self._home / name, self._old / name)
+        sync_folder(self.new)
+        move(self.new, self._whole)
         for name in names:
-            replace(self._whole / name, self._home / name)
-            sync_folder(self._home)
+            move(self._whole / name, self._home / name)
 
     def settle(self, names: Sequence[str]) -> None:
         """Leave one whole export outside, the new or the old, and nothing inside."""
         for path in sorted(self._waiting(), key=lambda path: path.name == names[-1]):
             if not (self._home / path.name).exists():
-                replace(path, self._home / path.name)
+                move(path, self._home / path.name)
         for folder in (self.new, self._old, self._whole):  # the last says what the second means
             with suppress(FileNotFoundError):
                 shutil.rmtree(folder)
+                sync_folder(folder.parent)
 
     def _waiting(self) -> list[Path]:
         return list((self._whole if self._whole.exists() else self._old).glob("*"))
@@ -60,8 +68,9 @@ def staged(targets: Sequence[Path]) -> Iterator[Stage]:
     folder = key.with_name(f".{digest}{PARTIAL_SUFFIX}")
     stage, lock = Stage(folder), filelock.FileLock(folder / "lock", blocking=False)
     try:
-        folder.mkdir(parents=True, exist_ok=True)
-        with lock:
+        with writing(key):
+            make_folder(folder)
+        with writing(key), lock:
             try:
                 stage.settle(names)
                 stage.new.mkdir()
@@ -72,10 +81,6 @@ def staged(targets: Sequence[Path]) -> Iterator[Stage]:
                     Path(lock.lock_file).unlink()
     except filelock.Timeout:
         raise KayserError(f"Another export is writing {key}. Wait for it to end.") from None
-    except OSError as error:
-        if error.filename is None or folder.name in str(error.filename):
-            error.filename = str(key)
-        raise
     finally:
         with suppress(OSError):
             folder.rmdir()

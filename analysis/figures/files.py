@@ -13,7 +13,7 @@ from xxhash import xxh3_64_hexdigest
 from kayser.analysis.csv_text import csv_bytes
 from kayser.analysis.figures.parts import Drawing
 from kayser.errors import KayserError
-from kayser.files.durable import write_atomically
+from kayser.files.durable import make_folder, write_atomically
 
 PICTURE_SUFFIXES = (".png", ".svg")
 _MARK = "Kayser figure; its table has the checksum "
@@ -29,7 +29,7 @@ def write_drawing(drawing: Drawing, picture_path: Path, overwrite: bool) -> tupl
         if table_path.exists() and not _earlier_table(table_path, table):
             raise _in_the_way(table_path)
     picture = _picture_bytes(drawing, picture_path.suffix.lower(), _table_mark(table))
-    picture_path.parent.mkdir(parents=True, exist_ok=True)
+    make_folder(picture_path.parent)
     write_atomically(table_path, table)
     write_atomically(picture_path, picture)
     return picture_path, table_path

@@ -15,7 +15,7 @@ from kayser.analysis.compute.blocks import require_sample
 from kayser.analysis.cubes import piece_absorbance
 from kayser.analysis.figures.parts import FAINT, GRID, STYLE, caption
 from kayser.errors import KayserError
-from kayser.files.durable import atomic_file
+from kayser.files.durable import atomic_file, make_folder
 from kayser.files.overrides import Overrides
 from kayser.files.turning import AS_STORED, Flip, Turn
 from kayser.files.vendor_image import VendorImage
@@ -47,7 +47,7 @@ def save_preview(image: Image, path: Path) -> None:
             axes.set_title(flags, color=FAINT if step else _MARK, family="monospace", loc="center")
         figure.suptitle(caption(image.name), fontsize=11)
         figure.supxlabel(_legend(image, band), color=FAINT, fontsize=8)
-        path.parent.mkdir(parents=True, exist_ok=True)
+        make_folder(path.parent)
         with atomic_file(path) as file:
             figure.savefig(file, format="png", dpi=130, metadata={"Title": _TITLE})
 

@@ -30,11 +30,13 @@ from kayser.analysis.results.result import RegionMaps, Result, count_rejections
 from kayser.errors import FormatError, KayserError
 from kayser.files.durable import (
     PARTIAL_SUFFIX,
+    make_folder,
     replace,
     safe_name,
     sync_file,
     sync_folder,
     write_atomically,
+    writing,
 )
 from kayser.files.opening import is_run
 
@@ -51,19 +53,26 @@ def save_result(result: Result, folder: Path) -> Summary:
 
 def replace_set(folder: Path, write: Callable[[Path], Summary]) -> Summary:
     """Have `write` make a set in an empty folder, and put that in place of the one there is."""
-    folder.mkdir(parents=True, exist_ok=True)
+    make_folder(folder)
     with filelock.FileLock(folder / ".lock"):
         stale = earlier_files(folder)
         for abandoned in folder.glob(f"{_STAGING}*{PARTIAL_SUFFIX}"):
             shutil.rmtree(abandoned, ignore_errors=True)
-        with TemporaryDirectory(PARTIAL_SUFFIX, _STAGING, folder) as staging:
+        with (
+            writing(folder),
+            TemporaryDirectory(
+                PARTIAL_SUFFIX, _STAGING, folder, ignore_cleanup_errors=True
+            ) as staging,
+        ):
             summary = write(Path(staging))
             if stale or not (folder / MAPS).exists():
                 _require_unused(folder, summary["files"], stale)
             for name in stale:
                 if name != MAPS:
                     (folder / name).unlink(missing_ok=True)
-            for part in (summary["files"], [SUMMARY]):
+                if name == SUMMARY:
+                    sync_folder(folder)
+            for part in (summary["files"][:1], summary["files"][1:], [SUMMARY]):
                 sync_folder(folder)
                 for name in part:
                     replace(Path(staging, name), folder / name)

@@ -18,7 +18,7 @@ from kayser.analysis.reasons import Reason
 from kayser.axis import Axis
 from kayser.errors import KayserError
 from kayser.files.durable import reserve
-from kayser.home import private_folder
+from kayser.home import scratch_folder
 from kayser.image import Region
 
 if TYPE_CHECKING:
@@ -35,7 +35,7 @@ def new_layer(shape: tuple[int, ...]) -> Layer:
     """An array of NaN. A large one lives in a file that goes when it does, and not in memory."""
     if (size := 4 * math.prod(shape)) <= _LARGEST_LAYER_IN_MEMORY_BYTES:
         return np.full(shape, np.nan, np.float32)
-    with tempfile.TemporaryFile(dir=private_folder("scratch")) as file:
+    with scratch_folder() as folder, tempfile.TemporaryFile(dir=folder) as file:
         reserve(file, size)
         layer: Layer = np.memmap(file, np.float32, "r+", shape=shape)
     layer.fill(np.nan)

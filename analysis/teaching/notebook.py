@@ -15,7 +15,7 @@ from kayser.analysis.teaching.state import State
 from kayser.analysis.teaching.steps import VERSION, Entry
 from kayser.analysis.views import view_folder
 from kayser.errors import RunFolderError
-from kayser.files.durable import sync_folder, write_atomically
+from kayser.files.durable import make_folder, write_atomically
 from kayser.files.runs.folder import TEACHING_FOLDER
 from kayser.files.runs.journal import Ledger
 from kayser.image import Image
@@ -68,10 +68,7 @@ class Notebook:
 
     def add(self, command_id: str, decide: Callable[[State], Entry]) -> int:
         """Add what `decide` makes of the present state, once. Returns the new revision."""
-        if not self.folder.exists():
-            self.folder.mkdir(parents=True, exist_ok=True)
-            for parent in self.folder.parents[:2]:
-                sync_folder(parent)
+        make_folder(self.folder)
         with filelock.FileLock(self.folder / ".lock"):
             if command_id in (state := self.state()).ids:
                 return state.revision

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from kayser.analysis.classifying.classifier import Classifier
 from kayser.errors import FormatError, KayserError
+from kayser.files.durable import make_folder
 
 _HEAD_BYTES = 512
 _SIGNS = {".html": b'name="generator" content="Kayser', ".json": b'"kayser-validation"'}
@@ -16,7 +17,7 @@ def make_room_for_model(path: Path) -> None:
             Classifier.load(path)
         except FormatError:
             raise _in_the_way(path) from None
-    path.parent.mkdir(parents=True, exist_ok=True)
+    make_folder(path.parent)
 
 
 def make_room_for_report(page: Path) -> None:
@@ -27,7 +28,7 @@ def make_room_for_report(page: Path) -> None:
             with path.open("rb") as file:
                 if sign not in file.read(_HEAD_BYTES):
                     raise _in_the_way(path)
-    page.parent.mkdir(parents=True, exist_ok=True)
+    make_folder(page.parent)
 
 
 def _in_the_way(path: Path) -> KayserError:

@@ -1,12 +1,13 @@
 """Files that appear whole or not at all, and that survive a power cut once they have appeared."""
 
+import errno
 import os
 import re
 import secrets
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import IO, BinaryIO
 
@@ -21,19 +22,36 @@ def atomic_file(path: Path, reserve_bytes: int = 0) -> Iterator[BinaryIO]:
     """
     partial = path.with_name(f".{secrets.token_hex(6)}{PARTIAL_SUFFIX}")
     try:
-        with partial.open("x+b") as file:
-            if reserve_bytes:
-                reserve(file, reserve_bytes)
-            yield file
-            sync_file(file)
-        replace(partial, path)
+        with writing(path):
+            with partial.open("x+b") as file:
+                if reserve_bytes:
+                    reserve(file, reserve_bytes)
+                yield file
+                sync_file(file)
+            move(partial, path)
+    finally:
+        with suppress(OSError):  # a read-only disk refuses even if there is no such file
+            partial.unlink()
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Have an error name what is being written, where it would name nothing or a draft."""
+    try:
+        yield
     except OSError as error:
-        if error.filename in (None, str(partial)):
+        if error.filename is None or PARTIAL_SUFFIX in str(error.filename):
             error.filename = str(path)
         raise
-    finally:
-        partial.unlink(missing_ok=True)
-    sync_folder(path.parent)
+
+
+def make_folder(folder: Path, mode: int = 0o777) -> None:
+    """With its parents. A power cut would take a folder that was not synced, and all within it."""
+    if not folder.is_dir():
+        if not (parent := folder.parent).exists() and parent != folder:
+            make_folder(parent)
+        folder.mkdir(mode, exist_ok=True)
+        sync_folder(parent)
 
 
 def reserve(file: IO[bytes], size: int) -> None:
@@ -56,11 +74,21 @@ def sync_file(file: BinaryIO) -> None:
 def sync_folder(folder: Path) -> None:
     """Make a rename durable. Windows cannot open a folder, and journals renames itself."""
     if sys.platform != "win32":
-        descriptor = os.open(folder, os.O_RDONLY)
         try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
+            with writing(folder), ExitStack() as stack:
+                stack.callback(os.close, descriptor := os.open(folder, os.O_RDONLY))
+                os.fsync(descriptor)
+        except OSError as error:
+            # Some shares cannot sync a folder, and some folders may be written but not read.
+            if error.errno not in (errno.EINVAL, errno.EACCES):
+                raise
+
+
+def move(source: Path, target: Path) -> None:
+    """A rename that is on the disk before anything that follows it."""
+    replace(source, target)
+    for folder in dict.fromkeys([target.parent, source.parent]):
+        sync_folder(folder)
 
 
 def replace(source: Path, target: Path) -> None:

@@ -14,7 +14,7 @@ import numpy as np
 from msgspec.structs import asdict, replace
 
 from kayser.errors import FormatError
-from kayser.files.durable import write_atomically
+from kayser.files.durable import make_folder, write_atomically
 from kayser.files.overrides import Overrides, Ratio
 from kayser.files.reading import SetReader
 from kayser.files.signals import AxisUnit, DoubtError
@@ -115,7 +115,7 @@ def save(read: SetReader, given: Overrides) -> tuple[str, Overrides]:
             if name != "pixel_size_um" and own in (value, "single-beam"):
                 own = None  # nothing is corrected, so it is meant for files that leave doubt
             changes |= {name: value, f"instead_of_{name}": own}
-    (path := saved_path()).parent.mkdir(parents=True, exist_ok=True)
+    make_folder((path := saved_path()).parent)
     with filelock.FileLock(path.with_suffix(".lock")):
         instruments = _load()
         earlier = instruments.pop(_key(instrument), Saved())

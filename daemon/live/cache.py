@@ -30,18 +30,22 @@ class LiveCache:
         identity = (kayser.__version__, recipe, region.spectral_identity)
         self._folder = run / "cache" / xxhash.xxh3_64_hexdigest(msgspec.json.encode(identity))
         self._recipe, self._wavenumber = recipe, region.wavenumber
+        self._unstored: dict[int, Codebook] = {}  # a full disk must not cost the live map a tile
 
     def take_over(self) -> None:
         """For the one process that writes. What other recipes and versions left is deleted."""
-        self._folder.mkdir(parents=True, exist_ok=True)
-        for outdated in set(self._folder.parent.iterdir()) - {self._folder}:
+        for outdated in set(self._folder.parent.glob("*")) - {self._folder}:
             shutil.rmtree(outdated, ignore_errors=True)
 
     def codebook(self, tile: int) -> Codebook | None:
-        return Codebook.load(self._folder / f"{tile:06}.npz")
+        return self._unstored.get(tile) or Codebook.load(self._folder / f"{tile:06}.npz")
 
     def keep_codebook(self, tile: int, codebook: Codebook) -> None:
-        codebook.save(self._folder / f"{tile:06}.npz")
+        try:
+            self._folder.mkdir(parents=True, exist_ok=True)
+            codebook.save(self._folder / f"{tile:06}.npz")
+        except OSError:
+            self._unstored[tile] = codebook
 
     def cluster_spectra(self) -> Spectra | None:
         spectra: Spectra | None = self._model().get("cluster_spectra")

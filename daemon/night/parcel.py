@@ -18,7 +18,7 @@ from msgspec.structs import replace
 from kayser.daemon.night.plan import AnalysisPlan, ArrayPlan, NightPlan, Parcel
 from kayser.drivers.devices import Position
 from kayser.errors import ConfigError, KayserError
-from kayser.files.durable import write_atomically
+from kayser.files.durable import make_folder, write_atomically
 from kayser.files.tables import workbook
 from kayser.files.toml import allowed_at, cause_of, read_toml, toml_text
 
@@ -72,7 +72,7 @@ def unpack(parcel: Parcel, folder: Path) -> None:
     for name in (plan.array and plan.array.sheet, plan.analysis.model, recipe):
         if name and _copy_in(home, name) not in copies:
             raise ConfigError(f"The plan came without its {name}. Submit it from its file again.")
-    home.mkdir(parents=True, exist_ok=True)
+    make_folder(home)
     for path, content in {**copies, home / "plan.toml": plan_toml(plan).encode()}.items():
         if not path.is_file() or path.read_bytes() != content:
             write_atomically(path, content)

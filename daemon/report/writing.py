@@ -15,7 +15,7 @@ from kayser.daemon.report.places import Place, places_in
 from kayser.daemon.report.redo import redo_plan
 from kayser.daemon.report.tables import cores_csv
 from kayser.errors import KayserError
-from kayser.files.durable import write_atomically
+from kayser.files.durable import make_folder, write_atomically
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Report:
 def write_report(folder: Path) -> Report:
     """Into ``report/`` of a run folder, finished or not, or of a folder of results."""
     require_reportable(folder)
-    (out := folder / "report").mkdir(mode=0o700, exist_ok=True)  # it names patients
+    make_folder(out := folder / "report", 0o700)  # it names patients
     # Read under the lock, so that a slow writer cannot undo a later correction of identities.
     with filelock.FileLock(out / ".lock"):
         evidence = Evidence.of(folder)

@@ -35,6 +35,7 @@ from kayser.daemon.service.watches import LastingWatch
 from kayser.drivers.config import Config
 from kayser.drivers.safe import claim_instrument, clear_halt, is_halted
 from kayser.errors import DaemonError, KayserError
+from kayser.files.durable import make_folder
 from kayser.files.runs.journal import Ended, Event
 from kayser.home import private_folder
 from kayser.protocol.night import RedoCores, ScanRegion
@@ -80,7 +81,7 @@ class Server:
             early: list[Event] = []
             if owner:  # before anything else can fail
                 owner.take_over(early.append)
-                settings.runs.mkdir(parents=True, exist_ok=True)
+                make_folder(settings.runs)
             store = self._open_store(stack)
             self._schedule = Schedule(store, self._clock, settings.zone, settings.runs, self._tell)
             self._commands = Commands(self._schedule)

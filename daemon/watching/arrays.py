@@ -141,7 +141,7 @@ class CoreSet:
             return
         first = self._filed.first
         if len(first.items() - members.items()) > max(1, len(first) / 2):
-            durable.replace(self.folder, durable.unused_path(self.folder.with_name(_SHELF)))
+            durable.move(self.folder, durable.unused_path(self.folder.with_name(_SHELF)))
             self._note(replace(self._filed, runs={}, first={}, replaced=True))
         images, flags, inherited = [], [], set()
         doubts = [Doubt(_REPLACED)] if self._filed.replaced else []
@@ -184,6 +184,6 @@ class CoreSet:
         return min(*seen_ns, *written_ns) < self._filed.since_ns
 
     def _note(self, filed: _Filed) -> None:
-        self.folder.mkdir(parents=True, exist_ok=True)
+        durable.make_folder(self.folder)
         durable.write_atomically(self.folder / ".filed", msgspec.json.encode(filed))
         self._filed = filed

@@ -26,7 +26,7 @@ from kayser.files.tables.layout import (
 )
 from kayser.files.tables.sheet import Row, Sheet, is_comment, number, sheets_in
 from kayser.files.vendor_image import NoImageError
-from kayser.home import private_folder
+from kayser.home import scratch_folder
 
 _IN_MEMORY_BYTES = 1 << 24
 _MICROMETRES, _INFRARED_END = (0.7, 30), (400, 30_000)  # the latter in cm⁻¹ or nm
@@ -173,9 +173,10 @@ def _in_columns(
 def _stored(
     sheet: Sheet, rows: Iterable[NDArray[np.float64]], width: int, most: int
 ) -> NDArray[np.float32]:
-    with tempfile.SpooledTemporaryFile(
-        _IN_MEMORY_BYTES, dir=str(private_folder("scratch"))
-    ) as file:
+    with (
+        scratch_folder() as folder,
+        tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES, dir=str(folder)) as file,
+    ):
         for count, values in enumerate(rows, 1):
             if count > most:
                 raise FormatError(f"{sheet} is over the limit of {most:,} rows for such a table.")

@@ -10,7 +10,7 @@ from typing import BinaryIO
 import msgspec
 
 from kayser.errors import FormatError
-from kayser.home import private_folder
+from kayser.home import scratch_folder
 
 _CHUNK_BYTES = 1 << 20
 _IN_MEMORY_BYTES = 1 << 24
@@ -76,7 +76,11 @@ def inflated(path: Path, stream: Deflated, version: object) -> bytes | mmap.mmap
 @lru_cache(maxsize=1)
 def _on_disk(path: Path, stream: Deflated, version: object) -> mmap.mmap:
     """In a nameless scratch file, so that a field is inflated once and not for each piece."""
-    with path.open("rb") as file, tempfile.TemporaryFile(dir=private_folder("scratch")) as scratch:
+    with (
+        path.open("rb") as file,
+        scratch_folder() as folder,
+        tempfile.TemporaryFile(dir=folder) as scratch,
+    ):
         source, length = Inflating(file, stream.start, stream.length), stream.inflated_length
         while part := source.read(min(_CHUNK_BYTES, length - source.tell())):
             scratch.write(part)

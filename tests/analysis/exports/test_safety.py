@@ -77,14 +77,14 @@ def test_a_kill_at_any_step_leaves_no_mixture_and_the_next_export_clears_up(
 ):
     """A copy of the folder before each rename is what a kill would leave."""
     kayser.export(array, tmp_path / "live/a.hdr", cores=cores)
-    old, moments, rename = contents(tmp_path / "live"), [], staging.replace
+    old, moments, rename = contents(tmp_path / "live"), [], staging.move
 
     def copy_and_rename(source, target):
         moments.append(shutil.copytree(tmp_path / "live", tmp_path / str(len(moments))))
         rename(source, target)
 
     with monkeypatch.context() as patched:
-        patched.setattr(staging, "replace", copy_and_rename)
+        patched.setattr(staging, "move", copy_and_rename)
         kayser.export(array, tmp_path / "live/a.hdr", cores=cores, spectra="raw", overwrite=True)
     new = contents(tmp_path / "live")
     assert len(moments) >= 3
