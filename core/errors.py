@@ -9,6 +9,14 @@ class FormatError(KayserError):
     """A file is damaged, unfinished, or not what its name says."""
 
 
+class DamageError(KayserError):
+    """Something that Kayser stored is no longer as it was written."""
+
+
+class NewerVersionError(KayserError):
+    """A later Kayser stored it. It is never taken for damage, and so never replaced."""
+
+
 class RecipeError(KayserError):
     """A recipe is wrong in itself, or does not suit the data."""
 

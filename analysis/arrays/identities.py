@@ -17,14 +17,16 @@ from kayser.analysis.arrays.kin import join, kin_of
 from kayser.analysis.arrays.matching import Orientation, match, place_name
 from kayser.analysis.arrays.sheet import CoreSheet, SheetEntry
 from kayser.errors import ConfigError
-from kayser.files.runs.journal import CoresLocated, Ledger, journal_of
+from kayser.files.formats import Format
+from kayser.files.runs.journal import CoresLocated, journal_of
+from kayser.files.runs.ledger import Ledger, PrivateLedger
 from kayser.files.runs.records import now
 
 FILE_NAME = "identities.jsonl"
+_FORMAT = Format("a statement of identities", 1)
 
 
 class Statement(msgspec.Struct, frozen=True, kw_only=True):
-    version: int = 1
     time: datetime = msgspec.field(default_factory=now)
     sheet: CoreSheet
     orientation: Orientation
@@ -53,7 +55,7 @@ def attach(folder: Path, sheet: CoreSheet, orientation: Orientation | None = Non
     new = Statement(sheet=sheet, orientation=orientation or Orientation())
     attached = [statement for statement in statements_in(folder) if statement.located is None]
     if not attached or replace(attached[-1], time=new.time) != new:
-        _record(folder, new)
+        _ledger(folder).add(new)
 
 
 def unsettle(folder: Path, sheet: CoreSheet, orientation: Orientation, caution: str = "") -> None:
@@ -62,7 +64,7 @@ def unsettle(folder: Path, sheet: CoreSheet, orientation: Orientation, caution: 
     Blocks often share a layout, so with a `caution` no pattern is enough to give identities.
     """
     unconfirmed = replace(orientation, confirmed=False)
-    _record(folder, Statement(sheet=sheet, orientation=unconfirmed, caution=caution))
+    _ledger(folder).add(Statement(sheet=sheet, orientation=unconfirmed, caution=caution))
 
 
 def statements_in(folder: Path) -> list[Statement]:
@@ -95,8 +97,8 @@ def correct(folder: Path, **changes: Any) -> Identities:
 def record_correction(folder: Path, statement: Statement) -> None:
     """Also in the runs that measured the same cores: first, so that a failure can be repeated."""
     for other, located in kin_of(folder).items():
-        _record(other, _as_of(statement, located))
-    _record(folder, statement)
+        _ledger(other).add(_as_of(statement, located))
+    _ledger(folder).add(statement)
 
 
 def share_identities(earlier: Path, folder: Path, located: datetime) -> None:
@@ -105,7 +107,7 @@ def share_identities(earlier: Path, folder: Path, located: datetime) -> None:
     copied = None
     while (last := _ledger(earlier).last(Statement)) != copied:  # a person may be correcting it
         assert last is not None
-        _record(folder, _as_of(copied := last, located))
+        _ledger(folder).add(_as_of(copied := last, located))
 
 
 def _as_of(statement: Statement, located: datetime) -> Statement:
@@ -262,10 +264,4 @@ def _is_stale(statement: Statement, history: list[CoresLocated]) -> bool:
 
 
 def _ledger(folder: Path) -> Ledger[Statement]:
-    return Ledger(folder / FILE_NAME, Statement)
-
-
-def _record(folder: Path, statement: Statement) -> None:
-    ledger = _ledger(folder)
-    ledger.path.touch(mode=0o600)
-    ledger.add(statement)
+    return PrivateLedger(folder / FILE_NAME, Statement, _FORMAT)

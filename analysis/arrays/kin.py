@@ -6,15 +6,16 @@ from pathlib import Path
 
 import msgspec
 
-from kayser.files.runs.journal import Ledger
+from kayser.files.formats import Format
+from kayser.files.runs.ledger import Ledger
 
 FILE_NAME = "kin.jsonl"
+_FORMAT = Format("a link between runs", 1)
 
 
 class _Link(msgspec.Struct, frozen=True):
     folder: str  # from this one's parent, so that the runs can be moved together
     located: datetime  # the time of that run's entry for the cores
-    version: int = 1
 
 
 def join(runs: dict[Path, datetime]) -> None:
@@ -53,4 +54,4 @@ def _path_to(other: Path, folder: Path) -> str:
 
 
 def _ledger(folder: Path) -> Ledger[_Link]:
-    return Ledger(folder / FILE_NAME, _Link)
+    return Ledger(folder / FILE_NAME, _Link, _FORMAT)

@@ -12,28 +12,25 @@ from xxhash import xxh3_128_hexdigest
 
 from kayser.analysis.shapes import Shape
 from kayser.analysis.teaching.state import State
-from kayser.analysis.teaching.steps import VERSION, Entry
+from kayser.analysis.teaching.steps import Entry
 from kayser.analysis.views import view_folder
-from kayser.errors import RunFolderError
 from kayser.files.durable import make_folder, write_atomically
+from kayser.files.formats import Format
 from kayser.files.runs.folder import TEACHING_FOLDER
-from kayser.files.runs.journal import Ledger
+from kayser.files.runs.ledger import Ledger
 from kayser.image import Image
 from kayser.protocol.teaching import Outline
 
 NO_CLUSTER = 255
+_FORMAT = Format("teaching", 1)
 
 Clusters = NDArray[np.uint8]  # rows × columns
-
-
-class _Versioned(msgspec.Struct):
-    version: int
 
 
 class Notebook:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self._ledger: Ledger[Entry] = Ledger(folder / "steps.jsonl", Entry)  # type: ignore[arg-type]
+        self._ledger: Ledger[Entry] = Ledger(folder / "steps.jsonl", Entry, _FORMAT)  # type: ignore[arg-type]
 
     @classmethod
     def of(cls, home: Path, image: Image) -> "Notebook":
@@ -59,11 +56,6 @@ class Notebook:
         return facts.st_size, facts.st_mtime_ns
 
     def state(self) -> State:
-        versions = (line.version for line in Ledger(self._ledger.path, _Versioned).entries())
-        if (version := max(versions, default=VERSION)) > VERSION:
-            raise RunFolderError(
-                f"{self.folder} holds teaching of version {version}. Upgrade Kayser to open it."
-            )
         return State(self._ledger.entries())
 
     def add(self, command_id: str, decide: Callable[[State], Entry]) -> int:
@@ -84,7 +76,7 @@ class Notebook:
         path = self.folder / name
         content = path.read_bytes() if path.exists() else b""
         if file_name(content, path.suffix) != name:
-            raise RunFolderError(f"{path} is missing or damaged. Restore it from a copy.")
+            raise _FORMAT.damaged(path, "it is missing, or does not match its checksum")
         return content
 
     def keep_clusters(self, clusters: Clusters) -> str:

@@ -7,15 +7,12 @@ from msgspec import Meta
 from kayser.files.runs.journal import Stamped
 from kayser.protocol.teaching import Crop, Landmark, Ring
 
-VERSION = 1
-
 FileName = Annotated[str, Meta(pattern=r"^[0-9a-f]{32}\.[a-z]+\Z")]
 
 
 class Line(Stamped, frozen=True, kw_only=True):
     """It is known by its number in the ledger, from 1."""
 
-    version: int = VERSION
     id: str = ""  # of the command that wrote it
 
 

@@ -16,7 +16,6 @@ from kayser.analysis.recipe import Recipe
 from kayser.analysis.spectra import load_spectra
 from kayser.daemon.live.cache import LiveCache
 from kayser.daemon.stored_map import membership_layers
-from kayser.files.runs.tile_file import read_header
 from kayser.files.runs.tile_store import TileStore
 from kayser.image import Piece, Region
 from kayser.palette import cluster_colour
@@ -69,7 +68,7 @@ class LiveAnalysis:
 
     def add(self, tile: int) -> tuple[TileCodes, dict[int, Layers]]:
         """The tile's codes; and by tile, its layers and those that it changes around it."""
-        piece = self._store.piece(tile, read_header(self._store.path(tile)), self._region)
+        piece = self._store.piece(tile, self._store.header(tile), self._region)
         if self._classes is None:
             codes, layers = self._cluster(tile, piece)
             return codes, {tile: layers}

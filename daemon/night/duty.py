@@ -12,7 +12,8 @@ from kayser.daemon.night.host import Host, Progress
 from kayser.daemon.night.plan import NightPlan
 from kayser.daemon.scan.control import Phase
 from kayser.errors import KayserError
-from kayser.files.runs.journal import Entry, Event, Ledger, journal_of
+from kayser.files.runs.journal import Entry, Event, journal_of
+from kayser.files.runs.ledger import Ledger
 
 _BEAT_S = 5.0
 _DISK_LOOK_S = 60.0

@@ -26,9 +26,8 @@ from kayser.daemon.night.shift import Shift
 from kayser.daemon.report.writing import Report, write_report
 from kayser.drivers.config import QclSettings
 from kayser.errors import ConfigError, KayserError, explain
-from kayser.files.runs.folder import read_opening
 from kayser.files.runs.journal import CoresLocated, Ended, journal_of
-from kayser.files.runs.records import Ending
+from kayser.files.runs.records import Ending, read_opening
 from kayser.files.runs.writer import RunWriter
 
 # Sub-runs; the slide's own is "".

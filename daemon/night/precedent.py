@@ -7,28 +7,25 @@ import msgspec
 from msgspec.structs import replace
 
 from kayser.analysis.arrays.identities import located_in, share_identities
-from kayser.errors import ConfigError
+from kayser.files.formats import Format
 from kayser.files.runs.journal import CoresLocated
 
 FILE_NAME = "precedent.json"  # among a plan's files; only the daemon puts it there
+_FORMAT = Format("a precedent", 1, "The runs are kept. Ask for the job again.")
 
 
 class _Precedent(msgspec.Struct, frozen=True):
     run: str
-    version: int = 1
 
 
 def naming(run: Path) -> dict[str, bytes]:
-    return {FILE_NAME: msgspec.json.encode(_Precedent(str(run)))}
+    return {FILE_NAME: _FORMAT.encode(_Precedent(str(run)))}
 
 
 def precedent_of(run: Path) -> Path | None:
     if not (path := run / "plan" / FILE_NAME).exists():
         return None
-    try:
-        return Path(msgspec.json.decode(path.read_bytes(), type=_Precedent).run)
-    except (msgspec.DecodeError, UnicodeDecodeError) as error:
-        raise ConfigError(f"{path} is damaged ({error}). Ask for the job again.") from None
+    return Path(_FORMAT.decode(path, path.read_bytes(), _Precedent).run)
 
 
 def hand_on(earlier: Path, run: Path, time: datetime) -> CoresLocated:

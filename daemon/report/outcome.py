@@ -112,7 +112,9 @@ def warnings(evidence: Evidence, places: Sequence[Place]) -> list[str]:
     if not places and (spoiled := _spoiled(evidence)):
         found.append(f"The instrument showed a fault during {spoiled} of the tiles in the map.")
     if run and run.damaged:
-        found.append(f"Damaged tiles: {len(run.damaged)}. The first: {run.damaged[0]}")
+        found.append(
+            f"Damaged or missing tiles: {len(run.damaged)}. The first: {min(run.damaged.values())}"
+        )
     return found + marks(evidence)
 
 

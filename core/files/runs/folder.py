@@ -1,22 +1,19 @@
 """Reading a run folder. Everything known about a run is rebuilt from its files."""
 
 from pathlib import Path
-from typing import TypeVar
 
-import msgspec
 from msgspec.structs import replace
 
 from kayser.errors import FormatError, RunFolderError
 from kayser.files import durable
 from kayser.files.runs.records import (
-    RUN_VERSION,
+    RUN_FORMAT,
     Closed,
-    Opening,
     Record,
     RegionDeclared,
     TileSetAside,
 )
-from kayser.files.runs.tile_file import Role, TileHeader, read_header
+from kayser.files.runs.tile_file import Role, TileHeader
 from kayser.files.runs.tile_store import TileStore
 from kayser.files.window_index import WindowIndex
 from kayser.image import Image, Region, Source
@@ -24,21 +21,19 @@ from kayser.tile import Signal, Window
 
 TEACHING_FOLDER = "teaching"
 
-_Stored = TypeVar("_Stored")
-
 
 class RunFolder:
     """A run as its folder stood when it was opened, or last caught up with."""
 
     def __init__(self, path: Path) -> None:
         self.path = path.absolute()
-        self.opening = read_opening(self.path)
         self.store = TileStore(self.path)
+        self.opening = self.store.opening
         self.region: Region | None = None
         self.headers: dict[int, TileHeader] = {}
         self.samples: dict[int, TileHeader] = {}  # those not superseded, in the order of arrival
         self.set_aside: dict[int, str] = {}
-        self.damaged: list[str] = []
+        self.damaged: dict[int, str] = {}  # or missing, with a sentence that says so
         self.closed: Closed | None = None
         self.last_tile = self.last_record = 0
         self._first_closed_at: int | None = None  # the last tile's number then
@@ -47,14 +42,12 @@ class RunFolder:
 
     def catch_up(self) -> None:
         """Take in the tiles and records that have been written since."""
-        for number, file in numbered(self.store.folder, ".h5", after=self.last_tile):
-            try:
-                self._index_tile(number, read_header(file))
-            except FormatError as error:
-                self.last_tile = number
-                self.damaged.append(str(error))
-        for number, file in numbered(self.path / "records", ".json", after=self.last_record):
-            self._index_record(number, _decode(file, Record))  # type: ignore[arg-type]
+        self._read_tiles(last_number(self.store.folder, ".h5"))
+        for number in range(self.last_record + 1, last_number(self.path / "records", ".json") + 1):
+            record = read_record(self.path, number)
+            if isinstance(record, Closed):  # the number of a lost tile is never given to another
+                self._read_tiles(record.tiles)
+            self._index_record(number, record)
 
     @property
     def results_path(self) -> Path:
@@ -103,7 +96,7 @@ class RunFolder:
             raise RunFolderError(f"{self.path} has no spectral axis yet, so it cannot be read.")
         numbers = self.usable_tiles() if tiles is None else tiles
         pieces = [self.store.piece(number, self.headers[number], self.region) for number in numbers]
-        left_out = [*self.damaged]
+        left_out = [*self.damaged.values()]
         left_out += [f"Tile {n} {why}." for n, why in self.set_aside.items() if n in self.samples]
         notes = (*self.region.notes, *(f"Left out: {problem}" for problem in left_out))
         if rewritten := len(self.rewritten_tiles()):
@@ -112,6 +105,13 @@ class RunFolder:
                 "If that was another slide, this image mixes the two.",
             )
         return Image(replace(self.region, notes=notes), pieces, source=Source(str(self.path)))
+
+    def _read_tiles(self, last: int) -> None:
+        for number in range(self.last_tile + 1, last + 1):
+            try:
+                self._index_tile(number, self.store.header(number))
+            except FormatError as error:
+                self.last_tile, self.damaged[number] = number, str(error)
 
     def _index_tile(self, number: int, header: TileHeader) -> None:
         self.last_tile, self.closed = number, None
@@ -132,31 +132,19 @@ class RunFolder:
             case Closed():
                 self._first_closed_at = self._first_closed_at or record.tiles
                 self.closed = record if record.tiles >= self.last_tile else None
-                # The number of a lost tile is never given to another.
-                self.last_tile = max(self.last_tile, record.tiles)
 
 
-def read_opening(run: Path) -> Opening:
-    path = run / "run.json"
-    if not path.is_file():
-        raise RunFolderError(f"{run} is not a run folder: it has no run.json.")
-    version = _decode(path, dict).get("version")
-    if isinstance(version, int) and version > RUN_VERSION:
-        raise RunFolderError(
-            f"{run} is a run folder of version {version}, and this Kayser reads up to version "
-            f"{RUN_VERSION}. Upgrade Kayser to open it."
-        )
-    return _decode(path, Opening)
+def record_path(run: Path, number: int) -> Path:
+    return run / "records" / f"{number:06}.json"
 
 
-def numbered(folder: Path, suffix: str, after: int = -1) -> list[tuple[int, Path]]:
-    """The files in a folder whose names are numbers, in order."""
-    files = (file for file in folder.glob(f"*{suffix}") if file.stem.isdecimal())
-    return sorted((int(file.stem), file) for file in files if int(file.stem) > after)
+def read_record(run: Path, number: int) -> Record:
+    """Any of them may decide what a map shows, so a run is not read without it."""
+    if not (path := record_path(run, number)).exists():
+        raise RUN_FORMAT.damaged(run, f"records/{path.name} is missing")
+    return RUN_FORMAT.decode(path, path.read_bytes(), Record)  # type: ignore[arg-type, no-any-return]
 
 
-def _decode(path: Path, kind: type[_Stored]) -> _Stored:
-    try:
-        return msgspec.json.decode(path.read_bytes(), type=kind)
-    except (msgspec.DecodeError, UnicodeDecodeError) as error:
-        raise RunFolderError(f"{path} is damaged ({error}). Restore it from a copy.") from None
+def last_number(folder: Path, suffix: str) -> int:
+    """Of the files whose names are six digits. Numbers are given without a gap, from 1."""
+    return max((int(file.stem) for file in folder.glob("[0-9]" * 6 + suffix)), default=0)

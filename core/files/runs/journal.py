@@ -3,21 +3,19 @@
 It names no patient, and adding to it does not open a finished run again.
 """
 
-import os
 from datetime import datetime
 from pathlib import Path
-from typing import Generic, Literal, TypeVar
+from typing import Literal
 
-import filelock
 import msgspec
 
-from kayser.errors import RunFolderError
-from kayser.files.durable import sync_file, sync_folder
+from kayser.files.formats import Format
+from kayser.files.runs.ledger import Ledger
 from kayser.files.runs.records import now
 from kayser.tile import Window
 
-_Line = TypeVar("_Line")
-_Kind = TypeVar("_Kind")
+_FORMAT = Format("a journal", 1)
+
 Pair = tuple[float, float]
 
 
@@ -106,40 +104,6 @@ class Ended(Stamped, frozen=True, tag="ended"):
 Entry = CoresLocated | Event | Reading | Beam | FocusFitted | Ended
 
 
-class Ledger(Generic[_Line]):
-    """Lines of JSON. Any thread or process may add one, and it is on the disk when that returns."""
-
-    def __init__(self, path: Path, kind: type[_Line]) -> None:
-        self.path, self._decoder = path, msgspec.json.Decoder(kind)
-
-    def add(self, entry: _Line) -> None:
-        lock, new = filelock.FileLock(self.path.with_name(".ledger.lock")), not self.path.exists()
-        with lock, self.path.open("a+b") as file:
-            file.seek(max(0, file.seek(0, os.SEEK_END) - 1))
-            if file.read(1) not in (b"", b"\n"):  # a crash tore the last line
-                file.seek(0)
-                file.truncate(file.read().rfind(b"\n") + 1)
-            file.write(msgspec.json.encode(entry) + b"\n")
-            sync_file(file)
-        if new:
-            sync_folder(self.path.parent)
-
-    def entries(self) -> list[_Line]:
-        content = self.path.read_bytes() if self.path.exists() else b""
-        try:
-            return self._decoder.decode_lines(content[: content.rfind(b"\n") + 1])
-        except (msgspec.DecodeError, UnicodeDecodeError) as error:
-            raise RunFolderError(
-                f"{self.path} is damaged ({error}). Restore it from a copy."
-            ) from None
-
-    def all(self, kind: type[_Kind]) -> list[_Kind]:
-        return [entry for entry in self.entries() if isinstance(entry, kind)]
-
-    def last(self, kind: type[_Kind]) -> _Kind | None:
-        return next(reversed(self.all(kind)), None)
-
-
 def journal_of(folder: Path) -> Ledger[Entry]:
     """Of a run folder, or of a folder of results."""
-    return Ledger(folder / "journal.jsonl", Entry)  # type: ignore[arg-type]
+    return Ledger(folder / "journal.jsonl", Entry, _FORMAT)  # type: ignore[arg-type]

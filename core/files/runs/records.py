@@ -1,13 +1,16 @@
 """What a run folder says besides its tiles: how it began, and each decision since."""
 
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import Literal
 
 import msgspec
 
+from kayser.errors import RunFolderError
+from kayser.files.formats import Format
 from kayser.image import Region
 
-RUN_VERSION = 1
+RUN_FORMAT = Format("a run folder", 1)
 
 Ending = Literal["complete", "idle", "cancelled"]
 
@@ -20,10 +23,17 @@ class Opening(msgspec.Struct, frozen=True, kw_only=True):
     """The content of ``run.json``."""
 
     format: Literal["kayser-run"]
-    version: int
     kayser: str
     created: datetime
     source: str  # what is being measured, and how; only the same source may resume the run
+
+
+def read_opening(run: Path) -> Opening:
+    if (path := run / "run.json").is_file():
+        return RUN_FORMAT.decode(path, path.read_bytes(), Opening)
+    if (run / "tiles").is_dir() and (run / "records").is_dir():
+        raise RUN_FORMAT.damaged(run, "it has lost its run.json")
+    raise RunFolderError(f"{run} is not a run folder: it has no run.json.")
 
 
 class _Record(msgspec.Struct, frozen=True, kw_only=True, tag_field="record"):

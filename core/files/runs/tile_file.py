@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import h5py
 import msgspec
@@ -21,9 +21,10 @@ import xxhash
 from numpy.typing import DTypeLike, NDArray
 
 from kayser.axis import Axis
-from kayser.errors import ConfigError, FormatError, RunFolderError
+from kayser.errors import FormatError, RunFolderError
 from kayser.files.durable import atomic_file, sync_file
 from kayser.files.raw import RawCube
+from kayser.files.runs.records import RUN_FORMAT
 from kayser.files.turning import AS_STORED, Turn
 from kayser.tile import Signal, Window
 from kayser.transform import Transform
@@ -109,9 +110,24 @@ class Frames:
             )
 
 
-def write_tile(path: Path, header: TileHeader, content: Frames | None) -> None:
+class _Seal(msgspec.Struct, frozen=True):
+    """A tile's user block. It lets the header be read, and trusted, without the frames."""
+
+    run: datetime  # when that was created
+    file: str
+    header_at: tuple[int, int]  # its first byte, and its length
+    header_xxh3: str
+    rest_xxh3: str  # of all that follows the user block
+
+    def block(self) -> bytes:
+        return RUN_FORMAT.encode(self).ljust(_SEAL_BYTES, b"\0")
+
+
+def write_tile(path: Path, run: datetime, header: TileHeader, content: Frames | None) -> None:
     """Commit a tile, or leave no file if a frame is missing or anything fails."""
-    head, frame_bytes, tail = _lay_out(header, content)
+    text = msgspec.json.encode(header)
+    head, frame_bytes, tail = _lay_out(text, header.window, content)
+    start = head.index(text) if text in head else len(head) + frame_bytes + tail.index(text)
     digest = xxhash.xxh3_128(head[_SEAL_BYTES:])
     with atomic_file(path, reserve_bytes=len(head) + frame_bytes + len(tail)) as file:
         file.write(head)
@@ -125,16 +141,26 @@ def write_tile(path: Path, header: TileHeader, content: Frames | None) -> None:
         digest.update(tail)
         file.write(tail)
         file.seek(0)
-        file.write(_seal(digest.hexdigest()))
+        checksums = xxhash.xxh3_128_hexdigest(text), digest.hexdigest()
+        file.write(_Seal(run, path.name, (start, len(text)), *checksums).block())
 
 
-def read_header(path: Path) -> TileHeader:
-    """Read a tile's header alone, which is quick but does not check the seal."""
+def read_header(path: Path, run: datetime) -> TileHeader:
+    """Quickly, without checking the frames. `run` is when the tile's run was created."""
     try:
-        with h5py.File(path, "r", locking=False) as file:
-            return msgspec.json.decode(file.attrs["header"].tobytes(), type=TileHeader)
-    except (OSError, KeyError, ValueError, RuntimeError, TypeError, AttributeError, ConfigError):
-        raise FormatError(f"{path} is damaged: its header cannot be read.") from None
+        with path.open("rb") as file:
+            seal = _read_seal(path, file)
+            file.seek(seal.header_at[0])
+            text = file.read(seal.header_at[1])
+    except FileNotFoundError:
+        raise FormatError(f"{path} is missing.") from None
+    except OSError as error:
+        raise FormatError(f"{path} cannot be read: {error.strerror}.") from None
+    if xxhash.xxh3_128_hexdigest(text) != seal.header_xxh3:
+        raise _mismatch(path)
+    if seal.run != run:
+        raise FormatError(f"{path} is a tile of another run, begun at {seal.run.isoformat()}.")
+    return msgspec.json.decode(text, type=TileHeader)
 
 
 def read_sealed(path: Path) -> mmap.mmap:
@@ -143,12 +169,10 @@ def read_sealed(path: Path) -> mmap.mmap:
     A tile never changes, so it is safe to map, and the analysis works in the page cache itself.
     """
     with path.open("rb") as file:
-        seal = file.read(_SEAL_BYTES)
-        content = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) if seal else None
-    if content is None or seal != _seal(
-        xxhash.xxh3_128_hexdigest(memoryview(content)[_SEAL_BYTES:])
-    ):
-        raise FormatError(f"{path} is damaged: it does not match its checksum.")
+        seal = _read_seal(path, file)
+        content = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+    if xxhash.xxh3_128_hexdigest(memoryview(content)[_SEAL_BYTES:]) != seal.rest_xxh3:
+        raise _mismatch(path)
     return content
 
 
@@ -164,18 +188,18 @@ def read_frames(path: Path) -> NDArray[Any]:
         return frames.reshape(len(stored), -1)[:: -1 if descending else 1]
 
 
-def _lay_out(header: TileHeader, content: Frames | None) -> tuple[bytes, int, bytes]:
+def _lay_out(header: bytes, window: Window, content: Frames | None) -> tuple[bytes, int, bytes]:
     """The file before its frames, their size in bytes, and the file after them."""
     memory = io.BytesIO()
     with h5py.File(memory, "w", userblock_size=_SEAL_BYTES, alignment_interval=64) as file:
-        file.attrs["header"] = np.bytes_(msgspec.json.encode(header))
+        file.attrs["header"] = np.bytes_(header)
         start = size = 0
         if content is not None:
             if content.wavenumber is not None:
                 file["wavenumber"] = content.wavenumber
             layout = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
             layout.set_alloc_time(h5py.h5d.ALLOC_TIME_EARLY)
-            shape = (content.count, header.window.rows, header.window.columns)
+            shape = (content.count, window.rows, window.columns)
             signal = file.create_dataset(
                 "signal", shape, content.dtype, dcpl=layout, fill_time="never"
             )
@@ -186,5 +210,18 @@ def _lay_out(header: TileHeader, content: Frames | None) -> tuple[bytes, int, by
     return laid_out[:start].ljust(start, b"\0"), size, laid_out[start + size :]
 
 
-def _seal(checksum: str) -> bytes:
-    return f"Kayser tile, version 1\nxxh3-128 {checksum}\n".encode().ljust(_SEAL_BYTES, b"\0")
+def _read_seal(path: Path, file: BinaryIO) -> _Seal:
+    block = file.read(_SEAL_BYTES)
+    try:
+        seal = msgspec.json.decode(block.rstrip(b"\0"), type=_Seal)
+    except (msgspec.DecodeError, UnicodeDecodeError):
+        raise _mismatch(path) from None
+    if seal.block() != block:
+        raise _mismatch(path)
+    if seal.file != path.name:
+        raise FormatError(f"{path} has the wrong name: it was stored as {seal.file}.")
+    return seal
+
+
+def _mismatch(path: Path) -> FormatError:
+    return FormatError(f"{path} is damaged: it does not match its checksum.")

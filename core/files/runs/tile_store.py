@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from kayser.errors import FormatError
 from kayser.files.raw import FileBackground, FilePiece
+from kayser.files.runs.records import read_opening
 from kayser.files.runs.tile_file import (
     TileHeader,
     VendorRows,
@@ -30,11 +31,14 @@ class TileStore:
     """The tiles of a run by number. It keeps the last background in memory."""
 
     def __init__(self, run: Path) -> None:
-        self.folder = run / "tiles"
+        self.folder, self.opening = run / "tiles", read_opening(run)
         self._background: dict[Hashable, object] = {}
 
     def path(self, number: int) -> Path:
         return self.folder / f"{number:06}.h5"
+
+    def header(self, number: int) -> TileHeader:
+        return read_header(self.path(number), self.opening.created)
 
     def piece(self, number: int, header: TileHeader, region: Region) -> Piece:
         return _StoredPiece(self, number, header, region)
@@ -66,7 +70,7 @@ class TileStore:
 
     def _calibration(self, header: TileHeader, background: int) -> Calibration:
         def read() -> tuple[TileHeader, NDArray[Any], NDArray[np.float32]]:
-            blank = read_header(self.path(background))
+            blank = self.header(background)
             return blank, read_frames(self.path(background)), self._dark(blank)
 
         blank, frames, blank_dark = self._held(background, read)
@@ -82,9 +86,8 @@ class TileStore:
             raise FormatError(f"{self.path(number)} has no background, so it has no absorbance.")
 
         def read() -> tuple[Window, Background]:
-            path = self.path(background)
-            blank = read_header(path)
-            load = partial(_read_records, path, blank, transform)
+            blank = self.header(background)
+            load = partial(_read_records, self.path(background), blank, transform)
             return blank.window, Background(load, transform, blank.full_scale or math.inf)
 
         window, shared = self._held((background, transform), read)
@@ -101,9 +104,8 @@ class TileStore:
     def _dark(self, header: TileHeader) -> NDArray[np.float32]:
         if header.dark is None:
             return np.zeros(header.window.pixels, np.float32)
-        path = self.path(header.dark)
-        served = serving_pixels(read_header(path).window.shape, header.window.shape)
-        return np.array(read_frames(path)[0, served], np.float32)
+        served = serving_pixels(self.header(header.dark).window.shape, header.window.shape)
+        return np.array(read_frames(self.path(header.dark))[0, served], np.float32)
 
 
 def _read_records(path: Path, header: TileHeader, transform: Transform) -> NDArray[Any]:

@@ -8,7 +8,7 @@ import msgspec
 
 from kayser.errors import FormatError, explain
 from kayser.files.raw import checksum_of
-from kayser.files.runs.folder import RunFolder, numbered
+from kayser.files.runs.folder import RunFolder
 from kayser.files.runs.tile_file import read_sealed
 
 
@@ -26,6 +26,7 @@ def verify(path: Path, progress: Callable[[float], None] = lambda done: None) ->
     problems = []
     for number in range(1, run.last_tile + 1):
         try:
+            run.store.header(number)
             read_sealed(run.store.path(number))
             if number in run.samples and (vendor := run.samples[number].vendor):
                 for cube in filter(None, (vendor.cube, vendor.background)):
@@ -36,6 +37,4 @@ def verify(path: Path, progress: Callable[[float], None] = lambda done: None) ->
         except (FormatError, OSError) as error:
             problems.append(explain(error))
         progress(number / run.last_tile)
-    present = {number for number, _ in numbered(run.path / "records", ".json")}
-    problems += [f"Record {n} is missing." for n in range(1, run.last_record) if n not in present]
     return Verification(not problems, run.last_tile, run.closed is not None, problems)

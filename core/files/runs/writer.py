@@ -11,8 +11,8 @@ from msgspec.structs import replace
 import kayser
 from kayser.errors import RunFolderError
 from kayser.files.durable import PARTIAL_SUFFIX, sync_folder, write_atomically
-from kayser.files.runs.folder import RunFolder, read_opening
-from kayser.files.runs.records import RUN_VERSION, Opening, Record, RegionDeclared, now
+from kayser.files.runs.folder import RunFolder, record_path
+from kayser.files.runs.records import RUN_FORMAT, Opening, Record, RegionDeclared, now, read_opening
 from kayser.files.runs.tile_file import Frames, Role, TileHeader, write_tile
 from kayser.image import Region
 
@@ -62,7 +62,7 @@ class RunWriter(RunFolder):
                 header, supersedes=tuple(sorted({*covered, *header.supersedes})), attempt=attempt
             )
         number = self.last_tile + 1
-        write_tile(self.store.path(number), header, content)
+        write_tile(self.store.path(number), self.opening.created, header, content)
         with self.mutex:
             self._index_tile(number, header)
         return number
@@ -70,9 +70,7 @@ class RunWriter(RunFolder):
     def record(self, record: Record) -> None:
         with self.mutex:
             number = self.last_record + 1
-            write_atomically(
-                self.path / "records" / f"{number:06}.json", msgspec.json.encode(record)
-            )
+            write_atomically(record_path(self.path, number), RUN_FORMAT.encode(record))
             self._index_record(number, record)
 
     def declare(self, region: Region) -> None:
@@ -81,7 +79,7 @@ class RunWriter(RunFolder):
 
 
 def _require_own_folder(path: Path, source: str) -> None:
-    if (path / "run.json").exists():
+    if (path / "run.json").exists() or (path / "tiles/000001.h5").exists():
         if (held := read_opening(path).source) != source:
             raise RunFolderError(
                 f"{path} holds another run ({held}), which is left as it is. Choose a new folder."
@@ -97,12 +95,11 @@ def _prepare(path: Path, source: str) -> None:
     if not (path / "run.json").exists():
         opening = Opening(
             format="kayser-run",
-            version=RUN_VERSION,
             kayser=kayser.__version__,
             created=now(),
             source=source,
         )
-        write_atomically(path / "run.json", msgspec.json.format(msgspec.json.encode(opening)))
+        write_atomically(path / "run.json", msgspec.json.format(RUN_FORMAT.encode(opening)))
     for name in ("tiles", "records"):
         (path / name).mkdir(exist_ok=True)
         for abandoned in (path / name).glob(f".*{PARTIAL_SUFFIX}"):

@@ -255,11 +255,11 @@ def test_damage_is_told_and_a_torn_line_is_not(file, teacher, home):
     ledger.write_bytes(written + b'{"entry":"reg')
     assert teacher.ask().revision == 1
     ledger.write_bytes(written + b'{"entry":"new","version":2}\n')
-    with pytest.raises(KayserError, match=r"version 2\. Upgrade"):
+    with pytest.raises(KayserError, match=r"version 2, .* Upgrade"):
         trained_on(file)
     ledger.write_bytes(written)
     next(ledger.parent.glob("*.npz")).write_bytes(b"PK")
-    with pytest.raises(KayserError, match="missing or damaged"):
+    with pytest.raises(KayserError, match="missing, or does not match"):
         trained_on(file)
 
 

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import kayser
 from kayser.analysis import absorbance
-from kayser.errors import FormatError, RunFolderError
+from kayser.errors import FormatError, NewerVersionError, RunFolderError
 from kayser.files.runs.folder import RunFolder
 from kayser.files.runs.records import Closed, now
 from kayser.files.runs.tile_file import Frames, Role, TileHeader
@@ -135,5 +135,5 @@ def test_a_folder_of_other_files_is_not_taken_over(tmp_path):
 
 def test_a_newer_format_is_refused_by_name(run):
     (run.path / "run.json").write_text('{"format": "kayser-run", "version": 2}')
-    with pytest.raises(RunFolderError, match="version 2"):
+    with pytest.raises(NewerVersionError, match="version 2"):
         kayser.open(run.path)

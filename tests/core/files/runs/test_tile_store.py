@@ -8,7 +8,7 @@ from kayser.analysis import absorbance, analyze, load_recipe, spectra
 from kayser.daemon.live.analysis import LiveAnalysis
 from kayser.errors import FormatError
 from kayser.files.runs.records import now
-from kayser.files.runs.tile_file import Frames, Role, TileHeader, read_header
+from kayser.files.runs.tile_file import Frames, Role, TileHeader
 from kayser.files.runs.verify import verify
 from kayser.files.runs.writer import RunWriter
 from kayser.image import Region
@@ -57,7 +57,7 @@ def test_stored_interferograms_share_one_transform_of_their_background(
     np.testing.assert_allclose(absorbance(image), np.vstack(expected), atol=2e-5)
     assert analyze(image, clusters=2).labels.min() == 0
     assert len(done) == 1
-    assert read_header(run.store.path(last)).transform == TRANSFORM
+    assert run.store.header(last).transform == TRANSFORM
     assert verify(run.path).ok
 
 
