@@ -7,12 +7,12 @@ from kayser.lazy import lazy_exports
 if TYPE_CHECKING:
     from kayser.analysis.classifying.classifier import Classifier
     from kayser.analysis.cubes import absorbance
-    from kayser.analysis.estimators.base import EMSC, Preprocessor, SavitzkyGolay, VectorNorm
     from kayser.analysis.estimators.clusters import AverageLinkage, HybridHCA, KMeans, Ward
     from kayser.analysis.estimators.fuzzy import FuzzyCMeans, RedundancySearch
-    from kayser.analysis.estimators.learned import MNFDenoise, PCADenoise, VapourCorrection
+    from kayser.analysis.estimators.learned import EMSC, MNFDenoise, PCADenoise, VapourCorrection
     from kayser.analysis.estimators.mie import MEEMSC
     from kayser.analysis.estimators.pls import PLS
+    from kayser.analysis.estimators.preprocessor import Preprocessor
     from kayser.analysis.estimators.steps import (
         SNV,
         AlignPeak,
@@ -21,6 +21,8 @@ if TYPE_CHECKING:
         QualityTests,
         Resample,
         RubberBand,
+        SavitzkyGolay,
+        VectorNorm,
         Windows,
     )
     from kayser.analysis.figures.kinds import save_figure
@@ -69,7 +71,7 @@ __getattr__ = lazy_exports(
     AlignPeak="estimators.steps",
     AverageLinkage="estimators.clusters",
     Classifier="classifying.classifier",
-    EMSC="estimators.base",
+    EMSC="estimators.learned",
     FuzzyCMeans="estimators.fuzzy",
     HybridHCA="estimators.clusters",
     KMeans="estimators.clusters",
@@ -80,7 +82,7 @@ __getattr__ = lazy_exports(
     PLS="estimators.pls",
     PeakNorm="estimators.steps",
     PolynomialBaseline="estimators.steps",
-    Preprocessor="estimators.base",
+    Preprocessor="estimators.preprocessor",
     QualityTests="estimators.steps",
     Reason="reasons",
     Recipe="recipe",
@@ -89,9 +91,9 @@ __getattr__ = lazy_exports(
     Result="results.result",
     RubberBand="estimators.steps",
     SNV="estimators.steps",
-    SavitzkyGolay="estimators.base",
+    SavitzkyGolay="estimators.steps",
     VapourCorrection="estimators.learned",
-    VectorNorm="estimators.base",
+    VectorNorm="estimators.steps",
     Ward="estimators.clusters",
     Windows="estimators.steps",
     absorbance="cubes",

@@ -107,8 +107,8 @@ def label_tile(
     def work(blocks: Iterator[Block]) -> SpectrumSums | None:
         own = None if sums is None else SpectrumSums.zeros(*sums.sums.shape)
         for block in blocks:
-            features, found = program.run_unless_empty(block), labels[block.pixels]
-            if features is None:
+            features, found = program.run(block, stop_if_empty=True), labels[block.pixels]
+            if block.reasons.all():
                 reasons[block.pixels] = block.reasons[: block.count]
                 continue
             for rule in rules:

@@ -25,7 +25,7 @@ Reader = Callable[[Pixels], tuple[Spectra, Mask]]  # some pixels' spectra, and w
 _BLANK_PIXELS = 2048
 _PAIRS = 8192
 _NO_LIMIT = (1 << 64) - 1
-_BLANK = (Reason.NO_TISSUE, Reason.THIN)
+BLANK = (Reason.NO_TISSUE, Reason.THIN)  # the reasons of pixels that may be wax alone
 
 
 class Reservoir:
@@ -131,9 +131,9 @@ class Sample:
         self.tissue.fill(np.flatnonzero(passed), priorities, read)
         if self.blank.size:
             # A tissue mask that comes later in the recipe is no part of the first look.
-            masks = any(getattr(s, "reason", None) in _BLANK for s in gate.stages)
-            maybe = np.flatnonzero(np.isin(first_look, _BLANK) if masks else passed)
-            self.blank.fill(maybe, priorities, lambda chosen: read(chosen, _BLANK))
+            masks = any(getattr(s, "reason", None) in BLANK for s in gate.stages)
+            maybe = np.flatnonzero(np.isin(first_look, BLANK) if masks else passed)
+            self.blank.fill(maybe, priorities, lambda chosen: read(chosen, BLANK))
         if self.pairs.size:
             starts = pair_starts(window)
             self.pairs.fill(starts[passed[starts] & passed[starts + 1]], priorities, read_pairs)

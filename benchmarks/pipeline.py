@@ -7,7 +7,7 @@ from benchmarks.fields import measured_cube, simulated_counts
 from benchmarks.harness import Bench, median_s
 from kayser import Image
 from kayser.analysis import analyze, load_recipe
-from kayser.analysis.preprocessing.learned_stages import Emsc
+from kayser.analysis.preprocessing.emsc_stage import Emsc
 from kayser.analysis.preprocessing.steps import SavitzkyGolayStep
 
 CLUSTERS = 11

@@ -8,8 +8,7 @@ from numpy.typing import NDArray
 from benchmarks.fields import measured_cube, simulated_counts
 from benchmarks.harness import Bench, median_s
 from kayser import Image
-from kayser.analysis import absorbance
-from kayser.analysis.estimators.base import EMSC, Preprocessor
+from kayser.analysis import EMSC, Preprocessor, absorbance
 from kayser.analysis.estimators.steps import RubberBand
 from kayser.analysis.preprocessing.wax import wax_model
 

@@ -105,9 +105,9 @@ def _screened(
 
     def work(blocks: Iterator[Block]) -> None:
         for block in blocks:
-            values = program.run_unless_empty(block)
+            values = program.run(block, stop_if_empty=True)
             reasons[block.pixels] = block.reasons[: block.count]
-            if values is None:
+            if block.reasons.all():
                 continue
             coordinates = values
             if novelty:

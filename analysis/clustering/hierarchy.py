@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 
 from kayser.analysis.clustering import hierarchy_kernels
 from kayser.analysis.clustering.kmeans import Labels, Weights
-from kayser.analysis.clustering.kmeans import fine_partition as fine_partition
 from kayser.analysis.compute.threads import in_shares
 from kayser.errors import KayserError
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from kayser.analysis.clustering.kmeans import Labels, Points, Weights, kmeans, means
+from kayser.analysis.clustering.kmeans import Labels, Points, Weights, fine_partition, kmeans, means
 from kayser.analysis.labelling import Rule
 from kayser.analysis.recipe import Clustering
 
@@ -73,7 +73,7 @@ def _hierarchy(
     exact = settings.method == "hca" and whole and len(points) <= hierarchy.MAX_EXACT_POINTS
     leaves, leaf_of = points, np.arange(len(points))
     if not exact:
-        fine = hierarchy.fine_partition(points, weights, settings.leaves, settings.seed)
+        fine = fine_partition(points, weights, settings.leaves, settings.seed)
         leaves, leaf_of = fine.centres, fine.labels
     leaf_weights = np.bincount(leaf_of, weights).astype(np.float64)
     # Under correlation the points are unit vectors, and Ward needs their means as they are.

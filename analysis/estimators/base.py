@@ -1,12 +1,10 @@
-"""The preprocessing steps as scikit-learn transformers, on spectra × bands arrays.
+"""What the preprocessing steps share as scikit-learn transformers, on spectra × bands arrays.
 
 They run the stages that recipes run. The axis may go either way, and columns keep their order.
 float64 stays float64. A spectrum that cannot be processed comes out as NaN, and affects no other.
 With `wavenumber=None` the columns are numbered from 0, and settings in cm⁻¹ count columns.
 """
 
-import os
-from collections.abc import Mapping
 from typing import Any, Self
 
 import msgspec
@@ -17,25 +15,18 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from kayser.analysis.compute.blocks import map_spectra
 from kayser.analysis.preprocessing.chain import Chain
-from kayser.analysis.preprocessing.compiler import compile_recipe, link
-from kayser.analysis.preprocessing.emsc import emsc_basis
-from kayser.analysis.preprocessing.learned_stages import Emsc
-from kayser.analysis.preprocessing.learning import Learning
+from kayser.analysis.preprocessing.compiler import link
 from kayser.analysis.preprocessing.program import Program, Reasons
 from kayser.analysis.preprocessing.stages import Stage
 from kayser.analysis.preprocessing.steps import Step
-from kayser.analysis.preprocessing.taps import Taps
-from kayser.analysis.reasons import Reason
-from kayser.analysis.recipe import Recipe, load_recipe
 from kayser.axis import Axis, ascending, same_axis
 from kayser.errors import KayserError
 from kayser.files.toml import cause_of
-from kayser.tile import Tile
 
 StepTable = dict[str, object]
 
 
-class _Step(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
+class StepTransformer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
     """A subclass gives `_steps`, as a recipe would hold them, or else one `_stage`."""
 
     def fit(self, X: ArrayLike, y: object = None) -> Self:
@@ -106,6 +97,14 @@ class _Step(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # type: ign
     def _stage(self, axis: Axis, spectra: NDArray[Any]) -> Stage | None:
         return None
 
+    def _per_band(self, name: str, values: ArrayLike, several: bool = False) -> NDArray[np.float64]:
+        """An argument with a value for each band, or `several` rows of them, in ascending order."""
+        rows, bands = np.atleast_2d(np.asarray(values, np.float64)), self.n_features_in_
+        if rows.shape != (len(rows) if several else 1, bands) or not np.isfinite(rows).all():
+            each = " for each spectrum" if several else ""
+            raise ValueError(f"{name} must hold {bands} finite values{each}.")
+        return rows[:, self.order_] if several else rows[0, self.order_]
+
     def _checked(self, X: ArrayLike, reset: bool) -> NDArray[Any]:
         dtypes = [np.float64, np.float32]
         return np.asarray(
@@ -119,117 +118,3 @@ def given_or_mean(reference: ArrayLike | None, spectra: NDArray[Any]) -> NDArray
             raise ValueError("No spectrum is finite throughout, so there is no mean to refer to.")
         reference = spectra.mean(axis=0, dtype=np.float64, where=finite[:, None])
     return np.asarray(reference, np.float64)
-
-
-class EMSC(_Step):
-    """Extended multiplicative signal correction.
-
-    Fits x ≈ scale × reference + polynomial + interferents by least squares, and returns
-    (x − polynomial − interferents) / scale.
-
-    Parameters
-    ----------
-    wavenumber : (bands,), in cm⁻¹.
-    reference : (bands,). By default the mean of the finite spectra given to `fit`.
-    order : the polynomial's order.
-    interferents : (spectra, bands), such as wax spectra.
-    weights : (bands,). They multiply both model and data.
-    """
-
-    def __init__(
-        self,
-        wavenumber: ArrayLike,
-        reference: ArrayLike | None = None,
-        order: int = 2,
-        interferents: ArrayLike | None = None,
-        weights: ArrayLike | None = None,
-    ) -> None:
-        self.wavenumber = wavenumber
-        self.reference = reference
-        self.order = order
-        self.interferents = interferents
-        self.weights = weights
-
-    def _stage(self, axis: Axis, spectra: NDArray[Any]) -> Stage:
-        def rows(name: str, values: ArrayLike) -> NDArray[np.float64]:
-            array = np.atleast_2d(np.asarray(values, np.float64))
-            if array.shape[1:] != (axis.size,) or not np.isfinite(array).all():
-                raise ValueError(f"{name} must hold {axis.size} finite values for each spectrum.")
-            return array[:, self.order_]
-
-        self.reference_ = given_or_mean(self.reference, spectra)
-        basis = emsc_basis(
-            axis,
-            rows("reference", self.reference_)[0],
-            self.order,
-            None if self.interferents is None else rows("interferents", self.interferents),
-            None if self.weights is None else rows("weights", self.weights)[0],
-        )
-        return Emsc(axis, Taps.identity(axis.size), self.order, None, basis=basis)
-
-
-class SavitzkyGolay(_Step):
-    """Smoothing or a derivative per cm⁻¹, by local polynomials on the true wavenumbers.
-
-    Parameters
-    ----------
-    wavenumber : (bands,), in cm⁻¹. It may be uneven; no window reaches across a gap.
-    width_cm1 : the distance between a window's outermost bands.
-    order : the polynomial's order.
-    derivative : 0 to smooth, 1 or more to differentiate.
-    """
-
-    def __init__(
-        self, wavenumber: ArrayLike, width_cm1: float = 16.0, order: int = 2, derivative: int = 0
-    ) -> None:
-        self.wavenumber = wavenumber
-        self.width_cm1 = width_cm1
-        self.order = order
-        self.derivative = derivative
-
-    def _steps(self) -> list[StepTable]:
-        return [self._as_step("savitzky_golay")]
-
-
-class Preprocessor(_Step):
-    """All the steps of a recipe, in one pass. `fit` settles those that learn.
-
-    Parameters
-    ----------
-    wavenumber : (bands,), in cm⁻¹. `wavenumber_out_` is the axis of the output.
-    recipe : a built-in recipe's name, a TOML file or a `Recipe`.
-    settings : changes to it, such as ``{"tissue.minimum": 0.1}``.
-    """
-
-    def __init__(
-        self,
-        wavenumber: ArrayLike,
-        recipe: str | os.PathLike[str] | Recipe = "tissue",
-        settings: Mapping[str, object] | None = None,
-    ) -> None:
-        self.wavenumber = wavenumber
-        self.recipe = recipe
-        self.settings = settings
-
-    def _program(self, axis: Axis, spectra: NDArray[Any]) -> Program:
-        recipe = load_recipe(self.recipe, self.settings)
-        program = compile_recipe(recipe, tuple(axis.tolist()))
-        if not any(isinstance(stage, Learning) for stage in program.stages):
-            return program
-        if program.wants_neighbours:
-            raise ValueError(
-                f"The recipe {recipe.name} estimates noise from neighbouring pixels, which a table "
-                "of spectra does not have. Use MNFDenoise for that step."
-            )
-        read = spectra[:, self.order_][:, program.bands]
-        reasons = program.test(Tile(read.T))
-        if reasons.all():
-            raise ValueError(f"No spectrum passes the tests of the recipe {recipe.name}.")
-        return program.fit(read[reasons == 0], read[reasons == Reason.NO_TISSUE])
-
-
-class VectorNorm(_Step):
-    """Scales each spectrum to unit Euclidean length."""
-
-    def _steps(self) -> list[StepTable]:
-        return [self._as_step("normalise")]

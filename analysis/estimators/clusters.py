@@ -16,7 +16,7 @@ from sklearn.utils.validation import check_is_fitted
 from kayser.analysis.clustering import hierarchy, kmeans, pbm
 from kayser.analysis.clustering.hierarchy import Method, Metric
 from kayser.analysis.clustering.kmeans import Labels, Points, Weights
-from kayser.analysis.estimators.clusterer_input import for_fitting, with_stand_ins
+from kayser.analysis.estimators.inputs import for_fitting, with_stand_ins
 from kayser.errors import KayserError
 
 Array = NDArray[Any]
@@ -113,7 +113,7 @@ class _Tree(_Clusterer):
             leaves = np.arange(len(rows))
         else:
             points, origin, unit = _single_precision(_vectors(spectra[rows], self.metric))
-            fine = hierarchy.fine_partition(points, weights[rows], centres, seed)
+            fine = kmeans.fine_partition(points, weights[rows], centres, seed)
             self.leaf_centres_ = origin + unit * fine.centres.astype(np.float64)
             leaves = fine.labels
         self.leaves_ = np.full(len(spectra), -1, np.intp)

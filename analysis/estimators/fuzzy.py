@@ -21,7 +21,7 @@ from kayser.analysis.clustering.fuzzy import (
 )
 from kayser.analysis.clustering.kmeans import Points, Weights
 from kayser.analysis.clustering.redundancy import redundancy_search
-from kayser.analysis.estimators.clusterer_input import for_fitting, with_stand_ins
+from kayser.analysis.estimators.inputs import for_fitting, with_stand_ins
 from kayser.errors import KayserError
 
 

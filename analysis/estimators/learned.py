@@ -1,11 +1,11 @@
-"""Vapour correction and denoising as scikit-learn transformers, on spectra × bands arrays."""
+"""EMSC, vapour correction and denoising as scikit-learn transformers, on spectra × bands arrays."""
 
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from kayser.analysis.estimators.base import _Step
+from kayser.analysis.estimators.base import StepTransformer, given_or_mean
 from kayser.analysis.preprocessing.denoise import (
     MAX_BANDS,
     PAIRS_PER_BAND,
@@ -13,6 +13,8 @@ from kayser.analysis.preprocessing.denoise import (
     leading_components,
     noise_covariance,
 )
+from kayser.analysis.preprocessing.emsc import emsc_basis
+from kayser.analysis.preprocessing.emsc_stage import Emsc
 from kayser.analysis.preprocessing.stages import Stage
 from kayser.analysis.preprocessing.taps import Taps
 from kayser.analysis.preprocessing.vapour import Vapour, require_lines, second_differences
@@ -21,7 +23,48 @@ from kayser.axis import Axis
 from kayser.tile import Window
 
 
-class VapourCorrection(_Step):
+class EMSC(StepTransformer):
+    """Extended multiplicative signal correction.
+
+    Fits x ≈ scale × reference + polynomial + interferents by least squares, and returns
+    (x − polynomial − interferents) / scale.
+
+    Parameters
+    ----------
+    wavenumber : (bands,), in cm⁻¹.
+    reference : (bands,). By default the mean of the finite spectra given to `fit`.
+    order : the polynomial's order.
+    interferents : (spectra, bands), such as wax spectra.
+    weights : (bands,). They multiply both model and data.
+    """
+
+    def __init__(
+        self,
+        wavenumber: ArrayLike,
+        reference: ArrayLike | None = None,
+        order: int = 2,
+        interferents: ArrayLike | None = None,
+        weights: ArrayLike | None = None,
+    ) -> None:
+        self.wavenumber = wavenumber
+        self.reference = reference
+        self.order = order
+        self.interferents = interferents
+        self.weights = weights
+
+    def _stage(self, axis: Axis, spectra: NDArray[Any]) -> Stage:
+        self.reference_, others = given_or_mean(self.reference, spectra), self.interferents
+        basis = emsc_basis(
+            axis,
+            self._per_band("reference", self.reference_),
+            self.order,
+            None if others is None else self._per_band("interferents", others, several=True),
+            None if self.weights is None else self._per_band("weights", self.weights),
+        )
+        return Emsc(axis, Taps.identity(axis.size), self.order, None, basis=basis)
+
+
+class VapourCorrection(StepTransformer):
     """Subtracts the multiple of a vapour spectrum that minimises the squared second differences.
 
     Parameters
@@ -42,15 +85,13 @@ class VapourCorrection(_Step):
         self.range_cm1 = range_cm1
 
     def _stage(self, axis: Axis, spectra: NDArray[Any]) -> Stage:
-        vapour = np.asarray(self.vapour, np.float64)
-        if vapour.shape != axis.shape or not np.isfinite(vapour).all():
-            raise ValueError(f"vapour must hold {axis.size} finite values.")
+        vapour = self._per_band("vapour", self.vapour)
         differences = second_differences(axis, self.range_cm1)
-        require_lines(axis, vapour[self.order_], differences)
-        return Vapour(axis, Taps.identity(axis.size), differences, vapour[self.order_])
+        require_lines(axis, vapour, differences)
+        return Vapour(axis, Taps.identity(axis.size), differences, vapour)
 
 
-class PCADenoise(_Step):
+class PCADenoise(StepTransformer):
     """Rebuilds each spectrum from the `n_components` principal components that `fit` found.
 
     Attributes

@@ -7,7 +7,7 @@ import msgspec
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from kayser.analysis.estimators.base import _Step, given_or_mean
+from kayser.analysis.estimators.base import StepTransformer, given_or_mean
 from kayser.analysis.preprocessing.mie_stage import MeEmsc
 from kayser.analysis.preprocessing.mie_step import MeEmscStep
 from kayser.analysis.preprocessing.stages import Stage
@@ -16,7 +16,7 @@ from kayser.axis import Axis
 _SETTINGS = ("index", "radius_um", "components", "iterations")
 
 
-class MEEMSC(_Step):
+class MEEMSC(StepTransformer):
     """Mie extinction EMSC, which removes resonant Mie scatter (Solheim et al., 2019).
 
     It computes in float32. A spectrum that holds nothing of the reference comes out as NaN.
@@ -52,18 +52,12 @@ class MEEMSC(_Step):
         self.weights = weights
 
     def _stage(self, axis: Axis, spectra: NDArray[Any]) -> Stage:
-        def row(name: str, values: ArrayLike) -> NDArray[np.float64]:
-            array = np.squeeze(np.asarray(values, np.float64))
-            if array.shape != axis.shape or not np.isfinite(array).all():
-                raise ValueError(f"{name} must hold {axis.size} finite values.")
-            return array[self.order_]
-
         given = {name: np.asarray(getattr(self, name)).tolist() for name in _SETTINGS}
         settings = msgspec.convert(given, MeEmscStep)
         lenient = msgspec.structs.replace(settings, minimum_scale=0, maximum_residual=math.inf)
         waiting, reference = MeEmsc(axis, lenient), given_or_mean(self.reference, spectra)
-        weights = None if self.weights is None else row("weights", self.weights)
-        stage = waiting.referring_to(row("reference", reference), weights)
+        weights = None if self.weights is None else self._per_band("weights", self.weights)
+        stage = waiting.referring_to(self._per_band("reference", reference), weights)
         assert stage.model is not None
         self.reference_ = reference
         self.n_components_ = stage.model.components

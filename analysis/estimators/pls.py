@@ -13,7 +13,7 @@ from sklearn.utils import check_array, check_consistent_length, check_scalar, co
 from sklearn.utils.validation import check_is_fitted
 
 from kayser.analysis.classifying.pls import CrossProducts, Doubles, Rows, first_minimum
-from kayser.analysis.estimators.clusterer_input import for_fitting, with_stand_ins
+from kayser.analysis.estimators.inputs import for_fitting, with_stand_ins
 
 _RUNS = 10
 

@@ -1,16 +1,16 @@
-"""The steps that learn nothing as scikit-learn transformers. `estimators` says what they share.
+"""The steps that learn nothing as scikit-learn transformers. `base` says what they share.
 
 `wavenumber` is the axis in cm⁻¹, one value for each column. It may be uneven or gapped.
 """
 
 from numpy.typing import ArrayLike
 
-from kayser.analysis.estimators.base import StepTable, _Step
+from kayser.analysis.estimators.base import StepTable, StepTransformer
 from kayser.analysis.preprocessing.step_base import Range
 from kayser.analysis.preprocessing.steps import Ranges
 
 
-class QualityTests(_Step):
+class QualityTests(StepTransformer):
     """Turns the spectra that fail a test into NaN; `reasons` says why. None turns a test off.
 
     Parameters
@@ -53,7 +53,7 @@ class QualityTests(_Step):
         return tests
 
 
-class Windows(_Step):
+class Windows(StepTransformer):
     """Keeps the bands in one range, or in a list of ranges. `wavenumber_out_` is their axis."""
 
     def __init__(self, wavenumber: ArrayLike, range_cm1: Ranges) -> None:
@@ -64,7 +64,7 @@ class Windows(_Step):
         return [self._as_step("cut")]
 
 
-class Resample(_Step):
+class Resample(StepTransformer):
     """Interpolates linearly onto the grid `wavenumber_out_`, which leaves out the axis's gaps.
 
     Parameters
@@ -84,7 +84,30 @@ class Resample(_Step):
         return [self._as_step("resample")]
 
 
-class RubberBand(_Step):
+class SavitzkyGolay(StepTransformer):
+    """Smoothing or a derivative per cm⁻¹, by local polynomials on the true wavenumbers.
+
+    Parameters
+    ----------
+    wavenumber : (bands,), in cm⁻¹. It may be uneven; no window reaches across a gap.
+    width_cm1 : the distance between a window's outermost bands.
+    order : the polynomial's order.
+    derivative : 0 to smooth, 1 or more to differentiate.
+    """
+
+    def __init__(
+        self, wavenumber: ArrayLike, width_cm1: float = 16.0, order: int = 2, derivative: int = 0
+    ) -> None:
+        self.wavenumber = wavenumber
+        self.width_cm1 = width_cm1
+        self.order = order
+        self.derivative = derivative
+
+    def _steps(self) -> list[StepTable]:
+        return [self._as_step("savitzky_golay")]
+
+
+class RubberBand(StepTransformer):
     """Subtracts each spectrum's lower convex hull, taken on the true wavenumbers."""
 
     def __init__(self, wavenumber: ArrayLike) -> None:
@@ -94,7 +117,7 @@ class RubberBand(_Step):
         return [self._as_step("rubber_band")]
 
 
-class PolynomialBaseline(_Step):
+class PolynomialBaseline(StepTransformer):
     """Subtracts a polynomial that is fitted to each spectrum's baseline.
 
     Parameters
@@ -116,7 +139,7 @@ class PolynomialBaseline(_Step):
         return [self._as_step("polynomial_baseline")]
 
 
-class AlignPeak(_Step):
+class AlignPeak(StepTransformer):
     """Slides each spectrum along the axis so that a peak, amide I by default, meets a target.
 
     Parameters
@@ -142,7 +165,14 @@ class AlignPeak(_Step):
         return [self._as_step("align")]
 
 
-class PeakNorm(_Step):
+class VectorNorm(StepTransformer):
+    """Scales each spectrum to unit Euclidean length."""
+
+    def _steps(self) -> list[StepTable]:
+        return [self._as_step("normalise")]
+
+
+class PeakNorm(StepTransformer):
     """Divides each spectrum by its largest magnitude in `peak_cm1`, or else anywhere."""
 
     def __init__(self, wavenumber: ArrayLike, peak_cm1: Range | None = None) -> None:
@@ -153,7 +183,7 @@ class PeakNorm(_Step):
         return [self._as_step("normalise") | {"by": "peak"}]
 
 
-class SNV(_Step):
+class SNV(StepTransformer):
     """The standard normal variate: each spectrum gets mean 0 and standard deviation 1.
 
     The squared distance between two results is 2 × bands × (1 − r), for Pearson's r.

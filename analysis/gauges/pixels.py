@@ -1,6 +1,4 @@
-"""Reading a few pixels and bands of a tile, and telling tissue by them."""
-
-from dataclasses import dataclass, replace
+"""Choosing a few pixels and bands of a tile, and telling tissue by them."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,33 +7,9 @@ from kayser.analysis.compute.blocks import Array
 from kayser.analysis.cubes import piece_absorbance
 from kayser.analysis.preprocessing.quality_steps import TissueMask
 from kayser.axis import Axis, within
-from kayser.image import Image, Piece
-from kayser.tile import Interferograms, Tile, Window
+from kayser.image import Image
 
 TISSUE = TissueMask()
-
-
-@dataclass(frozen=True)
-class _SomePixels:
-    piece: Piece
-    pixels: NDArray[np.intp]
-
-    @property
-    def window(self) -> Window:
-        return Window(0, 0, 1, self.pixels.size)
-
-    def load(self, bands: slice) -> Tile | Interferograms:
-        whole = self.piece.load(bands)
-        if isinstance(whole, Tile):
-            return whole.take(self.pixels)
-        served = whole.background_pixels[self.pixels]
-        return replace(whole, values=whole.values[:, self.pixels], background_pixels=served)
-
-
-def absorbance_at(piece: Piece, pixels: NDArray[np.intp], bands: slice) -> Array:
-    """The shape of `pixels`, which count row by row, with the bands as a last axis."""
-    spectra = piece_absorbance(_SomePixels(piece, pixels.ravel()), bands=bands)
-    return spectra.reshape(*pixels.shape, -1)
 
 
 def spread(count: int, most: int) -> NDArray[np.intp]:

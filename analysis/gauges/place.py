@@ -7,8 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.ndimage import gaussian_filter, minimum_filter, uniform_filter
 
+from kayser.analysis.chosen_pixels import absorbance_at
 from kayser.analysis.compute.blocks import Array
-from kayser.analysis.gauges.pixels import TISSUE, absorbance_at, amide_heights, run_of
+from kayser.analysis.gauges.pixels import TISSUE, amide_heights, run_of
 from kayser.analysis.registration import displacement
 from kayser.axis import same_axis
 from kayser.image import Image

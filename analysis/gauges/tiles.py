@@ -5,11 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from kayser.analysis.chosen_pixels import absorbance_at
 from kayser.analysis.compute.blocks import Array
 from kayser.analysis.gauges.pixels import (
     TISSUE,
-    absorbance_at,
-    amide_heights,
     amide_of,
     run_of,
     spread,
@@ -19,8 +18,6 @@ from kayser.analysis.preprocessing.quality import QuietWindow
 from kayser.axis import Axis, within
 from kayser.errors import RecipeError
 from kayser.image import Piece, Region
-
-__all__ = ["TileGauges", "Trend", "amide_heights", "blurred", "gauge_tile"]
 
 _READ_CM1 = (TISSUE.band_cm1[0], 2000.0)
 _CLEAR_CM1 = (1780.0, 2000.0)
@@ -35,7 +32,7 @@ _BLURRED_SHARE = 0.55  # of the usual core's sharpness
 _FEWEST_CORES = 5
 
 _TILES_IN_A_ROW = 2
-_FEWEST_EARLIER = 3
+_FEWEST_EARLIER, _MOST_EARLIER = 3, 500
 _MOST_SHARE_WITH_GAPS = 0.8
 _BASELINE_RISE, _BASELINE_RISE_IN_TISSUE = 0.15, 0.5  # tissue scatters
 _NOISE_RISE = 1.25
@@ -60,9 +57,8 @@ def gauge_tile(piece: Piece, region: Region) -> TileGauges:
         return TileGauges()
     axis, pixels = axis[bands], np.arange(piece.window.pixels).reshape(piece.window.shape)
     pixels = pixels if pixels.shape[1] >= len(pixels) else pixels.T
-    lines = absorbance_at(
-        piece, pixels[spread(len(pixels), _MOST_PIXELS // pixels.shape[1] + 1)], bands
-    )
+    pixels = pixels[spread(len(pixels), _MOST_PIXELS // pixels.shape[1] + 1)]
+    lines = absorbance_at(piece, pixels.ravel(), bands).reshape(*pixels.shape, -1)
     spectra = lines[np.isfinite(lines).all(axis=2)]
     if not len(spectra):
         return TileGauges()
@@ -128,7 +124,7 @@ class Trend:
 
     def __init__(self, most_vapour: float = 0.003) -> None:
         self._most_vapour = most_vapour
-        self._sound: list[tuple[float, float]] = []  # the baseline and noise of earlier tiles
+        self._sound: list[tuple[float, float]] = []  # the baseline and noise of the first tiles
         self._told = {"purge": False, "detector": False}
         self._contrary = dict.fromkeys(self._told, 0)  # tiles in a row that say otherwise
 
@@ -167,7 +163,7 @@ class Trend:
                     "has risen. Check the detector's cooling, and the source."
                 )
                 alerts.append(("detector", text))
-        if excess < _RECOVERED:
+        if excess < _RECOVERED and len(self._sound) < _MOST_EARLIER:
             self._sound.append((baseline, noise))
         return alerts
 

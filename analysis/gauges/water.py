@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kayser.analysis.compute.blocks import Array
-from kayser.analysis.preprocessing.quality import WATER_LINE_WIDTH_CM1, WATER_LINES
+from kayser.analysis.preprocessing.quality import WATER_LINE_WIDTH_CM1, water_lines
 from kayser.analysis.preprocessing.taps import polynomials
 from kayser.axis import Axis, within
 
@@ -71,8 +71,7 @@ def _fits(axis_bytes: bytes) -> list[_Fit]:
     baseline = baseline[:, : axis.size - 2]
     fits = []
     for width_cm1 in (usual_cm1, *others_cm1):
-        half_widths = 2 * (axis[:, None] - WATER_LINES[:, 0]) / width_cm1
-        lines = 2.0 ** -np.minimum(half_widths**2, 100) @ WATER_LINES[:, 1]
+        lines = water_lines(axis, width_cm1)
         terms = np.column_stack([baseline, lines * WATER_LINE_WIDTH_CM1 / width_cm1])
         rest = np.linalg.qr(terms, "complete")[0][:, terms.shape[1] :].T
         height = np.linalg.pinv(terms)[-1]

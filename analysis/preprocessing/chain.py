@@ -43,14 +43,14 @@ class Chain:
                 f"a derivative {purpose}. Remove this step, or move it above the derivative"
             )
 
-    def require_absorbance(self) -> None:
-        """Refuse a test whose limits would mean nothing after the steps so far."""
+    def require_absorbance(
+        self, complaint: str = "a quality test needs the absorbance as measured. Move it to the top"
+    ) -> None:
+        """Refuse a step that would mean nothing after any but tests and cuts."""
         for stage in self.stages:
             selects = isinstance(stage, Linear) and stage.taps.width == 1
             if not (selects or isinstance(stage, PixelTest)):
-                raise MisplacedStepError(
-                    "a quality test needs the absorbance as measured. Move it to the top"
-                )
+                raise MisplacedStepError(complaint)
 
     def select(self, bands: Bands) -> None:
         if not bands.size:

@@ -35,7 +35,8 @@ def _compile(recipe: Recipe, wavenumber: tuple[float, ...]) -> Program:
         except RecipeError as error:
             raise RecipeError(
                 f"The recipe {recipe.name} does not suit data of {span_text(axis)}: in {place}, "
-                f"{error}. Change that with --set, or use --recipe plain, which takes any range."
+                f"{str(error).rstrip('.')}. Change that with --set, or use --recipe plain, which "
+                "takes any range."
             ) from None
     return link(chain, axis, rejects_zeros=True)
 

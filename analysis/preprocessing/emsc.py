@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from kayser.analysis.preprocessing.taps import polynomials
 from kayser.axis import Axis
 from kayser.errors import RecipeError
 
@@ -38,8 +39,7 @@ def emsc_basis(
 ) -> EmscBasis:
     """`interferents` is spectra × bands, of any rank. `weights` multiply model and data."""
     weights = np.ones(axis.size) if weights is None else weights
-    scaled_axis = 2 * (axis - axis.min()) / (np.ptp(axis) or 1) - 1
-    terms = np.polynomial.legendre.legvander(scaled_axis, order)
+    terms = polynomials(axis, order)
     if interferents is not None:
         terms = np.hstack([terms, interferents.T])
     lengths = np.linalg.norm(terms * weights[:, None], axis=0)

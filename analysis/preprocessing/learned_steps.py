@@ -16,6 +16,7 @@ from kayser.analysis.preprocessing.step_base import (
     Settings,
     is_file,
 )
+from kayser.analysis.preprocessing.taps import Taps
 from kayser.axis import Axis
 from kayser.errors import RecipeError
 
@@ -44,9 +45,8 @@ class EmscStep(BaseStep, frozen=True, tag="emsc"):
 
     def add_to(self, chain: "Chain") -> None:
         from kayser.analysis.preprocessing.emsc import emsc_basis
-        from kayser.analysis.preprocessing.learned_stages import Emsc
+        from kayser.analysis.preprocessing.emsc_stage import Emsc
         from kayser.analysis.preprocessing.standards import read_target, read_wax
-        from kayser.analysis.preprocessing.taps import Taps
 
         axis, weights = chain.axis, self._band_weights(chain)
         target = read_target(self.target_file, axis) if is_file(self.target_file) else None
@@ -83,19 +83,14 @@ class VapourStep(BaseStep, frozen=True, tag="remove_vapour"):
 
     def add_to(self, chain: "Chain") -> None:
         from kayser.analysis.preprocessing.chain import MisplacedStepError
-        from kayser.analysis.preprocessing.stages import Linear, PixelTest
         from kayser.analysis.preprocessing.standards import read_mean
-        from kayser.analysis.preprocessing.taps import Taps
         from kayser.analysis.preprocessing.vapour import Vapour, require_lines, second_differences
 
         chain.require_no_derivative("has vapour's lines in another shape")
-        for stage in chain.stages:
-            selects = isinstance(stage, Linear) and stage.taps.width == 1
-            if not (selects or isinstance(stage, PixelTest)):
-                raise MisplacedStepError(
-                    "vapour is removed from the absorbance as measured. Move this step up, so "
-                    "that only quality tests and cuts come before it"
-                )
+        chain.require_absorbance(
+            "vapour is removed from the absorbance as measured. Move this step up, so that only "
+            "quality tests and cuts come before it"
+        )
         if not self.file:
             raise MisplacedStepError("it has no spectrum of vapour. Name one in its `file`")
         axis, spectrum = chain.axis, None
@@ -114,7 +109,6 @@ class DenoiseStep(BaseStep, frozen=True, tag="denoise"):
 
     def add_to(self, chain: "Chain") -> None:
         from kayser.analysis.preprocessing.denoise import MAX_BANDS, Denoise
-        from kayser.analysis.preprocessing.taps import Taps
 
         bands = chain.axis.size
         if bands > MAX_BANDS:

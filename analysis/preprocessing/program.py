@@ -28,21 +28,17 @@ class Program:
     stages: tuple[Stage, ...]
     learned: Mapping[str, str] = field(default_factory=dict)  # from where, for the summary
 
-    def run(self, block: Block) -> Array:
-        """The block's features. Rejections go to `block.reasons`."""
-        values = block.absorbance
-        for stage in self.stages:
-            values = stage(values, block)
-        return values
+    def run(self, block: Block, stop_if_empty: bool = False) -> Array:
+        """The block's features. Rejections go to `block.reasons`.
 
-    def run_unless_empty(self, block: Block) -> Array | None:
-        """As `run`, but None as soon as every pixel is rejected, as on bare slide."""
+        With `stop_if_empty`, they mean nothing if every pixel is rejected, as on bare slide.
+        """
         values = block.absorbance
         for stage in self.stages:
             values = stage(values, block)
-            if isinstance(stage, PixelTest) and block.reasons.all():
-                return None
-        return None if block.reasons.all() else values
+            if stop_if_empty and isinstance(stage, PixelTest) and block.reasons.all():
+                break
+        return values
 
     def transform(self, spectra: Array, dtype: DTypeLike = np.float32) -> tuple[Array, Reasons]:
         """The features of spectra × bands of absorbance, and the reason for each rejection."""

@@ -21,13 +21,19 @@ _FEWEST_BANDS = 9
 _MOST_BANDS = 2048
 _BASELINE_ORDER = 3  # enough for scatter, and for the foot of the ester band
 # Water's lines in those windows: centre in cm⁻¹, and height beside the line at 1772.
-WATER_LINES = np.array(
+_WATER_LINES = np.array(
     [(1761.8, 0.45), (1768.2, 0.35), (1772.5, 1.0), (1780.7, 0.25), (1792.3, 0.85), (1799.5, 0.2),
      (1802.0, 0.25), (1810.6, 0.3), (1825.3, 0.35), (1830.0, 0.55), (1844.2, 0.75), (1868.8, 0.65),
      (1889.6, 0.3), (1895.2, 0.15)]
 )  # fmt: skip
 WATER_LINE_WIDTH_CM1 = 4.0
 _STANDARD_ERRORS = 3.0
+
+
+def water_lines(axis: Axis, width_cm1: float = WATER_LINE_WIDTH_CM1) -> Array:
+    """Gaussians of that full width, of which the one at 1772 cm⁻¹ is 1 high."""
+    half_widths = 2 * (axis[:, None] - _WATER_LINES[:, 0]) / width_cm1
+    return np.asarray(2.0 ** -np.minimum(half_widths**2, 100) @ _WATER_LINES[:, 1])
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,8 +58,7 @@ class QuietWindow:
                 f"it needs {_FEWEST_BANDS} to {_MOST_BANDS} bands that span at least half of "
                 f"{places} cm⁻¹; set window_cm1 to a range where the sample has no band"
             )
-        half_widths = 2 * (axis[bands, None] - WATER_LINES[:, 0]) / WATER_LINE_WIDTH_CM1
-        lines = 2.0 ** -np.minimum(half_widths**2, 100) @ WATER_LINES[:, 1]
+        lines = water_lines(axis[bands])
         terms = polynomials(axis[bands], _BASELINE_ORDER)
         if has_lines := np.ptp(lines) > 0.25:
             terms = np.column_stack([terms, lines])

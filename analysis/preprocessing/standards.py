@@ -1,6 +1,6 @@
 """Spectra that a recipe takes from files: wax, an EMSC target, or water vapour."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 import kayser
-from kayser.analysis.compute.blocks import Array, Block, over_blocks
+from kayser.analysis.compute.blocks import Array
+from kayser.analysis.cubes import fill_spectra
 from kayser.analysis.preprocessing.learning import Matrix
 from kayser.analysis.preprocessing.spectrum_text import read_spectrum
 from kayser.analysis.preprocessing.wax import HEIGHT_RANGES_CM1, heights, is_wax_alone
@@ -100,7 +101,7 @@ def _read(path: str, axis: Axis, of_image: Choice, of_spectrum: Choice) -> Stand
             own_axis, values = read_spectrum(location)
             image = Image.from_array(values[None, None], own_axis)
         else:
-            image = kayser.open(path)
+            image = kayser.open(location)
         if image.shape[:2] == (1, 1):
             _require_absorbance(path, _sample(path, image, axis, _any))
         found = _sample(path, image, axis, of_spectrum if image.shape[:2] == (1, 1) else of_image)
@@ -126,7 +127,9 @@ def _sample(name: str, image: Image, wanted: Axis, choice: Choice) -> Standard:
         tile, priorities = load_spectra(piece, bands), pixel_priorities(piece.window, 0)
 
         def read(chosen: NDArray[np.intp], tile: Tile = tile) -> tuple[Array, Mask]:
-            spectra = _absorbance(tile, chosen)[:, near[bands]]
+            spectra = np.empty((len(chosen), len(tile.values)), np.float32)
+            fill_spectra(spectra, tile, chosen)
+            spectra = spectra[:, near[bands]]
             good = np.asarray(np.isfinite(spectra).all(axis=1))
             good[good] = choice(spectra[good], own[near])
             return spectra, good
@@ -134,17 +137,6 @@ def _sample(name: str, image: Image, wanted: Axis, choice: Choice) -> Standard:
         reservoir.fill(np.arange(tile.pixels), priorities, read)
         del tile, read  # before the next is read
     return Standard(Path(name).name, own[near], reservoir.contents()[1].astype(np.float64))
-
-
-def _absorbance(tile: Tile, chosen: NDArray[np.intp]) -> Array:
-    spectra = np.empty((len(chosen), len(tile.values)), np.float32)
-
-    def work(blocks: Iterator[Block]) -> None:
-        for block in blocks:
-            spectra[block.pixels] = block.absorbance[:, : block.count].T
-
-    over_blocks(work, tile, chosen)
-    return spectra
 
 
 def _require_absorbance(name: str, found: Standard) -> None:

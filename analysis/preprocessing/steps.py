@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 from kayser.analysis.preprocessing.learned_steps import LearnedStep
 from kayser.analysis.preprocessing.quality_steps import QualityStep
 from kayser.analysis.preprocessing.step_base import BaseStep, Range, Wavenumber
-from kayser.analysis.preprocessing.step_base import Settings as Settings
 from kayser.analysis.preprocessing.taps import (
     Taps,
     area_weights,

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from kayser.analysis.cores.finding import find_cores
 from kayser.analysis.gauges.beams import SURVEY_LINES_CM1
-from kayser.analysis.gauges.tiles import amide_heights
+from kayser.analysis.gauges.pixels import amide_heights
 from kayser.analysis.preprocessing.quality_steps import TissueMask
 from kayser.daemon.night.clean_spot import look
 from kayser.daemon.night.duty import Duty, GivenUpError

@@ -13,9 +13,9 @@ from kayser.analysis.clustering.hierarchy import (
     MAX_EXACT_POINTS,
     centred_unit,
     cut,
-    fine_partition,
     linkage,
 )
+from kayser.analysis.clustering.kmeans import fine_partition
 from kayser.axis import within
 from kayser.errors import KayserError
 

@@ -52,6 +52,11 @@ def test_emsc_accepts_repeated_interferents_but_not_the_target_among_them():
         EMSC(AXIS, SPECTRA[3], interferents=SPECTRA[3]).fit(SPECTRA)
 
 
+def test_emsc_refuses_several_references_and_does_not_take_the_first():
+    with pytest.raises(ValueError, match="reference must hold 426 finite values"):
+        EMSC(AXIS, SPECTRA[:2]).fit(SPECTRA)
+
+
 @given(half=st.integers(2, 12), order=st.integers(0, 4), derivative=st.integers(0, 2))
 def test_savitzky_golay_agrees_with_scipy(half, order, derivative):
     derivative = min(derivative, order)

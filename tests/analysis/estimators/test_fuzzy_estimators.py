@@ -5,7 +5,7 @@ from sklearn.metrics import adjusted_rand_score
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from kayser.analysis.estimators.base import VectorNorm
+from kayser.analysis import VectorNorm
 from kayser.analysis.estimators.fuzzy import FuzzyCMeans, RedundancySearch
 
 SPECTRA, TRUTH = make_blobs([60, 120, 180, 240], 60, cluster_std=1, random_state=0)

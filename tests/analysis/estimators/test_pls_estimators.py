@@ -6,7 +6,7 @@ from sklearn.model_selection import KFold, LeaveOneGroupOut, cross_val_predict
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from kayser.analysis.estimators.base import VectorNorm
+from kayser.analysis import VectorNorm
 from kayser.analysis.estimators.pls import PLS
 
 SPECTRA, TARGET = make_regression(80, 40, effective_rank=4, noise=10, random_state=0)

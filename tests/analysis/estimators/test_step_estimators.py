@@ -11,8 +11,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import check_estimator
 from support import AXIS, reference_features, simulated_section
 
+from kayser.analysis import EMSC, Preprocessor, SavitzkyGolay, VectorNorm
 from kayser.analysis.compute.transpose import copy_values
-from kayser.analysis.estimators.base import EMSC, Preprocessor, SavitzkyGolay, VectorNorm
 from kayser.analysis.estimators.steps import (
     SNV,
     AlignPeak,

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kayser.analysis.gauges.focus import best_height, fit_plane, sharpness_of
-from kayser.analysis.gauges.tiles import amide_heights
+from kayser.analysis.gauges.pixels import amide_heights
 from kayser.simulators.slides import ColonTma
 
 SLIDE = ColonTma()

@@ -6,7 +6,8 @@ from scipy.ndimage import gaussian_filter
 
 from kayser import Image
 from kayser.analysis.gauges.beams import SURVEY_LINES_CM1
-from kayser.analysis.gauges.tiles import TileGauges, Trend, amide_heights, blurred
+from kayser.analysis.gauges.pixels import amide_heights
+from kayser.analysis.gauges.tiles import TileGauges, Trend, blurred
 from kayser.simulators.slides import ColonTma
 from kayser.simulators.spectra import COMPONENTS, component_spectra
 

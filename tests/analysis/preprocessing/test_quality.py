@@ -7,8 +7,7 @@ from scipy.integrate import quad
 from support import AXIS
 
 import kayser
-from kayser.analysis import Reason, analyze
-from kayser.analysis.estimators.base import Preprocessor
+from kayser.analysis import Preprocessor, Reason, analyze
 from kayser.analysis.estimators.steps import QualityTests
 from kayser.analysis.preprocessing.quality import QuietWindow
 from kayser.analysis.preprocessing.quality_steps import SignalToNoise, Thickness, VapourLimit

@@ -15,9 +15,9 @@ from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold
 from sklearn.pipeline import make_pipeline
 from sklearn.svm import SVC
 
+from kayser.analysis import SavitzkyGolay
 from kayser.analysis.classifying.network import Network
 from kayser.analysis.compute.threads import single_threaded_blas
-from kayser.analysis.estimators.base import SavitzkyGolay
 from kayser.analysis.training.learners import forest, lda, svm
 from kayser.analysis.training.learners.graph import INPUT, Graph
 from kayser.analysis.training.learners.lesson import Lesson

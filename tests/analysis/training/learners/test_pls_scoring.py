@@ -6,9 +6,9 @@ import pytest
 from sklearn.cross_decomposition import PLSRegression
 from sklearn.model_selection import LeaveOneGroupOut, cross_val_predict
 
+from kayser.analysis import Preprocessor
 from kayser.analysis.classifying.calls import call
 from kayser.analysis.classifying.network import Network
-from kayser.analysis.estimators.base import Preprocessor
 from kayser.analysis.training.learners import pls_scoring
 from kayser.analysis.training.learners.lesson import Lesson
 from kayser.analysis.training.learners.rule_maps import SHARES, THRESHOLDS, rule_maps

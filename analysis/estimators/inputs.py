@@ -1,4 +1,4 @@
-"""What the clusterers are given: spectra, with a row of NaN for each rejected one, and weights."""
+"""What the clusterers and PLS take: spectra, with NaN rows for rejected ones, and weights."""
 
 from typing import Any
 
