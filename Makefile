@@ -4,7 +4,7 @@ PIP := $(BIN)/python -m pip install --quiet --quiet --constraint constraints.txt
 TREE := build/tree
 FOLDERS := analysis cli daemon drivers simulators viewer
 
-.PHONY: demo test torture lint bench train tree
+.PHONY: demo test test-install torture lint bench train tree
 
 demo: .venv/run.installed
 	$(BIN)/kayser demo $(ARGS)
@@ -18,6 +18,10 @@ test: .venv/test.installed
 
 torture: .venv/test.installed
 	$(BIN)/python -m pytest tests/torture --timeout 3600 $(ARGS)
+
+# It installs into new environments, so it needs a package index.
+test-install: .venv/test.installed
+	$(BIN)/python -m pytest tests/install --timeout 900 $(ARGS)
 
 # The CNNs are trained, and their tests run, only with torch.
 train: .venv/train.installed

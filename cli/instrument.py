@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from kayser.cli.doctor import USUAL_CONFIG, doctor
 from kayser.cli.options import (
     PATH,
     Numbers,
@@ -22,9 +23,7 @@ if TYPE_CHECKING:
     from kayser.analysis.model import Method
     from kayser.drivers.devices import Position
 
-_USUAL_CONFIG = Path("kayser.toml")
-
-_config_argument = click.argument("config", type=PATH, default=_USUAL_CONFIG, metavar="[CONFIG]")
+_config_argument = click.argument("config", type=PATH, default=USUAL_CONFIG, metavar="[CONFIG]")
 _arm_option = click.option(
     "--arm", is_flag=True, help="Permit arming the laser, for this command only."
 )
@@ -57,28 +56,6 @@ def init(config: Path, instrument: str, stage: str) -> None:
         raise ConfigError(f"{config} exists, and is left as it is. Give another name.")
     write_atomically(config, config_template(instrument, {"stage": stage}).encode())
     click.echo(f"Wrote {config}. Edit it, then try it with `kayser doctor {config}`.")
-
-
-@click.command()
-@_config_argument
-@json_option
-def doctor(config: Path, as_json: bool) -> None:
-    """Try each device, without moving or emitting.
-
-    The exit status is 1 if anything is wrong.
-    """
-    from kayser.drivers.config import load_config
-    from kayser.drivers.doctor import examine
-
-    checks = examine(load_config(config))
-    healthy = all(check.ok for check in checks)
-    if as_json:
-        print_json({"ok": healthy, "checks": [asdict(check) for check in checks]})
-    else:
-        for check in checks:
-            click.echo(f"{'ok' if check.ok else 'FAILED':8}{check.subject:14}{check.detail}")
-    if not healthy:
-        raise SystemExit(1)
 
 
 @click.command()

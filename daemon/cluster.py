@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from importlib import metadata
-from importlib.util import find_spec
 from itertools import islice
 from queue import Empty, SimpleQueue
 from typing import Any
@@ -16,7 +15,8 @@ from typing import Any
 import kayser
 from kayser.analysis.cohorts.executor import Failure, Outcome, Task
 from kayser.analysis.compute.threads import on_this_thread, thread_count
-from kayser.errors import DaemonError, KayserError
+from kayser.errors import DaemonError
+from kayser.extras import require_extra
 
 _CONNECTING_S = 10
 _COUNTING_S = 5  # between looks at how many workers there are
@@ -26,8 +26,7 @@ _REMEDY = "What is finished is kept: run the same command again."
 
 @contextmanager
 def cluster_at(address: str, tell: Callable[[str], None]) -> Iterator["Cluster"]:
-    if find_spec("distributed") is None:
-        raise KayserError("--scheduler needs Dask. Install Kayser with its extra `cluster`.")
+    require_extra("cluster", "--scheduler")
     import distributed
 
     logging.getLogger("distributed").setLevel(logging.CRITICAL)  # errors are raised as well

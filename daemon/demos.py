@@ -23,6 +23,9 @@ class DemoScene(Protocol):
     @property
     def notes(self) -> tuple[str, ...]: ...
 
+    def truth(self, shape: tuple[int, int]) -> Any:
+        """The tissue at each pixel of the map, if the slide is a simulated one."""
+
 
 def demo_scene(
     instrument: str, tiles: int | None, sample: Path | None, fast: bool, ideal: bool

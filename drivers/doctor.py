@@ -1,21 +1,14 @@
 """Trying each device of a configuration, without moving or emitting."""
 
 from contextlib import ExitStack, closing
-from dataclasses import dataclass
 from typing import Any
 
+from kayser.drivers.check import Check
 from kayser.drivers.config import Config
 from kayser.drivers.instrument import assemble, open_device
 from kayser.drivers.registry import Kind
 from kayser.drivers.safe import claim_instrument
 from kayser.errors import KayserError, explain
-
-
-@dataclass(frozen=True)
-class Check:
-    subject: str
-    ok: bool
-    detail: str
 
 
 def examine(config: Config) -> list[Check]:

@@ -12,6 +12,7 @@ from msgspec import Meta
 from kayser.drivers.genicam_camera import GenicamCamera
 from kayser.drivers.genicam_features import CameraSettings, cause
 from kayser.errors import DeviceError
+from kayser.extras import how_to_install
 
 
 class GenicamSettings(CameraSettings, frozen=True, kw_only=True):
@@ -33,8 +34,7 @@ class GenicamSettings(CameraSettings, frozen=True, kw_only=True):
             from harvesters.core import Harvester, ParameterKey, ParameterSet
         except ImportError as error:
             raise DeviceError(
-                f"The camera driver needs harvesters ({error}). "
-                "Install it with `pip install 'kayser[camera]'`."
+                f"The camera driver needs harvesters ({error}). {how_to_install('camera')}"
             ) from None
         if not Path(self.producer).is_file():
             raise DeviceError(

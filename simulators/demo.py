@@ -6,9 +6,11 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from msgspec.structs import replace
+from numpy.typing import NDArray
 
 import kayser
 from kayser.axis import span_text
@@ -45,10 +47,17 @@ class Scene:
     instrument: VirtualInstrument
     plan: Plan
     notes: tuple[str, ...]
+    slide: Any
+    origin_um: float  # of the scanned area, in x and in y
 
     @property
     def config(self) -> Config:
         return self.instrument.config
+
+    def truth(self, shape: tuple[int, int]) -> NDArray[np.int8]:
+        size_um = self.config.microscope.pixel_size_um
+        y_um, x_um = (self.origin_um + size_um * (np.arange(side) + 0.5) for side in shape)
+        return np.asarray(self.slide.truth(x_um, y_um))
 
 
 @dataclass(frozen=True)
@@ -93,7 +102,8 @@ class Demo:
             time_scale=0 if fast else 1 / self.clock_factor,
             stage_driver=self.stage_driver,
         ) as instrument:
-            yield Scene(instrument, Plan(name, area, (clean_um, clean_um)), (note,))
+            plan = Plan(name, area, (clean_um, clean_um))
+            yield Scene(instrument, plan, (note,), slide, self.margin_um)
 
     def _pixels(self, tiles: int) -> tuple[int, int]:
         down = (

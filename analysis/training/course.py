@@ -3,7 +3,6 @@
 from dataclasses import dataclass, replace
 from functools import cached_property
 from importlib import import_module
-from importlib.util import find_spec
 
 import numpy as np
 
@@ -22,6 +21,7 @@ from kayser.analysis.training.sampling.examples import Examples
 from kayser.analysis.training.sampling.folds import Splitter
 from kayser.analysis.training_settings import Training
 from kayser.errors import TrainingError
+from kayser.extras import require_extra
 from kayser.palette import class_colours
 from kayser.tile import Tile
 
@@ -40,11 +40,8 @@ _LEAST_AGREEMENT = 0.995
 
 
 def learner_of(method: str) -> Learner:
-    if method.startswith("cnn") and find_spec("torch") is None:
-        raise TrainingError(
-            f"Training {method} needs torch, which is not installed. In Kayser's folder, run "
-            '`pip install ".[train]"`. Using a trained model does not need it.'
-        )
+    if method.startswith("cnn"):
+        require_extra("train", f"Training {method}, unlike using it,", TrainingError)
     learner: Learner = import_module(f"{__package__}.learners.{_MODULES.get(method, method)}").learn
     return learner
 

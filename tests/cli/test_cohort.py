@@ -121,8 +121,8 @@ def test_a_scheduler_that_is_not_there_is_a_clear_error(monkeypatch):
         closed.bind(("127.0.0.1", 0))
         address = f"tcp://127.0.0.1:{closed.getsockname()[1]}"
         assert "No Dask scheduler answers" in analyze(f"{SLIDES} --scheduler {address}", 2).stderr
-    monkeypatch.setattr(cluster, "find_spec", lambda name: None)
-    assert "extra `cluster`" in analyze(f"{SLIDES} --scheduler {address}", 2).stderr
+    monkeypatch.setattr("kayser.extras.find_spec", lambda name: None)
+    assert "pip install distributed" in analyze(f"{SLIDES} --scheduler {address}", 2).stderr
     assert not Path("cohort-results").exists()
 
 

@@ -187,7 +187,7 @@ driver_settings("camera", {"driver": "genicam", "producer": "a.cti"}).open()
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert done.stdout.split() == ["28"]
-    assert "pip install 'kayser[camera]'" in done.stderr
+    assert "-m pip install harvesters" in done.stderr
 
 
 @pytest.mark.parametrize("pixel_format", ["Mono14", "Mono16"])

@@ -16,7 +16,7 @@ from sklearn.metrics import balanced_accuracy_score
 
 import kayser
 from kayser.analysis import absorbance, load_recipe
-from kayser.analysis.training import course, evaluate, read_labelled, syllabus, train
+from kayser.analysis.training import evaluate, read_labelled, syllabus, train
 from kayser.errors import RecipeError, TrainingError
 
 needs_torch = pytest.mark.skipif(not find_spec("torch"), reason="needs the extra `train`")
@@ -253,8 +253,8 @@ def test_the_image_networks_train_from_cores(method):
 
 
 def test_a_missing_torch_is_named_before_anything_is_read(monkeypatch):
-    monkeypatch.setattr(course, "find_spec", lambda name: None)
-    with pytest.raises(TrainingError, match=r"\[train\]"):
+    monkeypatch.setattr("kayser.extras.find_spec", lambda name: None)
+    with pytest.raises(TrainingError, match="-m pip install torch"):
         train(replace(patient_table(0), read=None), "cnn1d")
 
 
