@@ -61,6 +61,7 @@ class CoresLocated(Stamped, frozen=True, tag="cores"):
     by_name: bool = False
     left_out: tuple[str, ...] = ()  # the names of cores that the plan does not ask for
     strays: tuple[Pair, ...] = ()  # centres of tissue that is scanned too, but has no place
+    last_tile: int = 0  # of a vendor's run, when its map was searched
 
 
 class Event(Stamped, frozen=True, tag="event"):

@@ -59,6 +59,7 @@ class Closed(_Record, frozen=True, tag="closed"):
     ending: Ending
     tiles: int
     analysis_error: str | None = None
+    unread: tuple[int, ...] = ()  # tiles that the final pass could not read
 
 
 Record = RegionDeclared | TileSetAside | Closed
