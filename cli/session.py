@@ -1,6 +1,5 @@
 """What the commands that run a daemon have in common: viewer, progress, and how a scan ends."""
 
-import json
 import os
 import sys
 import threading
@@ -68,6 +67,8 @@ def run_scan(
     as_json: bool,
 ) -> None:
     """Scan, close the `devices`, and report."""
+    from kayser.analysis.results.folder import read_summary
+
     require_suited(method, engine.region)
     out = out or _new_run(engine.plan.name)
     resume = f"The finished tiles are kept; the same command with --out {out} resumes."
@@ -86,7 +87,7 @@ def run_scan(
             note(f"Cancelled. {resume}")
         if (status := board.ended[run.path]).state == "failed":
             raise KayserError(f"The run in {out} has no map. {status.message}")
-        summary = json.loads((run.results_path / "summary.json").read_bytes())
+        summary = read_summary(run.results_path)
         if as_json:
             print_json({"run": run.path, "ending": ending, "folder": run.results_path, **summary})
         else:

@@ -16,13 +16,14 @@ from kayser.analysis.final_pass import analyze_with
 from kayser.analysis.model import Method, require_suited
 from kayser.analysis.recipe import load_recipe
 from kayser.analysis.results.fingerprint import recorded_source
-from kayser.analysis.results.folder import SUMMARY, earlier_files, find_maps, run_around
+from kayser.analysis.results.folder import earlier_files, find_maps, run_around
+from kayser.analysis.results.maps_file import MAPS, open_maps
 from kayser.analysis.results.result import Result
 from kayser.analysis.results.stored import source_image
 from kayser.analysis.views import view_folder, viewed_results
 from kayser.daemon.inquiry.subject import run_name, split_run_name
 from kayser.daemon.stored_map import StoredMap, summaries_in
-from kayser.errors import KayserError, explain
+from kayser.errors import DamageError, KayserError, explain
 from kayser.files.runs.folder import RunFolder
 from kayser.files.runs.journal import CoresLocated, journal_of
 from kayser.files.runs.tile_file import TileHeader
@@ -122,7 +123,7 @@ def _of_run(run: RunFolder, image: Image, method: Method | None) -> Exhibit:
         {tile: header.window for tile, header in headers.items()},
         layout=_layout_of(list(headers.values())),
     )
-    analysed = run.closed and not run.closed.analysis_error and earlier_files(run.results_path)
+    analysed = run.closed and not run.closed.analysis_error and _are_sound(run.results_path)
     if analysed and method is None:
         return exhibit
     status = structs.replace(exhibit.status, notes=(_ANEW if run.closed else _UNFINISHED,))
@@ -151,6 +152,12 @@ def _analysed_if_due(exhibit: Exhibit, image: Image, method: Method | None) -> E
     return replace(exhibit, due=(image, method))
 
 
+def _are_sound(results: Path) -> bool:
+    with suppress(DamageError, FileNotFoundError), open_maps(results / MAPS):
+        return bool(earlier_files(results))
+    return False
+
+
 def _were_made_from(results: Path, image: Image) -> bool:
     """Whether an earlier view left whole results of this very data, read in this way."""
     with suppress(KayserError, OSError):
@@ -168,11 +175,8 @@ def _of_results(
             f"{results} holds results, which are shown as they are. Leave out the options, or "
             "name the measurement to have it analysed anew."
         )
-    if not earlier_files(results):
-        raise KayserError(
-            f"{results} has no {SUMMARY}, so its results are not whole. Analyse again."
-        )
     summaries = summaries_in(results)
+    open_maps(results / MAPS).close()
     shown = {name: summary for name, summary in summaries.items() if only in (None, name)}
     pixels = sum(summary["rows"] * summary["columns"] for summary in shown.values())
     if not shown or (len(shown) > 1 and (len(shown) > MAX_IMAGES or pixels > MAX_PIXELS)):

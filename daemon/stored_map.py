@@ -4,12 +4,11 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, Self
 
-import h5py
-import msgspec
 import numpy as np
 
 from kayser.analysis.classifying.calls import SCORE_RANGE
-from kayser.analysis.results.folder import MAPS, SUMMARY
+from kayser.analysis.results.folder import read_summary
+from kayser.analysis.results.maps_file import MAPS, open_maps
 from kayser.palette import NOT_SCANNED, REJECTED
 from kayser.protocol.layers import CLASSES, CONFIDENCE, SCORE, pack_classes, pack_layer
 from kayser.protocol.messages import (
@@ -26,7 +25,7 @@ from kayser.tile import Window
 
 def summaries_in(results: Path) -> dict[str, dict[str, Any]]:
     """What the summary says of each image."""
-    regions: dict[str, Any] = msgspec.json.decode((results / SUMMARY).read_bytes())["regions"]
+    regions: dict[str, Any] = read_summary(results)["regions"]
     return regions
 
 
@@ -51,7 +50,7 @@ class StoredMap:
 
     def __init__(self, run: str, results: Path, name: str, summary: Mapping[str, Any]) -> None:
         self._run, self._summary = run, summary
-        self._file = h5py.File(results / MAPS, "r", locking=False)
+        self._file = open_maps(results / MAPS)
         self._group = self._file[name]
 
     def __enter__(self) -> Self:

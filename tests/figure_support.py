@@ -1,9 +1,9 @@
 """A maps.h5 with every optional part, made without Kayser's analysis."""
 
-import h5py
 import numpy as np
 from scipy.cluster.hierarchy import fcluster, linkage
 
+from kayser.analysis.results.maps_file import new_maps
 from kayser.palette import cluster_colour
 
 GAPPED = np.r_[950:1340:10, 1500:1801:10].astype(float)
@@ -60,8 +60,7 @@ def write_results(folder, cube=None, axis=GAPPED, clusters=3, names=("section",)
         "pbm/index": [0.5, 2.25, 1.0],
     }
     folder.mkdir(parents=True)
-    with h5py.File(folder / "maps.h5", "w", track_order=True) as file:
-        file.attrs.update(format="kayser-results", version=1)
+    with new_maps(folder / "maps.h5", 1 << 20) as file:
         for name in names:
             group = file.create_group(name)
             group.update(parts)

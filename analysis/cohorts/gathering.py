@@ -3,22 +3,18 @@
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
-import msgspec
-
 from kayser.analysis.cohorts.job import Job
 from kayser.analysis.cohorts.members import Roll
 from kayser.analysis.cohorts.table import TABLE_NAME, table_bytes
 from kayser.analysis.model_file import MODEL_NAME
 from kayser.analysis.results.folder import (
     CORES_TABLE,
-    MAPS,
-    SUMMARY,
     Summary,
-    open_maps,
+    read_summary,
     write_files,
     write_summary,
 )
-from kayser.analysis.results.maps_file import core_groups, new_maps
+from kayser.analysis.results.maps_file import MAPS, core_groups, new_maps, open_maps
 
 _GROUP_BYTES = 1 << 13  # a copy's headers may be laid out less tightly than its original's
 
@@ -38,7 +34,7 @@ def gather(
 def _joint_summary(job: Job, roll: Roll, parts: Mapping[str, Path]) -> Summary:
     regions, largest = {}, {"clusters": 0}
     for member in roll.members:
-        own = _summary_of(parts[member.name])
+        own = read_summary(parts[member.name])
         largest = max(largest, own, key=lambda summary: summary["clusters"])
         fit = {"fit": own["fit"]} if job.fits else {}
         regions[member.name] = {"input": member.source.path, **own["regions"][member.name], **fit}
@@ -75,10 +71,6 @@ def _small_files(
             rows.append(own)
         yield CORES_TABLE, heading + b"\r\n" + b"".join(rows)
     for image, part in parts.items():
-        for name in _summary_of(part)["files"]:
+        for name in read_summary(part)["files"]:
             if name not in (MAPS, CORES_TABLE):
                 yield f"{image}-{name}" if name == MODEL_NAME else name, (part / name).read_bytes()
-
-
-def _summary_of(part: Path) -> Summary:
-    return msgspec.json.decode((part / SUMMARY).read_bytes(), type=Summary)

@@ -17,7 +17,7 @@ from kayser.analysis.preprocessing.learned_steps import named_files
 from kayser.analysis.preprocessing.program import Program
 from kayser.analysis.recipe import Recipe, with_absolute_files
 from kayser.analysis.results.fingerprint import digest
-from kayser.analysis.results.maps_file import RESULTS_VERSION
+from kayser.analysis.results.maps_file import RESULTS_FORMAT
 from kayser.files.fileset import set_of
 
 if TYPE_CHECKING:
@@ -82,7 +82,7 @@ class Job:
         models = [path and path.name for path in (self.model_file, self.classifier_file)]
         settings = self.recipe, self.references, models, self.within, self.wavenumber
         images = [(m.name, m.source.path, m.state, m.region.notes) for m in members]
-        return digest([kayser.__version__, RESULTS_VERSION, settings, images])
+        return digest([kayser.__version__, RESULTS_FORMAT.version, settings, images])
 
 
 @lru_cache(maxsize=1)

@@ -21,8 +21,9 @@ from kayser.analysis.archive import Archive
 from kayser.analysis.model import Model
 from kayser.analysis.model_file import load_model
 from kayser.analysis.results.fingerprint import digest
-from kayser.analysis.results.folder import SUMMARY
-from kayser.errors import KayserError
+from kayser.analysis.results.folder import require_whole
+from kayser.analysis.results.maps_file import SUMMARY
+from kayser.errors import DamageError, FormatError, KayserError
 from kayser.files.durable import PARTIAL_SUFFIX, make_folder, move, write_atomically
 
 if TYPE_CHECKING:
@@ -39,12 +40,20 @@ class Store:
         """Its name depends on what it holds, and not on the dates inside the archive."""
         members = Archive.of(content).members
         key = digest({name: xxhash.xxh3_128_hexdigest(part) for name, part in members.items()})
-        if not (path := self.folder / f"{key}.kayser").exists():
+        if not is_model(path := self.folder / f"{key}.kayser"):
             write_atomically(path, content)
         return path
 
     def has_part(self, key: str) -> bool:
-        return (self.folder / key / SUMMARY).exists()
+        """One that is damaged is discarded, and so is made again."""
+        if not (part := self.folder / key).exists():
+            return False
+        try:
+            require_whole(part)
+        except (DamageError, FormatError):
+            self._discard(part)
+            return False
+        return True
 
     def put_part(self, key: str, write: Callable[[Path], object]) -> None:
         """One image's results. Two workers may both come to write them."""
@@ -63,8 +72,7 @@ class Store:
             if entry.name in names or entry.name in (_LOCK, _INPUTS):
                 continue
             if entry.is_dir():
-                with suppress(OSError):  # what is half removed must not keep its name
-                    shutil.rmtree(entry.rename(self._unused_path()))
+                self._discard(entry)
             else:
                 entry.unlink(missing_ok=True)
 
@@ -74,6 +82,10 @@ class Store:
                 f"A worker cannot see {self.folder.parent}. Put the inputs and --out on a file "
                 "system that all workers share, under the same paths."
             )
+
+    def _discard(self, folder: Path) -> None:
+        with suppress(OSError):  # what is half removed must not keep its name
+            shutil.rmtree(folder.rename(self._unused_path()))
 
     def _unused_path(self) -> Path:
         return self.folder / f".{secrets.token_hex(8)}{PARTIAL_SUFFIX}"
@@ -108,6 +120,12 @@ def usual_folder(inputs: Collection[Path]) -> Path:
 def stored_model(path: Path) -> "Model | Classifier":
     """A worker reads it once, and not for each image."""
     return load_model(path)
+
+
+def is_model(path: Path) -> bool:
+    with suppress(KayserError):
+        return bool(load_model(path))
+    return False
 
 
 def _inputs_mark(inputs: Collection[Path]) -> bytes:

@@ -22,8 +22,8 @@ from kayser.analysis.results.fingerprint import (
     fingerprint,
     recorded_source,
 )
-from kayser.analysis.results.folder import earlier_files, find_maps, run_around
-from kayser.analysis.results.maps_file import RESULTS_VERSION
+from kayser.analysis.results.folder import find_maps, read_summary, run_around
+from kayser.analysis.results.maps_file import open_maps
 from kayser.analysis.results.stored import source_image
 from kayser.errors import FormatError, KayserError
 from kayser.files.durable import safe_name
@@ -51,17 +51,7 @@ class Results:
 
     @cached_property
     def summary(self) -> dict[str, Any]:
-        if "summary.json" not in earlier_files(self.maps.parent):
-            raise FormatError(
-                f"{self.maps.parent} has no summary.json, so its results are not whole. "
-                "Analyse again."
-            )
-        summary: dict[str, Any] = msgspec.json.decode(
-            self.maps.with_name("summary.json").read_bytes()
-        )
-        if summary["version"] > RESULTS_VERSION:
-            raise FormatError(f"{self.maps} holds results of a later Kayser. Upgrade to open it.")
-        return summary
+        return read_summary(self.maps.parent)
 
     @cached_property
     def run(self) -> Path | None:
@@ -72,9 +62,7 @@ class Results:
         return identities_of(self.run or self.maps.parent)
 
     def open(self) -> h5py.File:
-        if not h5py.is_hdf5(self.maps):
-            raise FormatError(f"{self.maps} is damaged. Analyse again.")
-        return h5py.File(self.maps, "r", locking=False)
+        return open_maps(self.maps)
 
     def origins(self, image: Image | None = None) -> list["Origin"]:
         located = journal_of(self.run or self.maps.parent).last(CoresLocated)

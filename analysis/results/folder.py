@@ -5,9 +5,10 @@ holds a whole set, and never a mixture of two. ``maps.h5`` comes first and is ne
 folder that has it and no summary holds what a crash has left.
 """
 
+import re
 import shutil
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import suppress
 from functools import partial
 from importlib import import_module
 from itertools import chain
@@ -19,15 +20,23 @@ import filelock
 import h5py
 import msgspec
 import numpy as np
+import xxhash
 
 import kayser
 from kayser.analysis.arrays.filing import FiledCore
 from kayser.analysis.figures.map_picture import layer_png, map_png
 from kayser.analysis.labelling import LabelMap
-from kayser.analysis.model_file import MODEL_NAME, model_bytes
-from kayser.analysis.results.maps_file import RESULTS_FORMAT, RESULTS_VERSION, write_maps
+from kayser.analysis.model_file import MODEL_NAME, load_model, model_bytes
+from kayser.analysis.results.maps_file import (
+    MAPS,
+    RESULTS_FORMAT,
+    RESULTS_NAME,
+    SUMMARY,
+    open_maps,
+    write_maps,
+)
 from kayser.analysis.results.result import RegionMaps, Result, count_rejections
-from kayser.errors import FormatError, KayserError
+from kayser.errors import DamageError, KayserError
 from kayser.files.durable import (
     PARTIAL_SUFFIX,
     make_folder,
@@ -40,7 +49,8 @@ from kayser.files.durable import (
 )
 from kayser.files.opening import is_run
 
-SUMMARY, MAPS, CORES_TABLE = "summary.json", "maps.h5", "cores.csv"
+CORES_TABLE = "cores.csv"
+_MARKS = rb'"format": *"kayser-results"|"checksum": *"[0-9a-f]{16}"\s*}\s*\Z'
 _STAGING = ".results-"
 
 Summary = dict[str, Any]
@@ -111,8 +121,41 @@ def write_files(folder: Path, files: Iterable[tuple[str, bytes]]) -> list[str]:
 
 
 def write_summary(folder: Path, summary: Summary) -> Summary:
-    write_atomically(folder / SUMMARY, msgspec.json.format(msgspec.json.encode(summary)))
+    """With checksums of the files that have none of their own."""
+    plain = (name for name in summary["files"] if name != MAPS and not name.endswith(MODEL_NAME))
+    checksums = {name: xxhash.xxh3_128_hexdigest((folder / name).read_bytes()) for name in plain}
+    content = RESULTS_FORMAT.encode(summary | {"checksums": checksums})
+    write_atomically(folder / SUMMARY, msgspec.json.format(content))
     return summary
+
+
+def read_summary(folder: Path) -> Summary:
+    summary = _stored_summary(folder)
+    del summary["checksums"], summary["checksum"]
+    return summary
+
+
+def require_whole(folder: Path) -> None:
+    """Check every file of a set."""
+    summary = _stored_summary(folder)
+    RESULTS_FORMAT.require_files(folder, summary["checksums"])
+    for name in sorted(set(summary["files"]) - set(summary["checksums"])):
+        if not (folder / name).is_file():
+            raise RESULTS_FORMAT.damaged(folder, f"{name} is missing")
+        if name == MAPS:
+            open_maps(folder / name).close()
+        else:
+            load_model(folder / name)
+
+
+def _stored_summary(folder: Path) -> Summary:
+    if not (path := folder / SUMMARY).exists():
+        raise RESULTS_FORMAT.damaged(folder, f"it has no {SUMMARY}, so its results are not whole")
+    content = path.read_bytes()
+    # Damage leaves the mark at its start, that at its end, or only zeros.
+    if content.strip(b"\0") and not re.search(_MARKS, content):
+        raise KayserError(f"{path} is not Kayser's, and is left as it is. Choose another folder.")
+    return RESULTS_FORMAT.decode(path, content, Summary)
 
 
 def _model_files(regions: dict[str, RegionMaps]) -> Iterator[tuple[str, bytes]]:
@@ -134,20 +177,16 @@ def _map_files(regions: dict[str, RegionMaps]) -> Iterator[tuple[str, bytes]]:
 
 
 def earlier_files(folder: Path) -> list[str]:
-    """The files of the set that is in a folder now. Refuses a summary that is not Kayser's."""
-    if not (folder / SUMMARY).exists():
-        if (folder / MAPS).exists():
-            open_maps(folder / MAPS).close()  # ours, if a crash left it without its summary
-        return []
-    try:
-        summary = msgspec.json.decode((folder / SUMMARY).read_bytes())
-        if summary["format"] == RESULTS_FORMAT:
-            return [SUMMARY, *(Path(name).name for name in summary["files"])]
-    except (msgspec.DecodeError, UnicodeDecodeError, KeyError, TypeError):
-        pass
-    raise KayserError(
-        f"{folder / SUMMARY} is not Kayser's, and is left as it is. Choose another folder."
-    )
+    """The files of the set that is in a folder now. Refuses what is newer, or not Kayser's.
+
+    Without a sound summary there is no set, and what is left of one may be replaced.
+    """
+    with suppress(DamageError):
+        return [SUMMARY, *(Path(name).name for name in _stored_summary(folder)["files"])]
+    if (folder / MAPS).exists():
+        with suppress(DamageError):
+            open_maps(folder / MAPS).close()
+    return []
 
 
 def find_maps(path: Path) -> Path | None:
@@ -159,23 +198,6 @@ def find_maps(path: Path) -> Path | None:
 def run_around(results: Path) -> Path | None:
     """The run whose own folder of results this is."""
     return results.parent if results.name == "results" and is_run(results.parent) else None
-
-
-def open_maps(maps: Path) -> h5py.File:
-    """For reading, once it is known to be Kayser's."""
-    foreign = FormatError(f"{maps} does not hold Kayser's results, and is left as it is.")
-    if not h5py.is_hdf5(maps):
-        raise foreign
-    with ExitStack() as on_error:
-        file = on_error.enter_context(h5py.File(maps, "r", locking=False))
-        if file.attrs.get("format") != RESULTS_FORMAT:
-            raise foreign
-        if (version := file.attrs["version"]) > RESULTS_VERSION:
-            raise FormatError(
-                f"{maps} holds results of version {version}. Upgrade Kayser to open it."
-            )
-        on_error.pop_all()
-    return file
 
 
 def image_names(file: h5py.File) -> list[str]:
@@ -212,8 +234,8 @@ def _summary(regions: dict[str, RegionMaps], files: list[str]) -> Summary:
     classified = next(iter(regions.values())).classified
     versions = {name: import_module(name).__version__ for name in ("numpy", "numba", "h5py")}
     return {
-        "format": RESULTS_FORMAT,
-        "version": RESULTS_VERSION,
+        "format": RESULTS_NAME,
+        "version": RESULTS_FORMAT.version,
         "files": files,
         "clusters": len(largest.centres),
         "colours": list(largest.colours),

@@ -1,7 +1,8 @@
-"""Writing ``maps.h5``: a group for each image, and for each located core."""
+"""``maps.h5``: a group for each image, and for each located core."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -13,19 +14,55 @@ from numpy.typing import NDArray
 from kayser.analysis.model import Model
 from kayser.analysis.reasons import Reason
 from kayser.analysis.results.result import RegionMaps
+from kayser.errors import FormatError
 from kayser.files.durable import atomic_file, reserve
+from kayser.files.formats import Format, has_seal, is_sealed, seal
 
-RESULTS_FORMAT, RESULTS_VERSION = "kayser-results", 1
+SUMMARY, MAPS = "summary.json", "maps.h5"
+RESULTS_NAME = "kayser-results"
+RESULTS_FORMAT = Format(
+    "a set of results", 1, "The measurement is not affected. Run `kayser analyze` on it again."
+)
 
 _METADATA_BYTES = 1 << 13  # for each dataset, and far more than it needs
 
 
 @contextmanager
 def new_maps(path: Path, size_bytes: int) -> Iterator[h5py.File]:
-    with atomic_file(path) as raw, h5py.File(raw, "w", track_order=True) as file:
-        reserve(raw, size_bytes)  # HDF5 does not survive a full disk
-        file.attrs.update(format=RESULTS_FORMAT, version=RESULTS_VERSION)
-        yield file
+    with atomic_file(path) as raw:
+        with h5py.File(raw, "w", track_order=True) as file:
+            reserve(raw, size_bytes)  # HDF5 does not survive a full disk
+            file.attrs.update(format=RESULTS_NAME, version=RESULTS_FORMAT.version)
+            yield file
+        seal(raw)
+
+
+def open_maps(path: Path) -> h5py.File:
+    """For reading, once it is known to be as Kayser wrote it."""
+    facts = path.stat()
+    _require_sound(path, facts.st_ino, facts.st_size, facts.st_mtime_ns, facts.st_ctime_ns)
+    return h5py.File(path, "r", locking=False)
+
+
+@lru_cache(64)
+def _require_sound(path: Path, *stamp: int) -> None:
+    """The checksum comes first, since one wrong byte can make the HDF5 library hang."""
+    with path.open("rb") as raw:
+        if not (sound := is_sealed(raw)) and has_seal(raw):
+            raise RESULTS_FORMAT.damaged(path)
+    name = None
+    with suppress(OSError), h5py.File(path, "r", locking=False) as file:
+        if (name := file.attrs.get("format")) == RESULTS_NAME:
+            RESULTS_FORMAT.require(path, int(file.attrs["version"]))
+    if name != RESULTS_NAME and not _is_listed(path):
+        raise FormatError(f"{path} does not hold Kayser's results, and is left as it is.")
+    if not sound:
+        raise RESULTS_FORMAT.damaged(path, "it was cut short, or changed by another program")
+
+
+def _is_listed(maps: Path) -> bool:
+    summary = maps.with_name(SUMMARY)
+    return summary.is_file() and RESULTS_NAME.encode() in summary.read_bytes()
 
 
 def write_maps(path: Path, regions: Mapping[str, RegionMaps]) -> None:

@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 
 import kayser
 from kayser.analysis.results.fingerprint import RecordedSource, fingerprint
-from kayser.analysis.results.folder import find_maps, image_names, labels_of, open_maps, run_around
+from kayser.analysis.results.folder import find_maps, image_names, labels_of, run_around
+from kayser.analysis.results.maps_file import open_maps
 from kayser.errors import KayserError
 from kayser.image import Image
 

@@ -1,8 +1,10 @@
 """What Kayser stores carries a version and a checksum, and is believed only after both."""
 
 import os
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import IO, Any, TypeVar
 
 import msgspec
@@ -42,6 +44,13 @@ class Format:
 
     def damaged(self, where: object, cause: str = "it does not match its checksum") -> DamageError:
         return DamageError(f"{where} is damaged: {cause}. {self.remedy}")
+
+    def require_files(self, folder: Path, checksums: Mapping[str, str]) -> None:
+        for name, checksum in checksums.items():
+            if not (path := folder / name).is_file():
+                raise self.damaged(folder, f"{name} is missing")
+            if xxhash.xxh3_128_hexdigest(path.read_bytes()) != checksum:
+                raise self.damaged(path)
 
     def encode(self, value: object) -> bytes:
         """On one line. It may be indented afterwards, which the checksum does not count."""

@@ -6,14 +6,13 @@ from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
-import h5py
 import numpy as np
 
 from kayser.analysis.labelling import LabelMap
 from kayser.analysis.model import Method, Model, recipe_of
 from kayser.analysis.model_file import MODEL_NAME
 from kayser.analysis.preprocessing.program import Program
-from kayser.analysis.results.folder import MAPS, SUMMARY
+from kayser.analysis.results.maps_file import MAPS, SUMMARY, open_maps
 from kayser.analysis.results.stored import source_image
 from kayser.analysis.views import viewed_results
 from kayser.daemon.live.cache import LiveCache
@@ -108,7 +107,7 @@ class Subject:
     def stored(self, key: str, part: object = ()) -> Any:
         """A part of a dataset of the results; None if they have no such thing."""
         results, name = self._results
-        with h5py.File(results / MAPS, "r", locking=False) as file:
+        with open_maps(results / MAPS) as file:
             return file[name][key][part] if key in file[name] else None
 
     def cache(self) -> LiveCache:

@@ -1,6 +1,5 @@
 """One unattended job, from its first look to its report."""
 
-import json
 from contextlib import ExitStack, suppress
 from functools import partial
 from pathlib import Path
@@ -13,6 +12,7 @@ from kayser.analysis.arrays.matching import Orientation
 from kayser.analysis.model import Classification, Method, recipe_of
 from kayser.analysis.preprocessing.compiler import compile_recipe
 from kayser.analysis.recipe import load_recipe
+from kayser.analysis.results.folder import read_summary
 from kayser.daemon.live.pipeline import Pipeline
 from kayser.daemon.night.duty import Duty
 from kayser.daemon.night.host import Host
@@ -166,7 +166,7 @@ class _Night:
     def _unsure(self) -> list[str]:
         if not (self._lines_cm1 and self._duty.plan.array and self._run.usable_tiles()):
             return []
-        summary = json.loads((self._run.results_path / "summary.json").read_bytes())
+        summary = read_summary(self._run.results_path)
         cores = next(iter(summary["regions"].values())).get("cores", {})
         least = 100 * self._duty.plan.analysis.unsure_below
         return [

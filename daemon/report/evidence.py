@@ -5,10 +5,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
-import msgspec
-
 from kayser.analysis.arrays.identities import Identities, identities_of
-from kayser.analysis.results.folder import earlier_files, run_around
+from kayser.analysis.results.folder import read_summary, run_around
+from kayser.analysis.results.maps_file import SUMMARY
 from kayser.errors import RunFolderError
 from kayser.files.runs.folder import RunFolder
 from kayser.files.runs.journal import CoresLocated, Ended, Entry, PlacedCore, journal_of
@@ -99,6 +98,4 @@ def _run_in(folder: Path) -> RunFolder | None:
 
 
 def _summary_in(folder: Path) -> Json:
-    if not earlier_files(folder):
-        return {}
-    return msgspec.json.decode((folder / "summary.json").read_bytes(), type=Json)
+    return read_summary(folder) if (folder / SUMMARY).exists() else {}

@@ -4,9 +4,8 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-import h5py
-
 from kayser.analysis.pages import indexed_picture
+from kayser.analysis.results.maps_file import open_maps
 from kayser.daemon.report.evidence import Evidence, Json
 from kayser.daemon.report.places import Place
 from kayser.palette import UNKNOWN, class_palette
@@ -27,7 +26,7 @@ def pictures(evidence: Evidence, places: Sequence[Place]) -> tuple[list[Json], d
     kinds = ["classes", "labels"] if evidence.classes else ["labels"]
     map_side = min(_LONGEST_MAP, math.sqrt(_MAP_PIXELS / max(len(images) * len(kinds), 1)))
     core_side = min(_LONGEST_CORE, math.sqrt(_GALLERY_PIXELS / max(len(filed), 1)))
-    with h5py.File(evidence.maps_path, "r", locking=False) as file:
+    with open_maps(evidence.maps_path) as file:
         maps = [
             _whole(evidence, name, kind, [place for place in places if _lies_in(place, name)])
             | _picture(file[name], kind, map_side)

@@ -1,6 +1,8 @@
 import csv
 import io
 import shutil
+from contextlib import contextmanager
+from pathlib import Path
 from xml.etree import ElementTree
 
 import h5py
@@ -21,6 +23,7 @@ from kayser.analysis.figures.panels import View, bounded
 from kayser.analysis.figures.parts import Choices
 from kayser.analysis.results.stored import StoredRegion, open_regions
 from kayser.errors import KayserError
+from kayser.files.formats import seal
 from kayser.palette import cluster_colour
 
 
@@ -62,8 +65,16 @@ def test_a_cluster_map_shows_each_pixel_in_its_colour_and_place(stored):
         assert xs.max() > 23 * dots
 
 
+@contextmanager
+def amended_maps():
+    with Path("results/maps.h5").open("r+b") as raw:
+        with h5py.File(raw, "r+") as file:
+            yield file
+        seal(raw)
+
+
 def test_the_scale_bar_is_as_long_as_it_says(tmp_path):
-    with h5py.File("results/maps.h5", "r+") as file:
+    with amended_maps() as file:
         file["section"].attrs["pixel_size_um"] = 5, 10
     (axes,) = drawn("clusters", tmp_path).axes
     assert axes.texts[0].get_text() == "50 µm"
@@ -117,7 +128,7 @@ def test_spectra_are_tabulated(stored, corrected, mean, spread):
 
 
 def test_spectra_run_high_to_low_and_leave_gaps_and_absent_clusters_out(tmp_path):
-    with h5py.File("results/maps.h5", "r+") as file:
+    with amended_maps() as file:
         file["section/mean_spectra"][1] = np.nan
     for axes in drawn("spectra", tmp_path).axes:
         assert axes.xaxis_inverted()
