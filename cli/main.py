@@ -22,9 +22,8 @@ from kayser.cli import (
     training,
     view,
 )
-from kayser.errors import KayserError, explain
+from kayser.errors import KayserError, explain, is_unwritable
 from kayser.processes import start_briskly
-from kayser.unwritable import is_unwritable
 
 
 class _UserError(click.ClickException):

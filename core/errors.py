@@ -1,5 +1,18 @@
 """Errors that a user can act on. Each message names the cause and the remedy."""
 
+import errno
+
+_ROOM = "Make room on it."
+_UNWRITABLE = {
+    errno.ENOSPC: ("its disk is full", _ROOM),
+    errno.EDQUOT: ("this user's share of its disk is used up", _ROOM),
+    errno.EROFS: ("its disk is read-only", "Have the disk checked, and mounted for writing."),
+}
+_REMEDIES = {
+    errno.EIO: "What was stored before is kept. Check the disk, or the link to the share.",
+    errno.EACCES: "It is left as it is. Check who may use it, and that no other program holds it.",
+}
+
 
 class KayserError(Exception):
     """The base of every error that is shown to the user as a message, without a traceback."""
@@ -41,8 +54,22 @@ class DaemonError(KayserError):
     """No daemon answers, or it went away."""
 
 
+class ScratchError(KayserError):
+    """Kayser has nowhere to work. It is no fault of the data, so none is left out for it."""
+
+
+def is_unwritable(error: BaseException) -> bool:
+    """Whether a disk that is full or read-only is the cause, so that another try may succeed."""
+    return isinstance(error, ScratchError) or getattr(error, "errno", None) in _UNWRITABLE
+
+
 def explain(error: KayserError | OSError) -> str:
-    """The error as one sentence, without Python's ``[Errno 2]``."""
-    if isinstance(error, OSError) and error.strerror:
-        return f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror}."
-    return str(error)
+    """The error in whole sentences, without Python's ``[Errno 2]``."""
+    if not isinstance(error, OSError) or not error.strerror:
+        return str(error)
+    if error.errno in _UNWRITABLE:
+        cause, remedy = _UNWRITABLE[error.errno]
+        name = error.filename or "A file"
+        return f"{name} cannot be written: {cause}. What was stored before is kept. {remedy}"
+    text = f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror}."
+    return f"{text} {_REMEDIES.get(error.errno or 0, '')}".rstrip()

@@ -7,9 +7,8 @@ from pathlib import Path
 
 import platformdirs
 
-from kayser.errors import explain
+from kayser.errors import ScratchError, explain, is_unwritable
 from kayser.files.durable import make_folder, writing
-from kayser.unwritable import ScratchError, is_unwritable
 
 
 def state_folder(name: str) -> Path:

@@ -15,11 +15,10 @@ from kayser.analysis.compute.blocks import require_sample
 from kayser.analysis.model import Method, require_suited
 from kayser.analysis.results.fingerprint import digest, files_behind, fingerprint
 from kayser.analysis.results.folder import distinct_names
-from kayser.errors import FormatError, KayserError, explain
+from kayser.errors import FormatError, KayserError, explain, is_unwritable
 from kayser.files.raw import Stamp
 from kayser.files.vendor_image import VendorImage
 from kayser.image import Image, Region, Source
-from kayser.unwritable import is_unwritable
 
 
 @dataclass(frozen=True)
