@@ -112,7 +112,7 @@ def choose_method(
         usual = "tissue" if model is None else _recipe_beside(model)
         chosen = load_recipe(recipe or usual, settings, clusters)
         for path in named_files(chosen.steps):  # now, since a watcher compiles hours later
-            if not Path(path).exists():
+            if not Path(path).expanduser().exists():
                 raise RecipeError(f"The recipe {chosen.name} names {path}, which does not exist.")
         return chosen if model is None else Classification(model, chosen)
     changed = load_recipe(model.recipe, settings, clusters)

@@ -1,23 +1,27 @@
 """Recipes: TOML files that list preprocessing steps and say how to cluster."""
 
 import os
+import re
 from collections.abc import Mapping
 from importlib.resources import files
 from pathlib import Path
-from typing import Annotated, Any, Literal, get_args, get_origin
+from typing import Annotated, Any, Literal, get_args
 
 import msgspec
 from msgspec import Meta
+from msgspec.structs import replace
 
 from kayser.analysis.preprocessing.band_settings import MAX_MAPS, PRESETS, BandMap
+from kayser.analysis.preprocessing.learned_steps import with_files
 from kayser.analysis.preprocessing.step_base import Range, Settings, is_file
 from kayser.analysis.preprocessing.steps import Cut, NormaliseStep, Step, step_name
 from kayser.analysis.training_settings import Training
 from kayser.errors import RecipeError
-from kayser.files.toml import cause_of, parse_toml, read_toml_text, toml_text
+from kayser.files.toml import allowed_at, cause_of, parse_toml, read_toml_text
 from kayser.palette import MAX_CLUSTERS
 
 _TAKEN_NAMES = ("clusters", "membership", "classes", "confidence", "score")
+_METHODS_THAT_USE = {"linkage": ("hca", "hhac"), "leaves": ("hca", "hhac"), "m": ("fcm",)}
 
 
 class Clustering(Settings, frozen=True):
@@ -30,6 +34,12 @@ class Clustering(Settings, frozen=True):
     m: Annotated[float, Meta(ge=1.05, le=10)] = 2.0
     seed: Annotated[int, Meta(ge=0, lt=1 << 32)] = 0
     fit_pixels: Annotated[int, Meta(ge=256, le=1 << 18)] = 16384
+
+    @property
+    def unused(self) -> dict[str, Any]:
+        """The settings of the other methods, each with its default."""
+        names = (name for name, users in _METHODS_THAT_USE.items() if self.method not in users)
+        return {name: getattr(Clustering(), name) for name in names}
 
 
 class Recipe(Settings, frozen=True, kw_only=True):
@@ -64,24 +74,16 @@ class Recipe(Settings, frozen=True, kw_only=True):
 
 def without_files(recipe: Recipe) -> Recipe:
     """For a model, which holds what was learned from the files, and must not depend on them."""
-    tree = msgspec.to_builtins(recipe)
-    tree["steps"] = [
-        {k: v for k, v in step.items() if not k.endswith("file")} for step in tree["steps"]
-    ]
-    return msgspec.convert(tree, Recipe)
+    return replace(recipe, steps=with_files(recipe.steps, lambda _: ""))
 
 
 def with_absolute_files(recipe: Recipe) -> Recipe:
     """For a process that has another working folder."""
-    tree = msgspec.to_builtins(recipe)
-    for step in tree["steps"]:
-        named = {k: v for k, v in step.items() if k.endswith("file") and is_file(v)}
-        step |= {key: str(Path(path).expanduser().absolute()) for key, path in named.items()}
-    return msgspec.convert(tree, Recipe)
 
+    def absolute(path: str) -> str:
+        return str(Path(path).expanduser().absolute()) if is_file(path) else path
 
-def recipe_toml(recipe: Recipe) -> str:
-    return toml_text(recipe)
+    return replace(recipe, steps=with_files(recipe.steps, absolute))
 
 
 def built_in_recipes() -> dict[str, str]:
@@ -103,6 +105,8 @@ def load_recipe(
     if not isinstance(recipe, Recipe):
         subject = f"The recipe {recipe}"
         recipe = _checked(parse_toml(recipe_text(recipe), subject), subject)
+    own = recipe.clustering
+    asked = {name for name, default in own.unused.items() if getattr(own, name) != default}
     changes = dict(settings or {})
     if clusters is not None:
         changes["clustering.clusters"] = clusters
@@ -111,7 +115,24 @@ def load_recipe(
         table, name = _find_setting(tree, key)
         table[name] = value.tolist() if hasattr(value, "tolist") else value  # numpy's numbers
         recipe = _checked(tree, f"The setting {key}={value}")
-    return recipe
+        asked.add(name)
+    _require_used(recipe.clustering, asked)
+    # What a change of method leaves behind would pass for a mistake at the next loading.
+    return replace(recipe, clustering=replace(recipe.clustering, **recipe.clustering.unused))
+
+
+def _require_used(clustering: Clustering, asked: set[str]) -> None:
+    for name in clustering.unused:
+        if name in asked:
+            raise RecipeError(
+                f"The method {clustering.method} has no use for `{name}`. Leave that out, or set "
+                f"`method` to {' or '.join(_METHODS_THAT_USE[name])}."
+            )
+    if "m" in asked and clustering.clusters == "auto":
+        raise RecipeError(
+            'With `clusters` at "auto", the search chooses `m` as well. Leave `m` out, or give a '
+            "number of clusters."
+        )
 
 
 def recipe_text(recipe: str | os.PathLike[str]) -> str:
@@ -130,30 +151,26 @@ def _checked(tree: dict[str, Any], subject: str) -> Recipe:
     try:
         return msgspec.convert(tree, Recipe)
     except msgspec.ValidationError as error:
-        cause = cause_of(error)
-        raise RecipeError(f"{subject} is wrong: {cause}. {_remedy(tree, cause)}") from None
+        raise RecipeError(f"{subject} is wrong{_mistake(tree, cause_of(error))}") from None
 
 
-def _remedy(tree: dict[str, Any], cause: str) -> str:
-    """What may stand at the place that `cause` ends with."""
-    place = cause.rpartition(" - at `")[2].rstrip("`") if " - at `" in cause else ""
-    table, _, key = place.partition(".")
-    steps = {step_name(step): step for step in get_args(Step)}
-    kind: Any = {"": Recipe, "clustering": Clustering, "training": Training}.get(table)
-    if key == "step":
-        return f"The steps are {', '.join(steps)}."
-    if table.startswith("maps[") and key == "name":
-        return "A map's name is up to 40 small letters, digits, - and _."
-    if table.startswith("maps[") and not key:
-        kind = BandMap
-    if table.startswith("steps[") and isinstance(step := tree["steps"][int(table[6:-1])], dict):
-        kind = steps.get(step.get("step", ""))
-    types = {field.name: field.type for field in msgspec.structs.fields(kind)} if kind else {}
-    if types and "unknown field" in cause:
-        return f"The keys there are {', '.join(types)}."
-    if get_origin(types.get(key)) is Literal:
-        return f"The choices are {', '.join(map(str, get_args(types[key])))}."
-    return "`kayser recipes tissue` prints a recipe to compare with."
+def _mistake(tree: dict[str, Any], cause: str) -> str:
+    """Where it is, counting steps and maps from 1 as compiling does, and what may stand there."""
+    place, remedy = "", allowed_at(Recipe, cause)
+    if found := re.fullmatch(r"(.*) - at `(step|map)s\[(\d+)\]\.?(.*)`", cause, re.DOTALL):
+        what, noun, index, key = found.groups()
+        place, cause = f" in {noun} {int(index) + 1}", f"{what} - at `{key}`" if key else what
+        entry = tree[f"{noun}s"][int(index)]
+        steps = {step_name(step): step for step in get_args(Step)}
+        if noun == "map":
+            names = "A map's name is up to 40 small letters, digits, - and _."
+            remedy = names if key == "name" else allowed_at(BandMap, cause)
+        elif isinstance(entry, dict) and (name := str(entry.get("step"))) in steps:
+            place, remedy = f"{place} ({name})", allowed_at(steps[name], cause)
+        elif isinstance(entry, dict):
+            remedy = f"The steps are {', '.join(steps)}."
+    remedy = remedy or "`kayser recipes tissue` prints a recipe to compare with."
+    return f"{place}: {cause}. {remedy}"
 
 
 def _find_setting(tree: dict[str, Any], key: str) -> tuple[dict[str, Any], str]:

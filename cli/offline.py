@@ -150,7 +150,8 @@ def recipes(name: str | None, settings: dict[str, object], as_json: bool) -> Non
     """
     import msgspec
 
-    from kayser.analysis.recipe import built_in_recipes, load_recipe, recipe_text, recipe_toml
+    from kayser.analysis.recipe import built_in_recipes, load_recipe, recipe_text
+    from kayser.files.toml import toml_text
 
     if name is None:
         descriptions = {each: load_recipe(each).description for each in built_in_recipes()}
@@ -163,7 +164,7 @@ def recipes(name: str | None, settings: dict[str, object], as_json: bool) -> Non
     if as_json:
         print_json(msgspec.to_builtins(recipe))
     else:
-        click.echo(recipe_toml(recipe) if settings else recipe_text(name), nl=False)
+        click.echo(toml_text(recipe) if settings else recipe_text(name), nl=False)
 
 
 @click.command()

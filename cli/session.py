@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from kayser.analysis.model import Method, require_suited
-from kayser.analysis.recipe import Recipe, recipe_toml
+from kayser.analysis.recipe import Recipe
 from kayser.cli.output import RunBoard, note, print_json, print_summary
 from kayser.daemon.bus.desk import steer_scan
 from kayser.daemon.bus.hub import Hub
@@ -20,6 +20,7 @@ from kayser.daemon.live.pipeline import Pipeline
 from kayser.errors import DeviceError, KayserError, explain
 from kayser.files.durable import safe_name, unused_path
 from kayser.files.runs.writer import RunWriter
+from kayser.files.toml import toml_text
 from kayser.home import private_folder
 from kayser.protocol.service import Steer
 from kayser.viewer.launch import browser_at, viewer_process
@@ -120,7 +121,7 @@ def run_demo_night(
     first, done = (out or _new_run("demo")).absolute(), threading.Event()
     with demo_night(fast, ideal) as scene:
         note(f"{scene.notes[0]} Recording to {first}")
-        scene.plan.with_name("recipe.toml").write_text(recipe_toml(recipe), "utf-8")
+        scene.plan.with_name("recipe.toml").write_text(toml_text(recipe), "utf-8")
         with demo_server(scene, first, say, conclude) as server, _viewer(server.hub, headless):
             try:
                 server.run()

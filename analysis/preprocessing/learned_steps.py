@@ -1,6 +1,6 @@
 """The settings of the steps that learn from the data, or from a file, before they can run."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Annotated, Literal, TypeVar
 
 import numpy as np
@@ -127,9 +127,17 @@ def named_files(steps: Iterable[BaseStep]) -> list[str]:
     return [path for step in steps for path in _files(step).values() if is_file(path)]
 
 
+def with_files(steps: Iterable[_AnyStep], change: Callable[[str], str]) -> tuple[_AnyStep, ...]:
+    """The steps, with each file's path changed."""
+    return tuple(
+        structs.replace(step, **{name: change(path) for name, path in _files(step).items()})
+        for step in steps
+    )
+
+
 def for_restoring(steps: Iterable[_AnyStep]) -> tuple[_AnyStep, ...]:
     """Steps that compile without reading anything, to a program that must then be `restored`."""
-    return tuple(structs.replace(step, **dict.fromkeys(_files(step), IN_MODEL)) for step in steps)
+    return with_files(steps, lambda _: IN_MODEL)
 
 
 def _files(step: BaseStep) -> dict[str, str]:

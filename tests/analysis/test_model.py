@@ -25,7 +25,8 @@ IMAGE, OTHER = (
 
 @pytest.mark.parametrize("method", ["kmeans", "hca", "hhac", "fcm"])
 def test_a_saved_model_labels_as_the_fitted_one_does(tmp_path, method):
-    result = analyze(IMAGE, recipe="dewax", settings={"method": method, "leaves": 100})
+    leaves = {"leaves": 100} if method == "hhac" else {}
+    result = analyze(IMAGE, recipe="dewax", settings={"method": method} | leaves)
     assert adjusted_rand_score(TRUTH.ravel(), result.labels.ravel()) > 0.8
     result.save(tmp_path)
     again = analyze(IMAGE, model=tmp_path)

@@ -4,9 +4,11 @@ from scipy.signal import savgol_filter
 from support import AXIS, reference_emsc, reference_features, simulated_section
 
 from kayser.analysis import load_recipe
+from kayser.analysis.final_pass import choose_method
 from kayser.analysis.preprocessing.compiler import compile_recipe
 from kayser.analysis.recipe import built_in_recipes
 from kayser.errors import KayserError, RecipeError
+from kayser.files.toml import toml_text
 
 CUBE = simulated_section(24, 24)[0]
 
@@ -66,6 +68,22 @@ def test_settings_change_a_recipe():
     )
 
 
+def test_a_recipe_whose_method_was_changed_can_be_saved_and_loaded(tmp_path):
+    fuzzy = load_recipe("tissue", {"m": 3, "method": "fcm"})
+    changed = load_recipe(fuzzy, {"method": "hca"})
+    (path := tmp_path / "saved.toml").write_text(toml_text(changed), "utf-8")
+    assert (fuzzy.clustering.m, load_recipe(path)) == (3, changed)
+
+
+def test_a_named_file_must_exist_before_any_data_is_seen(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("USERPROFILE", str(tmp_path))
+    with pytest.raises(RecipeError, match=r"wax\.hdr, which does not exist"):
+        choose_method("skin-fcm", {"wax_file": "~/wax.hdr"}, None, None)
+    (tmp_path / "wax.hdr").touch()
+    assert choose_method("skin-fcm", {"wax_file": "~/wax.hdr"}, None, None).name == "skin-fcm"
+
+
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
@@ -74,6 +92,9 @@ def test_settings_change_a_recipe():
         ({"clusters": 0}, "clusters=0"),
         ({"tissue.minimum": "0,05"}, "Expected `float`"),
         ({"tissue.minimum": float("nan")}, "minimum"),
+        ({"m": 3}, "kmeans has no use for `m`.*fcm"),
+        ({"linkage": "ward", "method": "fcm"}, "no use for `linkage`.*hca or hhac"),
+        ({"m": 3, "method": "fcm", "clusters": "auto"}, "search chooses `m`"),
     ],
 )
 def test_a_wrong_setting_is_refused(settings, message):
@@ -84,8 +105,8 @@ def test_a_wrong_setting_is_refused(settings, message):
 @pytest.mark.parametrize(
     ("step", "message"),
     [
-        ('step = "smooth"', r"steps\[0\]\.step.*savitzky_golay"),
-        ('step = "cut", range = [1, 2]', "unknown field `range`"),
+        ('step = "smooth"', r"in step 1: .*savitzky_golay"),
+        ('step = "cut", range = [1, 2]', r"in step 1 \(cut\): .*unknown field `range`"),
         ("step = cut", "not valid TOML"),
         ('step = "cut", range_cm1 = [2800, 3000]', r"step 1 \(cut\), no band"),
         ('step = "cut", range_cm1 = [1700, 3000]', "less than half"),
@@ -106,12 +127,14 @@ def test_a_few_laser_lines_cannot_be_differentiated():
 @pytest.mark.parametrize(
     ("text", "remedy"),
     [
-        ('steps = []\n[clustering]\nmethod = "ward"', "choices are kmeans, hca, hhac, fcm"),
+        ('steps = []\n[clustering]\nmethod = "ward"', "choices are fcm, hca, hhac, kmeans"),
         ("steps = []\n[clustering]\nclusers = 3", "keys there are method, clusters"),
         ('[[steps]]\nstep = "cut"\nrange = [900, 1800]', "keys there are range_cm1"),
         ('stpes = []\nname = "x"', "keys there are name"),
         ('steps = []\nmaps = [{name = "A b", height_cm1 = 1}]', "small letters"),
         ('steps = []\nmaps = [{name = "a", area_cm1 = [9, 9]}]', "two different ends"),
+        ("steps = []\n[clustering]\nleaves = 500", "no use for `leaves`"),
+        ('[[steps]]\nstep = "normalise"\nby = "sum"', "choices are .*snv"),
         ("steps = [3]", "prints a recipe"),
     ],
 )

@@ -8,8 +8,6 @@ from sklearn.metrics import adjusted_mutual_info_score, adjusted_rand_score
 
 from kayser import Image
 from kayser.analysis import absorbance, analyze
-from kayser.analysis.final_pass import choose_method
-from kayser.errors import RecipeError
 from kayser.simulators.optics import Artefacts, Bench, Geometry
 from kayser.simulators.slides import Cervix, Skin
 from kayser.transform import Transform
@@ -138,8 +136,3 @@ def test_cervix_hca_runs_on_a_coarse_axis(cervix):
     cube, axis = absorbance(cervix[0])[::2, ::2, ::4], cervix[0].wavenumber[::4]
     assert np.diff(axis).min() > 15
     assert analyze(Image.from_array(cube, axis), recipe="cervix-hca").labels.max() == 4
-
-
-def test_a_missing_wax_file_is_refused_before_any_data_is_seen(tmp_path):
-    with pytest.raises(RecipeError, match=r"gone\.hdr, which does not exist"):
-        choose_method("skin-fcm", {"wax_file": str(tmp_path / "gone.hdr")}, None, None)

@@ -79,7 +79,7 @@ def test_a_sloping_baseline_changes_no_preset():
         ([{"name": "ch", "height_cm1": 2850}], "map ch .*2850 cm⁻¹ is not measured"),
         ([{"name": "gap", "area_cm1": [1100, 1200]}], "not measured throughout"),
         ([{"name": "both", "height_cm1": 1650, "area_cm1": [1600, 1700]}], "either"),
-        ([{"name": "../up", "height_cm1": 1650}], r"maps\[0\]\.name"),
+        ([{"name": "../up", "height_cm1": 1650}], "in map 1: .*`name`"),
     ],
 )
 def test_a_wrong_map_is_refused(maps, message):

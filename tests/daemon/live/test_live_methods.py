@@ -25,7 +25,8 @@ def scan(folder, **method):
 
 @pytest.mark.parametrize("method", ["hca", "hhac", "fcm"])
 def test_each_method_maps_during_a_scan_and_ends_as_analyze_does(tmp_path, method):
-    recipe = load_recipe("dewax", {"method": method, "maps": ["amide-i"], "leaves": 100})
+    leaves = {"leaves": 100} if method == "hhac" else {}
+    recipe = load_recipe("dewax", {"method": method, "maps": ["amide-i"]} | leaves)
     expected = analyze(IMAGE, recipe=recipe)
     live, final = scan(tmp_path, recipe=recipe)
     np.testing.assert_array_equal(final, expected.labels)
