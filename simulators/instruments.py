@@ -7,12 +7,11 @@ from bisect import insort
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import asdict, dataclass, field, replace
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any, TypeVar
 
 from kayser.drivers.config import Config, MicroscopeSettings, PointSettings, QclSettings
 from kayser.drivers.geometry import Mounting
+from kayser.files.drafts import draft_folder
 from kayser.simulators import camera, laser, opus, stages
 from kayser.simulators.optics import (
     BOLOMETER_FULL_SCALE,
@@ -105,7 +104,7 @@ def virtual_instrument(
                     0.2 * coadds, lambda: bench.single_beam(resolution_cm1, coadds)
                 )
 
-            folder = Path(stack.enter_context(TemporaryDirectory(prefix="kayser-opus-")))
+            folder = stack.enter_context(draft_folder())
             others["spectrometer"] = stack.enter_context(
                 opus.stand_in(single_beam, folder, time_scale=time_scale)
             )

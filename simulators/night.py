@@ -6,13 +6,13 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import msgspec
 import numpy as np
 
 from kayser.drivers.config import Config, FpaSettings
+from kayser.files.drafts import draft_folder
 from kayser.simulators.instruments import Exposures, VirtualInstrument, virtual_instrument
 from kayser.simulators.optics import IDEAL, Artefacts
 from kayser.simulators.slides import ColonTma, TmaLayout
@@ -98,7 +98,7 @@ def tma_demo(fast: bool, ideal: bool) -> Iterator[NightScene]:
     tma = ColonTma(TmaLayout(3, 5, rotation_deg=4, missing_fraction=0.2), seed=6)
     artefacts = IDEAL if ideal else replace(Artefacts(), dewar_hold_s=10_000)
     with (
-        TemporaryDirectory(prefix="kayser-demo-") as folder,
+        draft_folder() as folder,
         virtual_instrument(
             msgspec.structs.replace(NIGHT_FTIR, pixel_size_um=22, field_s=51),
             tma,
@@ -116,5 +116,5 @@ def tma_demo(fast: bool, ideal: bool) -> Iterator[NightScene]:
         start = datetime.now(UTC) - timedelta(seconds=exposures.elapsed_s)
         faults = "" if ideal else ", with a lost purge, a warm detector and a serial fault"
         note = f"A simulated night on an accelerated clock{faults}."
-        plan = write_plan(Path(folder), tma, sheet_text(tma), analysis={"recipe": "recipe.toml"})
+        plan = write_plan(folder, tma, sheet_text(tma), analysis={"recipe": "recipe.toml"})
         yield NightScene(instrument.config, plan, BenchClock(exposures, start), (note,))

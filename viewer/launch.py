@@ -9,9 +9,9 @@ import webbrowser
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from kayser.errors import KayserError
+from kayser.files.drafts import draft_folder
 from kayser.home import private_folder
 from kayser.processes import APART
 
@@ -53,8 +53,8 @@ def address_in(file: Path, url: str) -> Iterator[None]:
 @contextmanager
 def browser_at(url: str) -> Iterator[None]:
     """Open a browser through a private file, since other users can read a command's arguments."""
-    with TemporaryDirectory(dir=private_folder("viewer")) as folder:
-        page = Path(folder, "open.html")
+    with draft_folder(private_folder("viewer")) as folder:
+        page = folder / "open.html"
         page.write_text(f'<meta http-equiv="refresh" content="0;url={html.escape(url)}">', "utf-8")
         threading.Thread(target=_open_window, args=[page.as_uri()], daemon=True).start()
         yield

@@ -3,7 +3,6 @@
 import errno
 import os
 import re
-import secrets
 import sys
 import time
 from collections.abc import Iterator
@@ -11,7 +10,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import IO, BinaryIO
 
-PARTIAL_SUFFIX = ".partial"
+from kayser.files.drafts import PARTIAL_SUFFIX, draft_path
 
 
 @contextmanager
@@ -20,7 +19,7 @@ def atomic_file(path: Path, reserve_bytes: int = 0) -> Iterator[BinaryIO]:
 
     Reserving the space makes a full disk show before the work of filling the file.
     """
-    partial = path.with_name(f".{secrets.token_hex(6)}{PARTIAL_SUFFIX}")
+    partial = draft_path(path.parent)
     try:
         with writing(path):
             with partial.open("x+b") as file:

@@ -9,7 +9,6 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from datetime import date, time
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
 import msgspec
@@ -18,6 +17,7 @@ from msgspec.structs import replace
 from kayser.daemon.night.plan import AnalysisPlan, ArrayPlan, NightPlan, Parcel
 from kayser.drivers.devices import Position
 from kayser.errors import ConfigError, KayserError
+from kayser.files.drafts import draft_folder
 from kayser.files.durable import make_folder, write_atomically
 from kayser.files.tables import workbook
 from kayser.files.toml import allowed_at, cause_of, read_toml, toml_text
@@ -81,9 +81,9 @@ def unpack(parcel: Parcel, folder: Path) -> None:
 @contextmanager
 def unpacked(parcel: Parcel) -> Iterator[Path]:
     """A plan folder that lasts only so long. Errors call its files by their bare names."""
-    with TemporaryDirectory(prefix="kayser-plan-") as scratch:
-        unpack(parcel, Path(scratch))
-        home = Path(scratch, "plan")
+    with draft_folder() as scratch:
+        unpack(parcel, scratch)
+        home = scratch / "plan"
         try:
             yield home
         except KayserError as error:

@@ -12,10 +12,10 @@ from typing import Any, Literal
 
 import msgspec
 
-from kayser.drivers.laser.processes import Process
 from kayser.errors import DeviceError, explain
 from kayser.files.durable import replace, write_atomically
 from kayser.home import private_folder, state_folder
+from kayser.process_id import Process
 
 Kind = Literal["laser", "stage"]
 

@@ -10,10 +10,10 @@ from types import SimpleNamespace
 import pytest
 
 from kayser.drivers.laser.holders import holders
-from kayser.drivers.laser.processes import Process
 from kayser.drivers.registry import driver_settings
 from kayser.drivers.safe import claim_instrument, clear_halt, is_halted, make_safe
 from kayser.errors import DeviceError
+from kayser.process_id import Process
 from kayser.simulators import laser, stages
 
 posix = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
@@ -154,9 +154,7 @@ def test_with_nothing_known_it_does_not_claim_safety(home):
 
 
 def test_only_the_recorded_process_of_that_instrument_is_ended(rig, home):
-    script = (
-        "from kayser.drivers.laser.processes import Process; print(Process.this().birth); input()"
-    )
+    script = "from kayser.process_id import Process; print(Process.this().birth); input()"
     with subprocess.Popen(
         [sys.executable, "-uc", script], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
     ) as bystander:

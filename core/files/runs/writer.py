@@ -10,7 +10,8 @@ from msgspec.structs import replace
 
 import kayser
 from kayser.errors import RunFolderError
-from kayser.files.durable import PARTIAL_SUFFIX, sync_folder, write_atomically
+from kayser.files.drafts import PARTIAL_SUFFIX
+from kayser.files.durable import sync_folder, write_atomically
 from kayser.files.runs.folder import RunFolder, record_path
 from kayser.files.runs.records import RUN_FORMAT, Opening, Record, RegionDeclared, now, read_opening
 from kayser.files.runs.tile_file import Frames, Role, TileHeader, write_tile

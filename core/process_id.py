@@ -18,7 +18,11 @@ class Process(msgspec.Struct, frozen=True):
 
     @classmethod
     def this(cls) -> "Process":
-        return cls(os.getpid(), _birth(os.getpid()))
+        return cls.of(os.getpid())
+
+    @classmethod
+    def of(cls, pid: int) -> "Process":
+        return cls(pid, _birth(pid))
 
     @property
     def alive(self) -> bool:
