@@ -69,7 +69,10 @@ class HelperProcess:
 
 def join_daemon() -> tuple[Socket, bytes]:
     """In the helper: its socket to the daemon, and its orders."""
-    briefing = msgspec.msgpack.decode(sys.stdin.buffer.read(), type=_Briefing)
+    try:
+        briefing = msgspec.msgpack.decode(sys.stdin.buffer.read(), type=_Briefing)
+    except msgspec.DecodeError:
+        raise SystemExit from None  # the daemon was killed before it had told all
     link = connect(zmq.Context(), zmq.DEALER, briefing.endpoint, briefing.server_key, briefing.keys)
     link_events = link.get_monitor_socket(zmq.EVENT_DISCONNECTED | zmq.EVENT_CONNECT_RETRIED)
     threading.Thread(target=_exit_with_daemon, args=[link_events], daemon=True).start()

@@ -30,7 +30,10 @@ _IDLE_LIMIT_S = 1800.0  # then its memory is given back
 _CHECK_EVERY_MS = 5
 
 _BUSY = "Too many requests are waiting. Try again in a moment."
-_LOST = "The process that answers requests ended. Try again."
+_LOST = (
+    "The process that answers requests ended before it had answered. The run and all that was "
+    "taught are kept. Try again."
+)
 _STOPPING = "The daemon is stopping."
 
 

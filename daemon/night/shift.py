@@ -92,6 +92,8 @@ class Shift:
         """It may have been moved or changed whenever the devices were closed."""
         plan, earlier = self._duty.plan, self._duty.journal.last(CoresLocated)
         located = plan.array and (earlier or self._locate(run))
+        if located and run.region is None:  # also if the daemon died just after the survey
+            located = self._choose(located, run)
         shape, steps = self._steps(plan, run.path)
         if located:
             spots_um = self._canvas.to_stage([c.centre for c in located.cores] or located.strays)
@@ -172,7 +174,10 @@ class Shift:
             located = hand_on(earlier, run.path, located.time)
         duty.journal.add(located)
         duty.tell(f"The survey found {len(located.cores)} cores.")
-        identities = identities_of(run.path)
+        return located
+
+    def _choose(self, located: CoresLocated, run: RunWriter) -> CoresLocated:
+        duty, identities = self._duty, identities_of(run.path)
         if identities and identities.withheld:
             duty.tell(f"The cores are measured by position. {identities.withheld}", "identity")
         assert duty.plan.array is not None

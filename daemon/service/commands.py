@@ -35,6 +35,8 @@ class Commands:
                 raise KayserError(clash)
             same = last is not None and last.slide == job.slide and not command.new_slide
             job.loading = (last.loading if last else 0) + (not same)
+            if job.state == "due":  # behind those that wait, even if the clock has been set back
+                job.due = max([job.due, *(old.due for old in loaded if old.state == "due")])
             self._store.add_parcel(job.digest, parcel)
             self._store.add(job)
             self._schedule.say(job, f"It is submitted for {job.slide}, loading {job.loading}.")
@@ -71,6 +73,7 @@ class Commands:
             if control := self._control(job):
                 (control.pause if action == "pause" else control.resume)()
             job.paused = (job.paused or BY_HAND) if action == "pause" else ""
+            job.fruitless_starts = 0  # they count against a loop of crashes that nobody sees
             self._store.save(job)
             self._schedule.say(job, f"It is told to {action}.")
             notes = [

@@ -10,7 +10,7 @@ from support import AXIS
 import kayser
 from kayser.analysis import load_recipe
 from kayser.daemon import live_run
-from kayser.daemon.inquiry.link import MAX_WAITING, Inquiry, _change
+from kayser.daemon.inquiry.link import _LOST, MAX_WAITING, Inquiry, _change
 from kayser.protocol.live_map import apply_update
 from kayser.protocol.questions import AskClusters, AskLayer, AskPixel, AskRegion, AskTree
 from kayser.protocol.requests import AnyReply
@@ -83,7 +83,7 @@ def test_no_request_waits_for_another_kind_and_none_is_lost(subjects, monkeypatc
         if sys.platform != "win32":
             assert os.getpriority(os.PRIO_PROCESS, inquiry.process_id) > 0
 
-        ended = Refusal("The process that answers requests ended. Try again.")
+        ended = Refusal(_LOST)
         assert {reply(each) for each in (submit(inquiry, first, AskClusters), *trees)} == {ended}
         np.testing.assert_array_equal(pixel(second).curves[0].raw, CUBE[5, 40])
         waiting = submit(inquiry, first, AskTree)
