@@ -101,8 +101,11 @@ class Process:
         self._reader.join()
         return self._popen.returncode
 
-    def kill(self):
+    def send_kill(self):
         self._popen.kill()
+
+    def kill(self):
+        self.send_kill()
         return self.wait()
 
     def stop(self):
