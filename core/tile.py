@@ -62,6 +62,14 @@ class Window(msgspec.Struct, frozen=True):
         top, left = self.top - margin, self.left - margin
         return Window(top, left, self.rows + 2 * margin, self.columns + 2 * margin)
 
+    def overlap(self, other: "Window") -> "Window":
+        """What lies in both, which may be nothing."""
+        if not self.overlaps(other):
+            return Window(0, 0, 0, 0)
+        top, left = max(self.top, other.top), max(self.left, other.left)
+        bottom, right = min(self.bottom, other.bottom), min(self.right, other.right)
+        return Window(top, left, bottom - top, right - left)
+
     def part_in(self, other: "Window") -> tuple[slice, slice]:
         """Which of its own rows and columns lie in a window that overlaps it."""
         rows = slice(max(other.top - self.top, 0), other.bottom - self.top)

@@ -100,7 +100,7 @@ def file_cores(
     filed = tuple(
         FiledCore(
             core,
-            _overlap(core.window, whole),
+            core.window.overlap(whole),
             tuple(
                 other
                 for other, reach in zip(cores, reaches, strict=True)
@@ -115,7 +115,7 @@ def file_cores(
     for done, piece in enumerate(image.pieces, 1):
         tile = None
         for core in (core for core in filed if core.window.overlaps(piece.window)):
-            shared = _overlap(core.window, piece.window)
+            shared = core.window.overlap(piece.window)
             labels = maps.labels[shared.slices]
             rows, columns = np.nonzero(core.own_pixels(shared) & (labels >= 0))
             if rows.size:
@@ -125,9 +125,8 @@ def file_cores(
                 _add_spectra(core.sums, tile, pixels, labels[rows, columns])
         progress(done / len(image.pieces))
     if found := maps.classified:
-        from kayser.analysis.classifying.class_maps import (
-            core_result,  # onnxruntime is slow to import
-        )
+        # onnxruntime is slow to import.
+        from kayser.analysis.classifying.class_maps import core_result
 
         calls = tuple(
             core_result(
@@ -159,7 +158,7 @@ def _add_spectra(
 def _scanned_share(core: PlacedCore, labels: LabelMap) -> float:
     """What lies beyond the image's edge was not scanned."""
     box = _disc_box(core, 1)
-    seen = _overlap(box, Window(0, 0, *labels.shape))
+    seen = box.overlap(Window(0, 0, *labels.shape))
     scanned = (_squared_radii(core, seen) <= 1) & (labels[seen.slices] != NOT_SCANNED)
     return round(int(scanned.sum()) / max(1, int((_squared_radii(core, box) <= 1).sum())), 4)
 
@@ -177,12 +176,3 @@ def _disc_box(core: PlacedCore, radii: float) -> Window:
     reach = radii * np.array(core.radius)
     first, last = np.floor(core.centre - reach), np.ceil(core.centre + reach)
     return Window(*map(int, first), *map(int, last - first))
-
-
-def _overlap(one: Window, other: Window) -> Window:
-    if not one.overlaps(other):
-        return Window(0, 0, 0, 0)
-    top, left = max(one.top, other.top), max(one.left, other.left)
-    return Window(
-        top, left, min(one.bottom, other.bottom) - top, min(one.right, other.right) - left
-    )

@@ -11,7 +11,7 @@ from typing import Literal, get_args
 import msgspec
 import numpy as np
 
-from kayser.analysis.arrays.placements import EMPTY, UNSURE, Axis, Indices, Place, Placements
+from kayser.analysis.arrays.placements import EMPTY, UNSURE, Indices, Lines, Place, Placements
 from kayser.analysis.arrays.sheet import CoreSheet, SheetEntry
 from kayser.files.runs.journal import Doubt
 
@@ -115,7 +115,7 @@ class _Overlay:
         self._sheet, self._places, self._doubts = sheet, places, doubts
         self._forgiven = 1 + len(places) // _CORES_TO_A_MISFIT
         rows, columns = (
-            Axis.of(numbers, _uneven_after(axis, numbers, doubts))
+            Lines.of(numbers, _uneven_after(axis, numbers, doubts))
             for axis, numbers in enumerate(np.transpose(places))
         )
         self._axes = rows, columns

@@ -16,7 +16,7 @@ _MOST_SPACINGS = 256
 
 
 @dataclass(frozen=True)
-class Axis:
+class Lines:
     """The rows in which cores were found, or equally the columns."""
 
     numbers: Indices
@@ -24,7 +24,7 @@ class Axis:
     steps: tuple[range, ...]  # how far each line may be from the next, on the sheet
 
     @classmethod
-    def of(cls, numbers: Indices, uneven_after: Collection[int]) -> "Axis":
+    def of(cls, numbers: Indices, uneven_after: Collection[int]) -> "Lines":
         """A line without cores may be lost from the section, or be a gap between sectors."""
         lines, of_core = np.unique(numbers, return_inverse=True)
         pairs = itertools.pairwise(lines.tolist())
@@ -54,7 +54,7 @@ class Placements:
     """Those of one orientation. A misfit is a core where the sheet has none."""
 
     def __init__(
-        self, laid: Indices, axes: tuple[Axis, Axis], pins: Mapping[int, Place], slack: int
+        self, laid: Indices, axes: tuple[Lines, Lines], pins: Mapping[int, Place], slack: int
     ) -> None:
         self._axes = rows, columns = axes
         self._laid = np.pad(laid, (0, 1), constant_values=OUTSIDE)

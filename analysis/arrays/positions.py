@@ -10,6 +10,7 @@ from kayser.analysis.arrays.identities import identities_of, located_in
 from kayser.analysis.csv_text import Table
 from kayser.analysis.results.stored import open_regions
 from kayser.errors import KayserError
+from kayser.files.opening import is_run
 from kayser.files.runs.folder import RunFolder
 from kayser.files.runs.journal import Pair
 
@@ -42,7 +43,7 @@ def positions_table(folder: Path) -> Table:
 
 def _pixel_sizes_um(folder: Path) -> dict[str, Pair | None]:
     """By the name of a core's image, which is empty where one image holds them all."""
-    if (folder / "run.json").exists():
+    if is_run(folder):
         region = RunFolder(folder).region
         return {"": region.pixel_size_um, region.name: region.pixel_size_um} if region else {}
     with suppress(KayserError), open_regions([folder]) as regions:

@@ -134,9 +134,8 @@ def _cut(window: Window, bands: int) -> Iterator[Window]:
 
 
 def _place_in(whole: Window, other: Window) -> Window:
-    rows, columns = whole.part_in(other)
-    bottom, right = min(rows.stop, whole.rows), min(columns.stop, whole.columns)
-    return Window(rows.start, columns.start, bottom - rows.start, right - columns.start)
+    shared = whole.overlap(other)
+    return Window(shared.top - whole.top, shared.left - whole.left, *shared.shape)
 
 
 def _gaps(shape: tuple[int, int], places: Sequence[Window]) -> Iterator[Window]:

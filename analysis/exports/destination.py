@@ -9,6 +9,7 @@ from kayser.analysis.exports.formats import ENVI, Format
 from kayser.analysis.exports.part import CREDIT, SIGNATURE
 from kayser.errors import KayserError
 from kayser.files.fileset import group_files
+from kayser.files.opening import is_run
 
 _MANIFEST = "export.json"
 _HEAD_BYTES = 1 << 14
@@ -26,7 +27,7 @@ def write_manifest(folder: Path) -> None:
 
 def require_fit_place(output: Path) -> None:
     folder = output.resolve().parent
-    if folder.name in ("tiles", "records") and (folder.parent / "run.json").exists():
+    if folder.name in ("tiles", "records") and is_run(folder.parent):
         raise KayserError(f"{folder} holds a run's raw data. Choose another folder.")
     if output.name == "maps.h5":
         raise KayserError(

@@ -11,7 +11,7 @@ from kayser.analysis.training.data.labelled import Origin, Specimen
 from kayser.analysis.training.data.spellings import identity
 from kayser.analysis.training.data.taught import TaughtImage
 from kayser.errors import FormatError, KayserError, TrainingError
-from kayser.files.opening import find_file_set
+from kayser.files.opening import find_file_set, is_run
 from kayser.files.tables.headings import is_record
 from kayser.files.tables.sheet import Row, Sheet
 
@@ -56,7 +56,7 @@ def read_cohort(
 def image_identity(path: Path) -> Path:
     """The same for every file of one image, such as a header and its data, and for links to it."""
     resolved = path.resolve()
-    if not (resolved / "run.json").exists():
+    if not is_run(resolved):
         with suppress(FormatError):
             return find_file_set(resolved).paths[0]
     return resolved

@@ -12,6 +12,7 @@ from kayser.analysis.training.data.cohort_sheet import image_identity, read_coho
 from kayser.analysis.training.data.labelled import LabelledData, Specimen
 from kayser.analysis.training.data.spectra_table import read_table
 from kayser.errors import FormatError, TrainingError
+from kayser.files.opening import is_run
 from kayser.files.runs.folder import TEACHING_FOLDER
 from kayser.files.tables.cells import wavenumber_in
 from kayser.files.tables.headings import is_heading_of
@@ -61,9 +62,8 @@ def read_labelled(
 def _read_images(
     paths: Sequence[Path], annotations: Path | None, names: Mapping[str, str]
 ) -> list[Specimen]:
-    images: dict[
-        Path, Path
-    ] = {}  # files of one image, as a shell's wildcard gives them, count once
+    """Files of one image, as a shell's wildcard gives them, count once."""
+    images: dict[Path, Path] = {}
     for path in paths:
         if path.suffix.lower() in (*shapes.SUFFIXES, *label_image.SUFFIXES):
             raise TrainingError(f"{path} is not an image of spectra. Give it as --annotations.")
@@ -74,7 +74,7 @@ def _read_images(
             specimens += [
                 Specimen(image=t.image, annotations=annotator.from_viewer(t)) for t in found
             ]
-        elif annotations or ((path / "run.json").exists() and has_results(path)):
+        elif annotations or (is_run(path) and has_results(path)):
             labels = annotator.annotations(annotations or path, path, identity)
             specimens.append(Specimen(image=path, annotations=labels))
         else:

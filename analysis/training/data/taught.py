@@ -14,6 +14,7 @@ from kayser.analysis.teaching.painting import Labels, Painting
 from kayser.analysis.teaching.state import State
 from kayser.analysis.views import view_folder
 from kayser.errors import KayserError, TrainingError
+from kayser.files.opening import is_run
 from kayser.files.runs.folder import TEACHING_FOLDER
 from kayser.image import Image
 
@@ -62,7 +63,7 @@ class TaughtImage:
 
 def taught_images(path: Path) -> list[TaughtImage]:
     """Of a run folder, a file, or a folder of results, which may hold several images."""
-    if (path / "run.json").exists():
+    if is_run(path):
         homes = [(path, kayser.open(path))] if (path / TEACHING_FOLDER).exists() else []
     elif maps := find_maps(path):
         with open_maps(maps) as file:

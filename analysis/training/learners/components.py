@@ -5,12 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 import scipy.linalg
-from numpy.typing import NDArray
 
 from kayser.analysis.classifying.network import Floats
 from kayser.analysis.training.learners.graph import INPUT, Graph
-
-Doubles = NDArray[np.float64]
+from kayser.analysis.training.learners.lesson import Doubles
 
 _BLOCK_ROWS = 2048
 _ROUNDING = float(np.finfo(np.float32).eps)

@@ -8,9 +8,9 @@ from sklearn.ensemble import RandomForestClassifier
 
 from kayser.analysis.classifying.network import Floats
 from kayser.analysis.compute.threads import thread_count
-from kayser.analysis.training.learners.components import Components, Doubles
+from kayser.analysis.training.learners.components import Components
 from kayser.analysis.training.learners.graph import INPUT, Graph
-from kayser.analysis.training.learners.lesson import Lesson, Trained
+from kayser.analysis.training.learners.lesson import Doubles, Lesson, Trained
 
 COMPONENTS = 20
 _ROWS_PER_TREE = 4000

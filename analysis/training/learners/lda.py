@@ -3,9 +3,9 @@
 import numpy as np
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
-from kayser.analysis.training.learners.components import Components, Doubles
+from kayser.analysis.training.learners.components import Components
 from kayser.analysis.training.learners.graph import Graph
-from kayser.analysis.training.learners.lesson import Lesson, Numbers, Trained
+from kayser.analysis.training.learners.lesson import Doubles, Lesson, Numbers, Trained
 
 COMPONENTS = 20
 _REPEATED_ROWS = 100_000

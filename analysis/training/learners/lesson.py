@@ -12,6 +12,7 @@ from kayser.analysis.classifying.network import Floats
 from kayser.analysis.training_settings import Training
 
 Numbers = NDArray[np.intp]
+Doubles = NDArray[np.float64]
 
 HALO = 7  # how many pixels `cnn-spatial` sees to each side
 
@@ -36,13 +37,17 @@ class Lesson:
         return int(self.labels.max()) + 1
 
     @cached_property
-    def weights(self) -> NDArray[np.float64]:
+    def weights(self) -> Doubles:
         """With a mean of 1. Every class weighs the same, and so does every patient within it."""
         strata, stratum, pixels = np.unique(
             self.patients * self.classes + self.labels, return_inverse=True, return_counts=True
         )
         weights = 1 / (pixels[stratum] * np.bincount(strata % self.classes)[self.labels])
         return np.asarray(weights / weights.mean())
+
+    def only(self, rows: Numbers | NDArray[np.bool_]) -> "Lesson":
+        labels, patients, cores = self.labels[rows], self.patients[rows], self.cores[rows]
+        return Lesson(self.features[rows], labels, patients, cores, self.settings)
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,10 +11,8 @@ from kayser.analysis.clustering.kmeans import Labels, Subspace, kmeans
 from kayser.analysis.clustering.pbm import choose_clusters, split_again
 from kayser.analysis.compute.threads import single_threaded_blas
 from kayser.analysis.training.learners.lesson import Lesson
-from kayser.analysis.training.learners.plsda import discriminate, some_pixels
+from kayser.analysis.training.learners.plsda import discriminate
 from kayser.analysis.training_settings import Training
-
-Mask = NDArray[np.bool_]
 
 _FEWEST_PIXELS = 50  # in a core that is worth clustering
 _COMPONENTS = 8
@@ -26,7 +24,7 @@ class Selector:
     model: PlsModel  # its second target is high for a pixel to keep
     least: float
 
-    def select(self, features: Floats) -> Mask:
+    def select(self, features: Floats) -> NDArray[np.bool_]:
         return self.model.predict(features)[:, 1] >= self.least
 
 
@@ -41,7 +39,7 @@ def learn_selector(lesson: Lesson) -> Selector | None:
     if kept.all():
         return None
     judged = np.isin(lesson.cores, clustered)
-    choice = some_pixels(replace(lesson, labels=kept.astype(np.intp)), judged)
+    choice = replace(lesson, labels=kept.astype(np.intp)).only(judged)
     products, components = discriminate(choice)
     model = products.fit(components)
     # Halfway between the targets would reject much of the tissue, as both choices weigh the same.

@@ -14,7 +14,6 @@ from kayser.analysis.training.learners.plsda import (
     add_prediction,
     calibrate,
     patient_groups,
-    some_pixels,
 )
 from kayser.analysis.training.learners.rule_maps import SHARES, THRESHOLDS, rule_maps
 from kayser.errors import TrainingError
@@ -105,7 +104,7 @@ def _two_patients_each(lesson: Lesson) -> bool:
 def _select(lesson: Lesson) -> tuple[Selector | None, Lesson]:
     """A selector that would leave too few patients to learn from is not used."""
     if selector := learn_selector(lesson):
-        scored = some_pixels(lesson, selector.select(lesson.features))
+        scored = lesson.only(selector.select(lesson.features))
         if _two_patients_each(scored):
             return selector, scored
     return None, lesson

@@ -1,7 +1,6 @@
 """PLS discriminant analysis: PLS on one-hot labels, and a softmax of what it predicts."""
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax, softmax
 
@@ -56,11 +55,6 @@ def patient_groups(lesson: Lesson, most: int) -> Numbers:
             dealt = groups[members] + generator.permutation(len(members))
             groups[members] = dealt % min(most, max(len(first), 2))
     return groups
-
-
-def some_pixels(lesson: Lesson, rows: NDArray[np.bool_]) -> Lesson:
-    labels, patients, cores = lesson.labels[rows], lesson.patients[rows], lesson.cores[rows]
-    return Lesson(lesson.features[rows], labels, patients, cores, lesson.settings)
 
 
 def add_prediction(graph: Graph, model: PlsModel) -> str:

@@ -6,17 +6,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kayser.analysis.classifying.calls import SCORE_RANGE
+from kayser.analysis.training.learners.lesson import Doubles, Numbers
 
 THRESHOLDS = np.linspace(*SCORE_RANGE, 101).round(1)
 SHARES = np.arange(1, 100) / 100
 
-_Numbers = NDArray[np.intp]
-_Doubles = NDArray[np.float64]
-
 
 def rule_maps(
-    scores: NDArray[Any], core: _Numbers, core_labels: _Numbers, core_patients: _Numbers
-) -> tuple[_Doubles, _Doubles]:
+    scores: NDArray[Any], core: Numbers, core_labels: Numbers, core_patients: Numbers
+) -> tuple[Doubles, Doubles]:
     """Sensitivity (of class 1) and specificity by patient, each `THRESHOLDS` × `SHARES`.
 
     `scores` and `core` are for each pixel; NaN scores do not count. A class without patients has a
@@ -27,8 +25,8 @@ def rule_maps(
 
 
 def patient_shares(
-    scores: NDArray[Any], core: _Numbers, core_labels: _Numbers, core_patients: _Numbers
-) -> tuple[_Doubles, _Numbers]:
+    scores: NDArray[Any], core: Numbers, core_labels: Numbers, core_patients: Numbers
+) -> tuple[Doubles, Numbers]:
     """Patients × `THRESHOLDS`: the share of pixels below, averaged over cores; and their labels.
 
     A patient with cores of both labels is listed once for each. Cores without scores are left out.
@@ -45,6 +43,6 @@ def patient_shares(
     return sums / np.bincount(case)[:, None], cases % 2
 
 
-def _called_positive(below: _Doubles) -> _Doubles:
+def _called_positive(below: Doubles) -> Doubles:
     counts = np.array([np.searchsorted(shares, SHARES) for shares in np.sort(below.T)])
     return counts / (len(below) or np.nan)

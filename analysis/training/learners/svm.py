@@ -5,15 +5,14 @@ the softmax of each class's margin in its worst duel: a measure of confidence, n
 """
 
 from copy import copy
-from dataclasses import replace
 
 import numpy as np
 from scipy.special import softmax
 from sklearn.svm import SVC
 
-from kayser.analysis.training.learners.components import Components, Doubles
+from kayser.analysis.training.learners.components import Components
 from kayser.analysis.training.learners.graph import Graph
-from kayser.analysis.training.learners.lesson import Lesson, Numbers, Trained
+from kayser.analysis.training.learners.lesson import Doubles, Lesson, Numbers, Trained
 
 COMPONENTS = 10
 MAX_ROWS = 6000  # fitting takes the square of this, and classifying grows with it
@@ -47,14 +46,7 @@ def fit(lesson: Lesson) -> tuple[Components, float, SVC]:
 def _even_sample(lesson: Lesson) -> Lesson:
     """Each row's chance follows its weight, so small classes and patients are kept whole."""
     luck = np.random.default_rng(lesson.settings.seed).random(len(lesson.labels))
-    rows = np.sort(np.argsort(luck / lesson.weights)[:MAX_ROWS])
-    return replace(
-        lesson,
-        features=lesson.features[rows],
-        labels=lesson.labels[rows],
-        patients=lesson.patients[rows],
-        cores=lesson.cores[rows],
-    )
+    return lesson.only(np.sort(np.argsort(luck / lesson.weights)[:MAX_ROWS]))
 
 
 def _add_margins(graph: Graph, points: str, model: SVC) -> str:

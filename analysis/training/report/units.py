@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from kayser.analysis.classifying.calls import NO_CALL, call, shares_of
-from kayser.analysis.training.learners.lesson import Numbers
-from kayser.analysis.training.validation.metrics import Doubles, count_pairs, distinct_rows
+from kayser.analysis.training.learners.lesson import Doubles, Numbers
+from kayser.analysis.training.validation.metrics import count_pairs, distinct_rows
 from kayser.analysis.training.validation.outcome import Outcome
 
 

@@ -6,10 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtr, stdtrit
 
-from kayser.analysis.training.learners.lesson import Numbers
+from kayser.analysis.training.learners.lesson import Doubles, Numbers
 
 Json = dict[str, Any]
-Doubles = NDArray[np.float64]
 
 RESAMPLES = 2000
 FEWEST_PATIENTS = 5  # for an interval
