@@ -54,13 +54,13 @@ class DaemonError(KayserError):
     """No daemon answers, or it went away."""
 
 
-class ScratchError(KayserError):
-    """Kayser has nowhere to work. It is no fault of the data, so none is left out for it."""
+class UnwritableError(KayserError):
+    """A disk takes no more. That is no fault of the data, so none is left out for it."""
 
 
 def is_unwritable(error: BaseException) -> bool:
     """Whether a disk that is full or read-only is the cause, so that another try may succeed."""
-    return isinstance(error, ScratchError) or getattr(error, "errno", None) in _UNWRITABLE
+    return isinstance(error, UnwritableError) or getattr(error, "errno", None) in _UNWRITABLE
 
 
 def explain(error: KayserError | OSError) -> str:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import platformdirs
 
-from kayser.errors import ScratchError, explain, is_unwritable
+from kayser.errors import UnwritableError, explain, is_unwritable
 from kayser.files.durable import make_folder, writing
 
 
@@ -33,4 +33,4 @@ def scratch_folder() -> Iterator[Path]:
     except OSError as error:
         if not is_unwritable(error):
             raise
-        raise ScratchError(f"{explain(error)} Or set KAYSER_HOME to another disk.") from None
+        raise UnwritableError(f"{explain(error)} Or set KAYSER_HOME to another disk.") from None

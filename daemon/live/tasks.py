@@ -36,6 +36,7 @@ class Done(msgspec.Struct, frozen=True, tag=True):
     update: MapUpdate | None = None
     error: str | None = None
     unread: tuple[int, ...] = ()  # tiles that the final pass could not read
+    unwritable: bool = False  # the error is a disk's, and may pass
 
 
 Task = MapTile | FinalPass

@@ -83,12 +83,12 @@ class RunFolder:
     def shelve_results(self) -> None:
         """Keep results that cannot be made again, as ``results-earlier``."""
         if self.results_path.exists():
-            durable.replace(self.results_path, durable.unused_path(self.path / "results-earlier"))
+            durable.move(self.results_path, durable.unused_path(self.path / "results-earlier"))
 
     def shelve_teaching(self) -> None:
         """Set aside what was taught on files that are overwritten, perhaps by another slide's."""
         if (taught := self.path / TEACHING_FOLDER).exists():
-            durable.replace(taught, durable.unused_path(self.path / f"{TEACHING_FOLDER}-earlier"))
+            durable.move(taught, durable.unused_path(self.path / f"{TEACHING_FOLDER}-earlier"))
 
     def image(self, tiles: list[int] | None = None) -> Image:
         """The run as an image, with one piece for each of `tiles`, by default the usable ones."""
