@@ -1,6 +1,7 @@
 """What every model file is: a ZIP of a JSON manifest and plain arrays. Loading it runs no code."""
 
 import io
+import lzma
 import zipfile
 import zlib
 from collections.abc import Mapping
@@ -16,15 +17,18 @@ from kayser.analysis.preprocessing.learned_steps import for_restoring
 from kayser.analysis.preprocessing.program import Program
 from kayser.analysis.recipe import Recipe
 from kayser.axis import ascending
+from kayser.files.formats import Format
 from kayser.palette import MAX_CLUSTERS
 
-MODEL_VERSION = 1
+MODEL_FORMAT = Format(
+    "a model", 1, "It is left as it is. Restore it from a copy, or train or analyse again."
+)
 MAX_MODEL_BYTES = 1 << 30
 MANIFEST = "manifest.json"
 # What reading a damaged file can raise.
 DAMAGE = (
     zipfile.BadZipFile, zlib.error, KeyError, ValueError, EOFError, MemoryError,
-    NotImplementedError, RuntimeError, msgspec.DecodeError,
+    NotImplementedError, RuntimeError, OSError, lzma.LZMAError, msgspec.DecodeError,
 )  # fmt: skip
 
 _Colour = Annotated[str, msgspec.Meta(pattern=r"^#[0-9a-f]{6}\Z")]
@@ -32,12 +36,16 @@ Colours = Annotated[tuple[_Colour, ...], msgspec.Meta(min_length=1, max_length=M
 Arrays = dict[str, NDArray[Any]]
 
 
-class Version(msgspec.Struct, frozen=True):
+class Contents(msgspec.Struct, frozen=True):
+    """ZIP checks each member, but not its list of them."""
+
+    format: str
+    members: list[str]
+
+
+class Manifest(msgspec.Struct, frozen=True):
     format: str
     version: int
-
-
-class Manifest(Version, frozen=True):
     kayser: str
     recipe: Recipe
     wavenumber: tuple[float, ...]
@@ -49,14 +57,19 @@ def pack(
     manifest: Manifest, program: Program, members: Mapping[str, bytes | NDArray[Any]]
 ) -> bytes:
     steps = {f"steps/{name}": array for name, array in program.state().items()}
+    files = {
+        name if isinstance(content, bytes) else f"{name}.npy": content
+        for name, content in {**members, **steps}.items()
+    }
+    listing = msgspec.to_builtins(manifest) | {"members": list(files)}
     memory = io.BytesIO()
     with zipfile.ZipFile(memory, "w") as archive:
-        archive.writestr(MANIFEST, msgspec.json.encode(manifest, order="deterministic"))
-        for name, content in {**members, **steps}.items():
-            if isinstance(content, bytes):
-                archive.writestr(name, content)
-            else:
-                with archive.open(f"{name}.npy", "w") as member:
+        text = msgspec.json.encode(listing, order="deterministic")
+        for name, content in {MANIFEST: text, **files}.items():
+            with archive.open(name, "w") as member:  # with no date, so one model gives one file
+                if isinstance(content, bytes):
+                    member.write(content)
+                else:
                     np.save(member, content, allow_pickle=False)
     return memory.getvalue()
 

@@ -11,11 +11,11 @@ from kayser.analysis.archive import (
     DAMAGE,
     MANIFEST,
     MAX_MODEL_BYTES,
-    MODEL_VERSION,
+    MODEL_FORMAT,
     Archive,
     Arrays,
+    Contents,
     Manifest,
-    Version,
     pack,
 )
 from kayser.analysis.labelling import Rule
@@ -43,7 +43,7 @@ def model_bytes(model: Model) -> bytes:
         if rule.labels is not None:
             arrays[f"rules/{number}/labels"] = rule.labels
     manifest = _Manifest(
-        "kayser-model", MODEL_VERSION, kayser.__version__, without_files(model.recipe),
+        "kayser-model", MODEL_FORMAT.version, kayser.__version__, without_files(model.recipe),
         model.wavenumber, model.colours, dict(model.facts), [rule.m for rule in model.rules],
     )  # fmt: skip
     return pack(manifest, model.program, arrays)
@@ -63,13 +63,12 @@ def load_model(path: Path) -> "Model | Classifier":
 def model_from_bytes(content: bytes, source: object = "The model") -> "Model | Classifier":
     try:
         archive = Archive.of(content)
-        kind = msgspec.json.decode(archive.members[MANIFEST], type=Version)
+        MODEL_FORMAT.require_json(source, manifest := archive.members[MANIFEST])
+        kind = msgspec.json.decode(manifest, type=Contents)
         if kind.format not in ("kayser-model", "kayser-classifier"):
             raise ValueError("another program's")
-        if kind.version > MODEL_VERSION:
-            raise FormatError(
-                f"{source} is a model of version {kind.version}. Upgrade Kayser to use it."
-            )
+        if not set(kind.members) <= set(archive.members):
+            raise ValueError("incomplete")
         if kind.format == "kayser-model":
             return _assemble(archive)
         from kayser.analysis.classifying.classifier_file import (
@@ -78,7 +77,9 @@ def model_from_bytes(content: bytes, source: object = "The model") -> "Model | C
 
         return classifier_from(archive)
     except DAMAGE:
-        raise FormatError(f"{source} is damaged, or is not a Kayser model.") from None
+        raise FormatError(
+            f"{source} is damaged, or is not a Kayser model. {MODEL_FORMAT.remedy}"
+        ) from None
 
 
 def _assemble(archive: Archive) -> Model:

@@ -8,7 +8,7 @@ import numpy as np
 from msgspec import Meta
 
 import kayser
-from kayser.analysis.archive import MANIFEST, MODEL_VERSION, Archive, Manifest, pack
+from kayser.analysis.archive import MANIFEST, MODEL_FORMAT, Archive, Manifest, pack
 from kayser.analysis.classifying.classifier import Classifier
 from kayser.analysis.classifying.network import checked_network
 from kayser.analysis.classifying.novelty import Novelty
@@ -31,7 +31,7 @@ _OWN_FIELDS = _Manifest.__struct_fields__[len(Manifest.__struct_fields__) :]
 
 def classifier_bytes(model: Classifier) -> bytes:
     manifest = _Manifest(
-        "kayser-classifier", MODEL_VERSION, kayser.__version__, without_files(model.recipe),
+        "kayser-classifier", MODEL_FORMAT.version, kayser.__version__, without_files(model.recipe),
         model.wavenumber, model.colours, dict(model.facts),
         *(getattr(model, name) for name in _OWN_FIELDS),
     )  # fmt: skip

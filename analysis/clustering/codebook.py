@@ -1,9 +1,8 @@
 """The live step for one tile: a byte for each pixel, and a mean spectrum for each byte value."""
 
 import io
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from pathlib import Path
-from zipfile import BadZipFile
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +12,7 @@ from kayser.analysis.compute.threads import single_threaded_blas
 from kayser.analysis.labelling import Rule, SpectrumSums, label_tile
 from kayser.analysis.preprocessing.program import Program, Reasons
 from kayser.analysis.sampling import Priorities, Sample, Spectra
+from kayser.analysis.sealed_arrays import read_arrays, write_arrays
 from kayser.analysis.spectra import load_spectra
 from kayser.image import Piece
 
@@ -37,18 +37,13 @@ class Codebook:
     blank_spectra: Spectra  # of a few pixels without tissue, for the wax model
 
     def save(self, path: Path) -> None:
-        memory = io.BytesIO()
-        np.savez(memory, **vars(self))
+        write_arrays(memory := io.BytesIO(), vars(self))
         path.write_bytes(memory.getbuffer())
 
     @classmethod
     def load(cls, path: Path) -> "Codebook | None":
         """None if it is missing or damaged: a codebook can always be made again."""
-        try:
-            with np.load(io.BytesIO(path.read_bytes()), allow_pickle=False) as stored:
-                return cls(*(stored[field.name] for field in fields(cls)))
-        except (OSError, EOFError, KeyError, ValueError, BadZipFile):
-            return None
+        return cls(**arrays) if (arrays := read_arrays(path)) else None
 
 
 def make_codebook(piece: Piece, program: Program, seed: int) -> Codebook:

@@ -2,23 +2,23 @@
 
 import time
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from kayser.analysis.archive import DAMAGE
 from kayser.analysis.cohorts import steps
 from kayser.analysis.cohorts.executor import Executor, Failure
 from kayser.analysis.cohorts.job import Job
 from kayser.analysis.cohorts.members import Roll
+from kayser.analysis.cohorts.store import is_model
 from kayser.analysis.compute.threads import single_threaded_blas
 from kayser.analysis.fitting import Counts, empty_sample, fit_sample
 from kayser.analysis.model import Model, matching_bands
 from kayser.analysis.model_file import model_bytes
 from kayser.analysis.results.fingerprint import digest
 from kayser.analysis.sampling import ranks
+from kayser.analysis.sealed_arrays import read_arrays, write_arrays
 from kayser.errors import RecipeError, explain
 from kayser.files.durable import atomic_file, write_atomically
 
@@ -47,15 +47,15 @@ class JointFit:
 
     def fitted(self, progress: Callable[[float], None]) -> Job:
         """The job with the joint model in it."""
-        with suppress(FileNotFoundError, *DAMAGE):
-            self._load()
+        self._load()
         self._draw(progress)
         self._roll.require_members()
         chosen = [reservoir.contents()[0].tobytes() for reservoir in self._sample.reservoirs]
         # Another machine might round the fit differently, and so disown every finished image.
         pointer = self._job.store.folder / f"{digest([self._key, chosen])}.txt"
-        model_file = pointer.with_name(pointer.read_text()) if pointer.exists() else None
-        if not (model_file and model_file.exists()):
+        named = pointer.read_bytes() if pointer.exists() else b""
+        models = {path.name.encode(): path for path in pointer.parent.glob("*.kayser")}
+        if not ((model_file := models.get(named)) and is_model(model_file)):
             model_file = self._fit()
             write_atomically(pointer, model_file.name.encode())
         self.entries += [pointer.name, model_file.name]
@@ -105,11 +105,13 @@ class JointFit:
     def _save(self) -> None:
         arrays = [array for reservoir in self._sample.reservoirs for array in reservoir.contents()]
         with atomic_file(self._sample_file) as file:
-            np.savez(file, np.array(sorted(self._drawn), str), *arrays)
+            named = {f"{index}": array for index, array in enumerate(arrays)}
+            write_arrays(file, {"drawn": np.array(sorted(self._drawn), str), **named})
 
     def _load(self) -> None:
-        with self._sample_file.open("rb") as file, np.load(file, allow_pickle=False) as saved:
-            drawn, *arrays = saved.values()
+        if not (saved := read_arrays(self._sample_file)):
+            return
+        drawn, *arrays = saved.values()
         for index, reservoir in enumerate(self._sample.reservoirs):
             reservoir.merge(*arrays[2 * index : 2 * index + 2])
         self._drawn = set(drawn.tolist())

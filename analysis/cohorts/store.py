@@ -17,7 +17,6 @@ from typing import TYPE_CHECKING
 import filelock
 import xxhash
 
-from kayser.analysis.archive import Archive
 from kayser.analysis.model import Model
 from kayser.analysis.model_file import load_model
 from kayser.analysis.results.fingerprint import digest
@@ -37,9 +36,7 @@ class Store:
     folder: Path
 
     def put_model(self, content: bytes) -> Path:
-        """Its name depends on what it holds, and not on the dates inside the archive."""
-        members = Archive.of(content).members
-        key = digest({name: xxhash.xxh3_128_hexdigest(part) for name, part in members.items()})
+        key = xxhash.xxh3_128_hexdigest(content)
         if not is_model(path := self.folder / f"{key}.kayser"):
             write_atomically(path, content)
         return path

@@ -11,6 +11,7 @@ import numba
 from numba.core import event
 
 import kayser
+from kayser.analysis.compute.kernel_cache import KernelCache
 from kayser.home import state_folder
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -54,7 +55,7 @@ def _compile(function: _Function, fastmath: set[str]) -> _Function:
     users_folder = numba.config.CACHE_DIR
     numba.config.CACHE_DIR = users_folder or str(state_folder("kernels") / kayser.__version__)
     try:
-        compiled.enable_caching()
+        compiled._cache = KernelCache(function)
     except RuntimeError:
         pass  # no folder is writable, so each process compiles for itself
     finally:

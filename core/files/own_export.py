@@ -14,6 +14,7 @@ import xxhash
 
 from kayser.errors import FormatError
 from kayser.files.fileset import FileImage
+from kayser.files.formats import Format
 from kayser.files.raw import RawCube, Stamp, pieces_of
 from kayser.image import Region, pitch_um
 from kayser.tile import Signal
@@ -68,8 +69,7 @@ def _unsealed(path: Path, file: BinaryIO, end: int) -> int:
             f"{path} is not an HDF5 file as Kayser exported it: it is cut short, was changed, or "
             "is another program's. Export it again, or save the image as ENVI."
         )
-    if version > EXPORT_VERSION:
-        raise FormatError(f"{path} was exported by a later Kayser. Upgrade to open it.")
+    Format("an export", EXPORT_VERSION).require(path, version)
     if groups > 1:
         raise FormatError(
             f"{path} holds {groups} images or cores, and Kayser opens a file of one. "

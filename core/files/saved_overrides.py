@@ -6,7 +6,7 @@ something else, such as a binned one, is believed.
 
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, Literal, get_args
+from typing import Any, get_args
 
 import filelock
 import msgspec
@@ -15,6 +15,7 @@ from msgspec.structs import asdict, replace
 
 from kayser.errors import FormatError
 from kayser.files.durable import make_folder, write_atomically
+from kayser.files.formats import Format
 from kayser.files.overrides import Overrides, Ratio
 from kayser.files.reading import SetReader
 from kayser.files.signals import AxisUnit, DoubtError
@@ -24,6 +25,7 @@ from kayser.files.vendor_image import VendorImage
 from kayser.home import state_folder
 from kayser.image import PixelSize, Region, pitch_um
 
+_FORMAT = Format("a file of saved overrides", 1)
 _CORRECTIONS = ("axis_unit", "signal", "pixel_size_um")
 
 
@@ -62,7 +64,7 @@ class Saved(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fiel
 
 
 class _SavedFile(msgspec.Struct, forbid_unknown_fields=True):
-    version: Literal[1]
+    version: int
     instruments: dict[str, Saved] = {}
 
 
@@ -124,7 +126,7 @@ def save(read: SetReader, given: Overrides) -> tuple[str, Overrides]:
             saved = saved.turned(given.flip, given.transpose)
         if (saved := replace(saved, **changes)) != Saved():
             instruments[_key(instrument)] = saved
-        write_atomically(path, toml_text(_SavedFile(1, instruments)).encode())
+        write_atomically(path, toml_text(_SavedFile(_FORMAT.version, instruments)).encode())
     return instrument, saved.overrides
 
 
@@ -142,8 +144,9 @@ def _stated(read: SetReader, used: Overrides, own: Region, name: str) -> object:
 def _load() -> dict[str, Saved]:
     if not (path := saved_path()).exists():
         return {}
+    _FORMAT.require(path, (tree := read_toml(path)).get("version"))
     try:
-        instruments = msgspec.convert(read_toml(path), _SavedFile).instruments
+        instruments = msgspec.convert(tree, _SavedFile).instruments
     except msgspec.ValidationError as error:
         cause = cause_of(error)
         inner = cause.replace("instruments[...].", "").replace(" - at `instruments[...]`", "")

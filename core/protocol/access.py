@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 import filelock
 import msgspec
@@ -19,6 +19,7 @@ from msgspec.structs import replace
 
 from kayser.errors import DaemonError, KayserError, explain
 from kayser.files.durable import write_atomically
+from kayser.files.formats import Format
 from kayser.home import private_folder
 from kayser.protocol.discovery import Register
 from kayser.protocol.keys import KeyPair, stored_keys
@@ -39,6 +40,14 @@ class KeyRefusedError(DaemonError):
     """The other machine answers, and does not admit the key. Trying again will not help."""
 
 
+_KEY_FORMAT = Format("a key", 1)
+_ACCESS_FORMAT = Format(
+    "a list of granted keys",
+    1,
+    "No other machine is admitted, and no run is affected. Delete it, and grant the keys again.",
+)
+
+
 class Grant(msgspec.Struct, frozen=True, kw_only=True):
     name: str
     public: str
@@ -49,7 +58,6 @@ class Grant(msgspec.Struct, frozen=True, kw_only=True):
 class Access(msgspec.Struct, frozen=True, kw_only=True):
     """Where this user's daemons listen for other machines, as long as there is a grant."""
 
-    version: Literal[1] = 1
     host: str = ""
     port: _Port = DEFAULT_PORT
     grants: tuple[Grant, ...] = ()
@@ -79,7 +87,7 @@ class Access(msgspec.Struct, frozen=True, kw_only=True):
 class KeyFile(msgspec.Struct, frozen=True, kw_only=True):
     """All that another machine needs."""
 
-    version: Literal[1] = 1
+    version: int = _KEY_FORMAT.version
     name: str
     host: Annotated[str, Meta(pattern=_HOST)]
     port: _Port
@@ -94,14 +102,9 @@ class Keyring:
 
     def read(self) -> Access:
         try:
-            return msgspec.json.decode(self.path.read_bytes(), type=Access)
+            return _ACCESS_FORMAT.decode(self.path, self.path.read_bytes(), Access)
         except FileNotFoundError:
             return Access()
-        except (msgspec.DecodeError, UnicodeDecodeError):
-            raise KayserError(
-                f"{self.path} is damaged, so no other machine is admitted. Delete it, and grant "
-                "the keys again."
-            ) from None
 
     def grant(self, name: str, out: Path, *, control: bool = False, address: str = "") -> Access:
         """Write a new key to `out`, which is the only copy of its secret."""
@@ -155,7 +158,7 @@ class Keyring:
             yield self.read()
 
     def _save(self, access: Access) -> Access:
-        write_atomically(self.path, msgspec.json.format(msgspec.json.encode(access)))
+        write_atomically(self.path, msgspec.json.format(_ACCESS_FORMAT.encode(access)))
         return access
 
 
@@ -163,6 +166,7 @@ def read_key_file(path: Path) -> KeyFile:
     try:
         with path.expanduser().open("rb") as file:
             content = file.read(_LARGEST_KEY_FILE_BYTES).removeprefix(codecs.BOM_UTF8)
+        _KEY_FORMAT.require_json(path, content)
         key = msgspec.json.decode(content, type=KeyFile)
         zmq.curve_public(key.server_key.encode())  # it fails on what is not Z85
         if zmq.curve_public(key.secret.encode()).decode() == key.public:

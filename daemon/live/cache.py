@@ -15,13 +15,13 @@ import numpy as np
 import xxhash
 
 import kayser
-from kayser.analysis.archive import DAMAGE
 from kayser.analysis.clustering.codebook import Codebook
 from kayser.analysis.preprocessing.compiler import compile_recipe
 from kayser.analysis.preprocessing.learned_steps import for_restoring
 from kayser.analysis.preprocessing.program import Program
 from kayser.analysis.recipe import Recipe, without_files
 from kayser.analysis.sampling import Spectra
+from kayser.analysis.sealed_arrays import read_arrays, write_arrays
 from kayser.image import Region
 
 
@@ -65,14 +65,10 @@ class LiveCache:
         if cluster_spectra is not None:
             arrays["cluster_spectra"] = cluster_spectra
         memory, staged = io.BytesIO(), self._folder / "model.new"
-        np.savez(memory, **arrays)
+        write_arrays(memory, arrays)
         with suppress(OSError):
             staged.write_bytes(memory.getbuffer())
             staged.replace(self._folder / "model.npz")
 
     def _model(self) -> dict[str, np.typing.NDArray[np.float32]]:
-        with suppress(OSError, *DAMAGE):
-            content = io.BytesIO((self._folder / "model.npz").read_bytes())
-            with np.load(content, allow_pickle=False) as stored:
-                return dict(stored)
-        return {}
+        return read_arrays(self._folder / "model.npz")

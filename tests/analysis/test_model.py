@@ -13,7 +13,7 @@ from support import AXIS, envi_files, simulated_section, write_files
 from kayser import Image, KayserError
 from kayser.analysis import FuzzyCMeans, Model, Reason, analyze
 from kayser.analysis.model_file import model_bytes, model_from_bytes
-from kayser.errors import FormatError, RecipeError
+from kayser.errors import FormatError, NewerVersionError, RecipeError
 from kayser.simulators.spectra import COMPONENTS, component_spectra
 
 CUBE, TRUTH = simulated_section(32, 40)
@@ -143,7 +143,13 @@ def test_a_torn_model_is_refused(members, share):
         model_from_bytes(content[: int(share * len(content))])
 
 
+def test_a_model_that_has_lost_a_member_is_refused(members):
+    for lost in members:
+        with pytest.raises(FormatError, match="damaged"):
+            model_from_bytes(zipped({name: m for name, m in members.items() if name != lost}))
+
+
 def test_a_newer_model_is_refused_by_name(members):
     manifest = json.dumps({"format": "kayser-model", "version": 2})
-    with pytest.raises(FormatError, match="version 2"):
+    with pytest.raises(NewerVersionError, match="version 2"):
         model_from_bytes(zipped(members | {"manifest.json": manifest}))

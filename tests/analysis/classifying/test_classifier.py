@@ -25,7 +25,7 @@ import kayser
 from kayser.analysis import Classifier, Model, absorbance, analyze
 from kayser.analysis.classifying.calls import NO_CALL, call
 from kayser.analysis.training import train
-from kayser.errors import FormatError, RecipeError
+from kayser.errors import FormatError, NewerVersionError, RecipeError
 from kayser.palette import NOT_SCANNED, REJECTED, UNKNOWN
 from kayser.simulators.cohorts import measured_cores
 from kayser.simulators.slides import Intruder, Soiled
@@ -66,7 +66,7 @@ def test_a_saved_classifier_gives_the_same_answers(tmp_path, spatial):
 def test_a_damaged_or_newer_file_is_refused(tmp_path, name, change, cause):
     colon_model().save(tmp_path / "m.kayser")
     rewritten(tmp_path / "m.kayser", name, change)
-    with pytest.raises(FormatError, match=cause):
+    with pytest.raises((FormatError, NewerVersionError), match=cause):
         Classifier.load(tmp_path / "m.kayser")
 
 
