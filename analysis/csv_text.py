@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-Table = Mapping[str, NDArray[Any] | str]  # by heading; one text stands in every row
+Table = Mapping[str, NDArray[Any] | str]  # by heading; a text fills its column, NaN is empty
 
 _ROWS_AT_ONCE = 1 << 15
 

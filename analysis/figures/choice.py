@@ -5,7 +5,8 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from kayser.analysis.figures.parts import INK, PAGE_WIDTH_IN, Choices, Drawing, caption
+from kayser.analysis.figures.parts import PAGE_WIDTH_IN, Choices, Drawing, caption
+from kayser.analysis.figures.scales import INK
 from kayser.analysis.results.stored import StoredRegion
 
 _MARKERS = "osD^v<>phX"

@@ -19,7 +19,8 @@ from kayser.analysis.figures.panels import (
     show_map,
     title_panel,
 )
-from kayser.analysis.figures.parts import FAINT, Choices, Drawing, unbroken_runs
+from kayser.analysis.figures.parts import Choices, Drawing, unbroken_runs
+from kayser.analysis.figures.scales import FAINT
 from kayser.analysis.results.stored import StoredRegion
 from kayser.errors import KayserError
 from kayser.palette import (

@@ -3,7 +3,8 @@
 import numpy as np
 from matplotlib.figure import Figure
 
-from kayser.analysis.figures.parts import FAINT, INK, PAGE_WIDTH_IN, Choices, Drawing, caption
+from kayser.analysis.figures.parts import PAGE_WIDTH_IN, Choices, Drawing, caption
+from kayser.analysis.figures.scales import FAINT, INK
 from kayser.analysis.results.stored import StoredRegion
 
 _TIPS = 32

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFont
 
+from kayser.analysis.figures.scales import FAINT, INK, scale_bar, usual_range
 from kayser.analysis.results.result import RegionMaps
 from kayser.image import Region
 from kayser.palette import (
@@ -27,7 +28,7 @@ from kayser.tile import Window
 
 _SMALLEST_SIDE, _LARGEST_SIDE = 720, 4096
 _LEGEND_ROWS = 22
-_INK, _FAINT, _WARNING = "#1c1f24", "#6b7280", "#9a3412"
+_WARNING = "#9a3412"
 
 Entry = tuple[str, str, str]  # of a legend: colour, name and share
 
@@ -43,9 +44,8 @@ def map_png(maps: RegionMaps) -> bytes:
 def layer_png(maps: RegionMaps, name: str) -> bytes:
     """A membership from 0 to 1, or a chemical map between its 1st and 99th percentiles."""
     values, unit = thinned(maps.layers[name]), maps.band_units.get(name)
-    known = np.isfinite(values)
-    low, high = np.percentile(values[known], [1, 99]) if unit and known.any() else (0, 1)
-    return ramp_png(maps.region, values, (low, high), f"{name} ({unit})" if unit else name)
+    limits = usual_range(values) if unit else (0, 1)
+    return ramp_png(maps.region, values, limits, f"{name} ({unit})" if unit else name)
 
 
 def ramp_png(
@@ -95,18 +95,18 @@ def png(
     canvas = Image.new("RGB", (width, height + len(lines) * row_height), "white")
     canvas.paste(picture, (left, top))
     draw = ImageDraw.Draw(canvas)
-    draw.rectangle((left - 1, top - 1, left + picture.width, top + picture.height), outline=_FAINT)
-    draw.text((left, 1.5 * unit), " ".join(title.splitlines()), _INK, title_font, "lm")
+    draw.rectangle((left - 1, top - 1, left + picture.width, top + picture.height), outline=FAINT)
+    draw.text((left, 1.5 * unit), " ".join(title.splitlines()), INK, title_font, "lm")
     for index, (colour, name, share) in enumerate(entries):
         x = legend_left + index // _LEGEND_ROWS * column_width
         y = top + index % _LEGEND_ROWS * row_height
-        draw.rectangle((x, y, x + unit, y + unit), colour, _FAINT)
-        draw.text((x + 1.6 * unit, y + unit / 2), name, _INK, font, "lm")
-        draw.text((x + column_width - unit, y + unit / 2), share, _FAINT, font, "rm")
+        draw.rectangle((x, y, x + unit, y + unit), colour, FAINT)
+        draw.text((x + 1.6 * unit, y + unit / 2), name, INK, font, "lm")
+        draw.text((x + column_width - unit, y + unit / 2), share, FAINT, font, "rm")
     length, text = _scale_bar(region, picture.width, zoom)
     y = top + picture.height + 3 * unit // 2
-    draw.rectangle((left, y - unit / 6, left + max(length - 1, 0), y + unit / 6), _INK)
-    draw.text((left + length + unit / 2, y), text, _INK, font, "lm")
+    draw.rectangle((left, y - unit / 6, left + max(length - 1, 0), y + unit / 6), INK)
+    draw.text((left + length + unit / 2, y), text, INK, font, "lm")
     for index, line in enumerate(lines):
         draw.text((left, height + index * row_height), line, _WARNING, font)
 
@@ -161,7 +161,7 @@ def _draw_captions(
             (window.left + window.columns / 2) * across,
             max(window.top * down - 2, font.size + 2),
         )
-        draw.text(place, _line(text, 24), _INK, font, "md", stroke_width=2, stroke_fill="white")
+        draw.text(place, _line(text, 24), INK, font, "md", stroke_width=2, stroke_fill="white")
     return picture
 
 
@@ -174,12 +174,8 @@ def _scale_bar(region: Region, width: int, zoom: float) -> tuple[float, str]:
     """The length in the picture, and the caption, of a round distance."""
     size = region.pixel_size_um
     per_dot = (size[1] if size else 1) / zoom
-    longest = max(width / 4 * per_dot, 1)
-    decade = 10 ** math.floor(math.log10(longest))
-    distance = max(step * decade for step in (1, 2, 5) if step * decade <= longest)
-    if not size:
-        return distance / per_dot, f"{distance:g} pixels"
-    return distance / per_dot, f"{distance / 1000:g} mm" if distance >= 1000 else f"{distance:g} µm"
+    distance, text = scale_bar(max(width / 4 * per_dot, 1), bool(size))
+    return distance / per_dot, text
 
 
 def _font(size: int) -> ImageFont.FreeTypeFont:

@@ -19,6 +19,7 @@ from kayser.analysis.figures.panels import (
     title_panel,
 )
 from kayser.analysis.figures.parts import Choices, Drawing, caption
+from kayser.analysis.figures.scales import usual_range
 from kayser.analysis.results.stored import StoredRegion
 from kayser.errors import KayserError
 from kayser.palette import REJECTED_COLOUR
@@ -40,9 +41,7 @@ def band_maps(region: StoredRegion, choices: Choices) -> Drawing:
     columns = []
     for axes, view, name in zip(panels, views, names, strict=True):
         values, unit = bands[name][view.slices], str(bands[name].attrs.get("unit", ""))
-        finite = values[np.isfinite(values)]
-        # A few specks of dust must not take the whole scale.
-        low, high = np.percentile(finite, [1, 99]) if finite.size else (0, 1)
+        low, high = usual_range(values)
         image = show_map(axes, view, values, cmap=_scale(), vmin=low, vmax=high)
         figure.colorbar(image, _bar_beside(axes), label=caption(unit, 30), extend="both")
         title_panel(axes, name, region.name, len(names))

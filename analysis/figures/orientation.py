@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 
 from kayser.analysis.compute.blocks import require_sample
 from kayser.analysis.cubes import piece_absorbance
-from kayser.analysis.figures.parts import FAINT, GRID, STYLE, caption
+from kayser.analysis.figures.parts import STYLE, caption
+from kayser.analysis.figures.scales import FAINT, GRID, usual_range
 from kayser.errors import KayserError
 from kayser.files.durable import atomic_file, make_folder
 from kayser.files.overrides import Overrides
@@ -66,16 +67,10 @@ def thumbnail(image: Image, band: int) -> NDArray[np.float32]:
     return values
 
 
-def _draw(
-    axes: Axes,
-    values: NDArray[np.float32],
-    step: Turn,
-    image: Image,
-) -> None:
+def _draw(axes: Axes, values: NDArray[np.float32], step: Turn, image: Image) -> None:
     pitch_um, is_present = image.pixel_size_um or (1, 1), not step
     height, width = step.sides((image.shape[0] * pitch_um[0], image.shape[1] * pitch_um[1]))
-    finite = values[np.isfinite(values)].astype(np.float64)
-    low, high = np.percentile(finite, [1, 99]) if finite.size else (0, 1)
+    low, high = usual_range(values)
     # A series is one pixel wide, and would be too thin to see.
     thinnest = max(height, width) / 20
     axes.imshow(

@@ -13,7 +13,8 @@ from matplotlib.patches import Rectangle
 from numpy.typing import NDArray
 
 from kayser.analysis.csv_text import Table
-from kayser.analysis.figures.parts import FAINT, INK, caption
+from kayser.analysis.figures.parts import caption
+from kayser.analysis.figures.scales import FAINT, INK, scale_bar
 from kayser.analysis.results.stored import StoredRegion
 from kayser.errors import KayserError
 from kayser.palette import MAX_CLUSTERS
@@ -125,13 +126,7 @@ def show_map(axes: Axes, view: View, values: NDArray[Any], **colouring: Any) -> 
     for spine in axes.spines.values():
         spine.set(visible=True, color=FAINT, linewidth=0.4)
 
-    longest = max(width / 3, min(width, 1))
-    decade = 10.0 ** math.floor(math.log10(longest))
-    length = max(step * decade for step in (1, 2, 5) if step * decade <= longest)
-    if not view.region.pixel_size_um:
-        text = f"{length:g} pixel{'s' * (length != 1)}"
-    else:
-        text = f"{length / 1000:g} mm" if length >= 1000 else f"{length:g} µm"
+    length, text = scale_bar(max(width / 3, min(width, 1)), bool(view.region.pixel_size_um))
     inch = inch_down(axes)
     bar = Rectangle((0, -0.125 * inch), length / width, 0.03 * inch, facecolor=INK, clip_on=False)
     bar.set_transform(axes.transAxes)

@@ -9,10 +9,9 @@ from typing import Any
 from matplotlib.figure import Figure
 
 from kayser.analysis.csv_text import Table
+from kayser.analysis.figures.scales import GRID, INK
 from kayser.analysis.preprocessing.taps import segment_edges
 from kayser.axis import Axis
-
-INK, FAINT, GRID = "#1c1f24", "#6b7280", "#e3e5e8"
 
 PAGE_WIDTH_IN = 7.0  # two columns of a journal
 
@@ -36,8 +35,6 @@ STYLE: dict[str, Any] = {
     "svg.fonttype": "none",  # text stays editable
     "svg.hashsalt": "kayser",  # the same figure is the same file
 }
-
-# Columns by heading; one text stands for a whole column of it. NaN is an empty cell.
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,8 @@ from matplotlib.collections import EllipseCollection, PolyCollection
 from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
-from kayser.analysis.figures.parts import FAINT, INK, STYLE
+from kayser.analysis.figures.parts import STYLE
+from kayser.analysis.figures.scales import FAINT, INK
 from kayser.daemon.night.parcel import sheet_of, unpacked
 from kayser.daemon.night.plan import NightPlan, Parcel
 from kayser.daemon.night.sketch import Sketch, area_of, sketch_of

@@ -7,7 +7,7 @@ from typing import Any
 
 from matplotlib.axes import Axes
 
-from kayser.analysis.figures.parts import FAINT
+from kayser.analysis.figures.scales import FAINT
 from kayser.analysis.pages import chart
 from kayser.daemon.report.gauges import GAUGES, by_gauge
 from kayser.files.runs.journal import Event, Reading

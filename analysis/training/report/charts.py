@@ -16,7 +16,8 @@ from matplotlib.ticker import (
 )
 
 from kayser.analysis.classifying.calls import SCORE_RANGE
-from kayser.analysis.figures.parts import FAINT, INK, PAGE_WIDTH_IN, unbroken_runs
+from kayser.analysis.figures.parts import PAGE_WIDTH_IN, unbroken_runs
+from kayser.analysis.figures.scales import FAINT, INK
 from kayser.analysis.pages import chart
 from kayser.analysis.training.validation.metrics import Json
 from kayser.analysis.training.validation.outcome import Outcome
