@@ -171,20 +171,21 @@ def recipes(name: str | None, settings: dict[str, object], as_json: bool) -> Non
 @click.argument("run", type=PATH)
 @json_option
 def verify(run: Path, as_json: bool) -> None:
-    """Check every tile of a run against its checksum.
+    """Check a run, or a folder of results, against its checksums.
 
-    The exit status is 1 if anything is damaged, changed or missing.
+    It changes nothing. The exit status is 1 if anything is damaged, changed or missing.
     """
     import msgspec
 
-    from kayser.files.runs.verify import verify
+    from kayser.daemon.verifying import verify_folder
 
     with progress_bar("Verifying") as progress:
-        found = verify(run, progress)
+        found = verify_folder(run, progress)
     if as_json:
         print_json(msgspec.to_builtins(found))
     else:
-        click.echo("\n".join(found.problems) or f"All {found.tiles} tile files are intact.")
+        intact = f"All {found.tiles} tile files" if found.tiles else "The folder's files"
+        click.echo("\n".join(found.problems) or f"{intact} are intact.")
         if not found.finished:
             note("The run has not had its final pass.")
     if not found.ok:

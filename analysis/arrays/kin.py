@@ -21,7 +21,7 @@ class _Link(msgspec.Struct, frozen=True):
 def join(runs: dict[Path, datetime]) -> None:
     """Each with the time at which its cores were located."""
     for folder in runs:
-        known = _links(folder)
+        known = linked_runs(folder)
         for other, located in runs.items():
             if other != folder and known.get(other.resolve()) != located:
                 _ledger(folder).add(_Link(_path_to(other, folder), located))
@@ -29,19 +29,23 @@ def join(runs: dict[Path, datetime]) -> None:
 
 def kin_of(folder: Path) -> dict[Path, datetime]:
     """Those that are still there and know of this folder, as they do not of a copy."""
-    return {other: at for other, at in _links(folder).items() if folder.resolve() in _links(other)}
+    return {
+        other: at
+        for other, at in linked_runs(folder).items()
+        if folder.resolve() in linked_runs(other)
+    }
 
 
 def lost_kin(folder: Path) -> str:
     """A sentence, if a correction here cannot reach them all."""
-    lost = ", ".join(sorted(other.name for other in _links(folder).keys() - kin_of(folder)))
+    lost = ", ".join(sorted(other.name for other in linked_runs(folder).keys() - kin_of(folder)))
     return lost and (
         f"The same cores were also measured in {lost}, which is no longer linked to this run, "
         "since a folder was moved, renamed or copied. Make the correction there too."
     )
 
 
-def _links(folder: Path) -> dict[Path, datetime]:
+def linked_runs(folder: Path) -> dict[Path, datetime]:
     parent = folder.resolve().parent
     return {(parent / link.folder).resolve(): link.located for link in _ledger(folder).entries()}
 

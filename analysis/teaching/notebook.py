@@ -12,7 +12,7 @@ from xxhash import xxh3_128_hexdigest
 
 from kayser.analysis.shapes import Shape
 from kayser.analysis.teaching.state import State
-from kayser.analysis.teaching.steps import Entry
+from kayser.analysis.teaching.steps import Entry, FileName
 from kayser.analysis.views import view_folder
 from kayser.files.durable import make_folder, write_atomically
 from kayser.files.formats import Format
@@ -67,6 +67,13 @@ class Notebook:
             self._ledger.add(msgspec.structs.replace(decide(state), id=command_id))
             return state.revision + 1
 
+    def require_whole(self) -> None:
+        """Check every line, and every file that one names."""
+        for entry in self._ledger.entries():
+            for field in msgspec.structs.fields(entry):
+                if field.type == FileName:
+                    self.read(getattr(entry, field.name))
+
     def keep(self, content: bytes, suffix: str) -> str:
         """Returns the file's name, which is its checksum."""
         write_atomically(self.folder / (name := file_name(content, suffix)), content)
@@ -90,6 +97,10 @@ class Notebook:
     def shapes(self, name: str) -> list[Shape]:
         outlines = msgspec.json.decode(self.read(name), type=list[Outline])
         return [Shape(each.name, [np.array(ring) for ring in each.rings]) for each in outlines]
+
+
+def notebooks_in(home: Path) -> list[Notebook]:
+    return [Notebook(path.parent) for path in (home / TEACHING_FOLDER).rglob("steps.jsonl")]
 
 
 def file_name(content: bytes, suffix: str) -> str:

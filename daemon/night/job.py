@@ -16,7 +16,7 @@ from kayser.analysis.results.folder import read_summary
 from kayser.daemon.live.pipeline import Pipeline
 from kayser.daemon.night.duty import Duty
 from kayser.daemon.night.host import Host
-from kayser.daemon.night.parcel import method_of, read_plan, sheet_of, unpack
+from kayser.daemon.night.parcel import kept_plan, method_of, sheet_of, unpack
 from kayser.daemon.night.persisting import Cancelled, with_devices
 from kayser.daemon.night.plan import Parcel
 from kayser.daemon.night.precedent import precedent_of
@@ -82,7 +82,7 @@ def _report(duty: Duty, ended: Ended) -> Report:
 
 def conclude_night(folder: Path, host: Host, ended: Ended) -> Ended:
     """The final pass of a job that ended away from its own thread. It opens no device."""
-    duty = Duty(read_plan(folder / "plan" / "plan.toml").plan, folder, host)
+    duty = Duty(kept_plan(folder).plan, folder, host)
     with ExitStack() as stack:
         run = stack.enter_context(RunWriter(folder, read_opening(folder).source))
         return _Night(duty, run, stack).conclude(ended)

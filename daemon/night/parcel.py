@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import msgspec
+import xxhash
 from msgspec.structs import replace
 
 from kayser.daemon.night.plan import AnalysisPlan, ArrayPlan, NightPlan, Parcel
@@ -19,6 +20,7 @@ from kayser.drivers.devices import Position
 from kayser.errors import ConfigError, KayserError
 from kayser.files.drafts import draft_folder
 from kayser.files.durable import make_folder, write_atomically
+from kayser.files.formats import Format
 from kayser.files.tables import workbook
 from kayser.files.toml import allowed_at, cause_of, read_toml, toml_text
 
@@ -31,7 +33,14 @@ MAX_PARCEL_BYTES = 1 << 26
 _NAME = re.compile(
     r"sheet\.(csv|xlsx)|model\.kayser|recipe\.toml|precedent\.json|spectra-[0-9]{1,3}\.(csv|fsm|0)"
 )
-_RECIPE = "recipe.toml"
+_RECIPE, _PLAN, _CHECKSUMS = "recipe.toml", "plan.toml", "checksums.json"
+_FORMAT = Format(
+    "a job's plan", 1, "Its tiles and results are kept. Restore it from a copy, or submit anew."
+)
+
+
+class _Listing(msgspec.Struct):
+    checksums: dict[str, str]
 
 
 def read_plan(path: Path) -> Parcel:
@@ -58,13 +67,22 @@ def read_plan(path: Path) -> Parcel:
     return Parcel(plan, packer.files)
 
 
+def kept_plan(run: Path) -> Parcel:
+    """That of a job's run folder, if it is still as it was submitted."""
+    if not (listing := run / "plan" / _CHECKSUMS).exists():
+        raise _FORMAT.damaged(listing.parent, f"{_CHECKSUMS} is missing")
+    checksums = _FORMAT.decode(listing, listing.read_bytes(), _Listing).checksums
+    _FORMAT.require_files(listing.parent, checksums)
+    return read_plan(listing.with_name(_PLAN))
+
+
 def plan_toml(plan: NightPlan) -> str:
     """With every default spelt out."""
     return toml_text(plan)
 
 
 def unpack(parcel: Parcel, folder: Path) -> None:
-    """Into ``folder/plan``, where `read_plan` would find the same parcel again."""
+    """Into ``folder/plan``, where `kept_plan` would find the same parcel again."""
     plan, home = parcel.plan, folder / "plan"
     _require_small(sum(map(len, parcel.files.values())))
     copies = {_copy_in(home, name): content for name, content in parcel.files.items()}
@@ -73,7 +91,9 @@ def unpack(parcel: Parcel, folder: Path) -> None:
         if name and _copy_in(home, name) not in copies:
             raise ConfigError(f"The plan came without its {name}. Submit it from its file again.")
     make_folder(home)
-    for path, content in {**copies, home / "plan.toml": plan_toml(plan).encode()}.items():
+    copies[home / _PLAN] = plan_toml(plan).encode()
+    checksums = {path.name: xxhash.xxh3_128_hexdigest(content) for path, content in copies.items()}
+    for path, content in {home / _CHECKSUMS: _FORMAT.encode(_Listing(checksums)), **copies}.items():
         if not path.is_file() or path.read_bytes() != content:
             write_atomically(path, content)
 

@@ -17,7 +17,7 @@ from kayser.daemon.live.pipeline import Pipeline
 from kayser.daemon.night.duty import Duty, Released
 from kayser.daemon.night.focusing import find_plane
 from kayser.daemon.night.itinerary import places_named, steps_over
-from kayser.daemon.night.parcel import read_plan
+from kayser.daemon.night.parcel import kept_plan
 from kayser.daemon.night.plan import NightPlan
 from kayser.daemon.night.precedent import hand_on, precedent_of
 from kayser.daemon.night.prelude import Prelude
@@ -71,7 +71,7 @@ class Shift:
 
         `run` is for the looks that it takes.
         """
-        shape, steps = self._steps(read_plan(earlier / "plan" / "plan.toml").plan, earlier)
+        shape, steps = self._steps(kept_plan(earlier).plan, earlier)
         difference, own_focus = None, self._fitted
         if steps:
             self._fitted = journal_of(earlier).last(FocusFitted)

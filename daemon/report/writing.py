@@ -7,7 +7,7 @@ from pathlib import Path
 
 import filelock
 
-from kayser.daemon.night.parcel import read_plan
+from kayser.daemon.night.parcel import kept_plan
 from kayser.daemon.report import outcome
 from kayser.daemon.report.evidence import Evidence, Json, require_reportable
 from kayser.daemon.report.page import page
@@ -38,9 +38,9 @@ def write_report(folder: Path) -> Report:
         places = places_in(evidence)
         summary = _summary(evidence, places)
         title, redo = _name_of(evidence), None
-        if (plan := folder / "plan" / "plan.toml").exists():
+        if (folder / "plan" / "plan.toml").exists():
             try:
-                parcel = read_plan(plan)
+                parcel = kept_plan(folder)
                 title, redo = parcel.plan.slide.name, redo_plan(evidence, parcel, summary["redo"])
             except KayserError as error:
                 summary["warnings"].append(f"The plan cannot be read to make another. {error}")

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from kayser.analysis.arrays.identities import located_in
 from kayser.daemon.night import precedent
-from kayser.daemon.night.parcel import read_plan
+from kayser.daemon.night.parcel import kept_plan
 from kayser.daemon.night.plan import Parcel, SchedulePlan
 from kayser.drivers.facts import Facts
 from kayser.errors import KayserError
@@ -23,7 +23,7 @@ def as_submission(
 ) -> Submit:
     """`jobs` are all of the queue's, by number. The laser's permission is never handed on."""
     folder = _folder_of(Path(command.run), jobs)
-    parcel = read_plan(folder / "plan" / "plan.toml")
+    parcel = kept_plan(folder)
     parcel = replace(parcel, plan=replace(parcel.plan, schedule=SchedulePlan()))
     if isinstance(command, ScanRegion):
         parcel = _over(parcel, command, live, facts)

@@ -7,27 +7,36 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeVar
 
-import msgspec
+import xxhash
 
 from kayser.daemon.service.jobs import Job
 from kayser.errors import DaemonError, KayserError
+from kayser.files.formats import Format
 from kayser.protocol.service import ALERTS_KEPT, Alert, Answer
 
 MAX_UNFINISHED = 100
 MAX_PARCEL_BYTES = 1 << 30  # of all unfinished jobs together
 _ENDED_KEPT = 200
 _ANSWERS_KEPT = 1000
-_VERSION = 1
+_FORMAT = Format(
+    "a queue",
+    1,
+    "Every run folder is kept, and `kayser analyze` reads an unfinished one. Move the queue's file "
+    "away, start the daemon, and submit the unfinished jobs again.",
+)
+_DISK_ERRORS = tuple(
+    f"SQLITE_{name}" for name in ("FULL", "IOERR", "READONLY", "CANTOPEN", "BUSY", "PERM")
+)
 _SCHEMA = f"""
 PRAGMA auto_vacuum = FULL;
 BEGIN;
 CREATE TABLE jobs (
     number INTEGER PRIMARY KEY AUTOINCREMENT, digest TEXT, ended INTEGER, record BLOB
 );
-CREATE TABLE parcels (digest TEXT PRIMARY KEY, content BLOB);
+CREATE TABLE parcels (digest TEXT PRIMARY KEY, content BLOB, checksum TEXT);
 CREATE TABLE answers (id TEXT UNIQUE, record BLOB);
 CREATE TABLE alerts (record BLOB);
-PRAGMA user_version = {_VERSION};
+PRAGMA user_version = {_FORMAT.version};
 COMMIT;
 """
 
@@ -50,16 +59,25 @@ class Store:
 
     def _prepare(self) -> None:
         (version,) = self._db.execute("PRAGMA user_version").fetchone()
-        if version > _VERSION:
-            raise DaemonError(
-                f"{self.path} is a queue of version {version}, from a newer Kayser; this one reads "
-                f"version {_VERSION}. It is left as it is. Use that release."
-            )
+        _FORMAT.require(self.path, version)
         # Deleting the journal would commit without a sync, so that a power cut could undo it.
         self._db.executescript(
             "PRAGMA journal_mode = TRUNCATE; PRAGMA synchronous = FULL; PRAGMA secure_delete = ON;"
             + _SCHEMA * (version == 0)
         )
+        self._require_sound()
+
+    def _require_sound(self) -> None:
+        """At the start, while somebody is there, and not when a job's turn comes at night."""
+        columns = self._db.execute("SELECT number, digest, ended FROM jobs ORDER BY number")
+        if self._db.execute("PRAGMA integrity_check").fetchall() != [("ok",)] or list(columns) != [
+            (job.number, job.digest, bool(job.finished)) for job in self.jobs()
+        ]:
+            raise _FORMAT.damaged(self.path, "its tables do not agree")
+        for job in self.unfinished():
+            self.parcel(job.digest)
+        self.alerts()
+        self._records(Answer, "SELECT record FROM answers")
 
     def close(self) -> None:
         self._db.close()
@@ -85,11 +103,12 @@ class Store:
     def save(self, job: Job) -> None:
         self._db.execute(
             "UPDATE jobs SET digest = ?, ended = ?, record = ? WHERE number = ?",
-            (job.digest, bool(job.finished), msgspec.json.encode(job), job.number),
+            (job.digest, bool(job.finished), _FORMAT.encode(job), job.number),
         )
 
     def add_parcel(self, digest: str, content: bytes) -> None:
-        self._db.execute("INSERT OR IGNORE INTO parcels VALUES (?, ?)", (digest, content))
+        row = digest, content, xxhash.xxh3_128_hexdigest(content)
+        self._db.execute("INSERT OR IGNORE INTO parcels VALUES (?, ?, ?)", row)
         (size,) = self._db.execute("SELECT SUM(LENGTH(content)) FROM parcels").fetchone()
         if size > MAX_PARCEL_BYTES or len(self.unfinished()) >= MAX_UNFINISHED:
             raise KayserError(
@@ -98,8 +117,11 @@ class Store:
             )
 
     def parcel(self, digest: str) -> bytes:
-        found = self._db.execute("SELECT content FROM parcels WHERE digest = ?", (digest,))
-        return bytes(found.fetchone()[0])
+        query = "SELECT content, checksum FROM parcels WHERE digest = ?"
+        for content, checksum in self._db.execute(query, (digest,)):
+            if isinstance(content, bytes) and xxhash.xxh3_128_hexdigest(content) == checksum:
+                return content
+        raise _FORMAT.damaged(self.path, "a job's plan does not match its checksum")
 
     def forget_spent(self) -> None:
         """Erase the parcels that no job needs any more, and the oldest jobs that have ended."""
@@ -113,7 +135,7 @@ class Store:
         return found[0] if found else None
 
     def remember(self, command_id: str, answer: Answer) -> None:
-        record = msgspec.json.encode(answer)
+        record = _FORMAT.encode(answer)
         self._db.execute("INSERT INTO answers VALUES (?, ?)", (command_id, record))
         self._keep_newest("answers", _ANSWERS_KEPT)
 
@@ -121,13 +143,15 @@ class Store:
         return self._records(Alert, "SELECT record FROM alerts ORDER BY rowid")
 
     def add_alerts(self, alerts: Sequence[Alert]) -> None:
-        records = [(msgspec.json.encode(alert),) for alert in alerts]
+        records = [(_FORMAT.encode(alert),) for alert in alerts]
         self._db.executemany("INSERT INTO alerts VALUES (?)", records)
         self._keep_newest("alerts", ALERTS_KEPT)
 
     def _records(self, kind: type[_Record], query: str, *values: str) -> list[_Record]:
-        rows = self._db.execute(query, values)
-        return [msgspec.json.decode(record, type=kind) for (record,) in rows]
+        rows = [
+            row if isinstance(row, bytes) else b"" for (row,) in self._db.execute(query, values)
+        ]
+        return [_FORMAT.decode(self.path, row, kind) for row in rows]
 
     def _keep_newest(self, table: str, count: int, among: str = "1") -> None:
         old = f"SELECT rowid FROM {table} WHERE {among} ORDER BY rowid DESC LIMIT -1 OFFSET {count}"
@@ -137,10 +161,12 @@ class Store:
     def _explained(self) -> Iterator[None]:
         try:
             yield
-        except (sqlite3.Error, msgspec.DecodeError) as error:
-            remedy = (
-                "Make sure that its disk has room and can be written."
-                if isinstance(error, sqlite3.OperationalError)
-                else "Move it away and submit again; the run folders do not depend on it."
-            )
-            raise DaemonError(f"The queue in {self.path} fails: {error}. {remedy}") from None
+        except (sqlite3.Error, UnicodeDecodeError) as error:
+            if not self.path.exists():
+                raise _FORMAT.damaged(self.path, "it was deleted while in use") from None
+            if not getattr(error, "sqlite_errorname", "").startswith(_DISK_ERRORS):
+                raise _FORMAT.damaged(self.path, str(error)) from None
+            raise DaemonError(
+                f"The queue in {self.path} fails: {error}. Its jobs are kept. Make sure that its "
+                "disk has room and can be written."
+            ) from None

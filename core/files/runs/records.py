@@ -28,10 +28,14 @@ class Opening(msgspec.Struct, frozen=True, kw_only=True):
     source: str  # what is being measured, and how; only the same source may resume the run
 
 
+def is_or_was_run(folder: Path) -> bool:
+    return (folder / "run.json").exists() or (folder / "records/000001.json").exists()
+
+
 def read_opening(run: Path) -> Opening:
     if (path := run / "run.json").is_file():
         return RUN_FORMAT.decode(path, path.read_bytes(), Opening)
-    if (run / "tiles").is_dir() and (run / "records").is_dir():
+    if is_or_was_run(run):
         raise RUN_FORMAT.damaged(run, "it has lost its run.json")
     raise RunFolderError(f"{run} is not a run folder: it has no run.json.")
 

@@ -153,13 +153,13 @@ def read_header(path: Path, run: datetime) -> TileHeader:
             file.seek(seal.header_at[0])
             text = file.read(seal.header_at[1])
     except FileNotFoundError:
-        raise FormatError(f"{path} is missing.") from None
+        raise _unusable(path, "is missing") from None
     except OSError as error:
-        raise FormatError(f"{path} cannot be read: {error.strerror}.") from None
+        raise _unusable(path, f"cannot be read: {error.strerror}") from None
     if xxhash.xxh3_128_hexdigest(text) != seal.header_xxh3:
-        raise _mismatch(path)
+        raise _unusable(path)
     if seal.run != run:
-        raise FormatError(f"{path} is a tile of another run, begun at {seal.run.isoformat()}.")
+        raise _unusable(path, f"is a tile of another run, begun at {seal.run.isoformat()}")
     return msgspec.json.decode(text, type=TileHeader)
 
 
@@ -172,7 +172,7 @@ def read_sealed(path: Path) -> mmap.mmap:
         seal = _read_seal(path, file)
         content = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
     if xxhash.xxh3_128_hexdigest(memoryview(content)[_SEAL_BYTES:]) != seal.rest_xxh3:
-        raise _mismatch(path)
+        raise _unusable(path)
     return content
 
 
@@ -215,13 +215,15 @@ def _read_seal(path: Path, file: BinaryIO) -> _Seal:
     try:
         seal = msgspec.json.decode(block.rstrip(b"\0"), type=_Seal)
     except (msgspec.DecodeError, UnicodeDecodeError):
-        raise _mismatch(path) from None
+        raise _unusable(path) from None
     if seal.block() != block:
-        raise _mismatch(path)
+        raise _unusable(path)
     if seal.file != path.name:
-        raise FormatError(f"{path} has the wrong name: it was stored as {seal.file}.")
+        raise _unusable(path, f"has the wrong name: it was stored as {seal.file}")
     return seal
 
 
-def _mismatch(path: Path) -> FormatError:
-    return FormatError(f"{path} is damaged: it does not match its checksum.")
+def _unusable(path: Path, why: str = "is damaged: it does not match its checksum") -> FormatError:
+    return FormatError(
+        f"{path} {why}. All other tiles are kept. Restore it from a copy, or measure it again."
+    )

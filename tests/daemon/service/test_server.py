@@ -357,7 +357,9 @@ def test_a_command_that_a_daemon_never_answered_reaches_the_next(ftir, plan, mon
 def test_a_queue_that_cannot_be_written_alerts_once_and_catches_up(ftir, plan, job, monkeypatch):
     def full(self, job):
         failures.append(None)
-        raise store.sqlite3.OperationalError("database or disk is full")
+        error = store.sqlite3.OperationalError("database or disk is full")
+        error.sqlite_errorname = "SQLITE_FULL"
+        raise error
 
     real, failures = store.Store.save, []
     with serving(ftir, job) as client:
