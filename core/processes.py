@@ -5,6 +5,7 @@ import gc
 import subprocess
 import sys
 import threading
+from contextlib import suppress
 from typing import Any
 
 # Options for `Popen`. Apart from the terminal, Ctrl-C and Ctrl-Z reach only the daemon.
@@ -15,6 +16,16 @@ else:
     APART = {"start_new_session": True}
 
 _START_UP_S = 1.0
+
+
+def allow_many_connections() -> None:
+    """Anybody may connect, key or no key. Under the usual 1,024 files, no tile could then open."""
+    if sys.platform != "win32":
+        import resource
+
+        _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+        with suppress(ValueError, OSError):  # some systems name a limit that they do not grant
+            resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
 
 
 def start_briskly() -> None:

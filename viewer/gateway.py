@@ -8,6 +8,7 @@ import asyncio
 import secrets
 import struct
 import zlib
+from collections import Counter
 from collections.abc import Awaitable, Callable
 from typing import Annotated, Any
 
@@ -20,6 +21,7 @@ from xxhash import xxh3_64_hexdigest
 from kayser.errors import KayserError
 from kayser.protocol.requests import Command, Question
 from kayser.protocol.service import MAX_COMMAND_BYTES
+from kayser.protocol.turnstile import Turnstile
 from kayser.viewer.asked_layers import AskedLayer, AskedLayers
 from kayser.viewer.pages import page_files
 from kayser.viewer.scene import Scene
@@ -27,6 +29,9 @@ from kayser.viewer.squares import Limits, Source, Square
 
 MAX_QUESTION_JSON_BYTES = 256 << 10
 MAX_COMMAND_JSON_BYTES = MAX_COMMAND_BYTES * 4 // 3  # its files are in base64
+MAX_SQUARES = 128
+MAX_OPEN_QUESTIONS = 256
+MAX_OPEN_COMMANDS = 16  # each may be large
 
 _POLICY = (
     "default-src 'self'; img-src 'self' data: blob:; base-uri 'none'; form-action 'none'; "
@@ -39,7 +44,6 @@ _HEADERS = {
     "Cache-Control": "no-store",
 }
 _LONGEST_POLL_S = 20.0
-_MAX_SQUARES = 128
 
 Send = Callable[[Any], Awaitable[Any]]
 
@@ -47,7 +51,7 @@ Send = Callable[[Any], Awaitable[Any]]
 class _SquaresRequest(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     run: str
     layer: Source
-    squares: Annotated[list[Square], Meta(max_length=_MAX_SQUARES)]
+    squares: Annotated[list[Square], Meta(max_length=MAX_SQUARES)]
     limits: Limits | None = None  # in place of the usual ones
 
 
@@ -60,7 +64,8 @@ class Gateway:
         self.url = f"http://127.0.0.1:{port}/#{self._token}"
         self._scene, self._ask, self._command = scene, ask, command
         self._files, self._asked = page_files(), AskedLayers(ask)
-        self.application = web.Application(middlewares=[self._guard])
+        self._turnstile, self._open = Turnstile(), Counter[str]()
+        self.application = web.Application(middlewares=[self._guard, self._ration])
         self.application.on_response_prepare.append(_add_headers)
         self.application.add_routes(
             [
@@ -89,6 +94,25 @@ class Gateway:
             return await handler(request)
         except KayserError as error:
             raise web.HTTPConflict(text=str(error)) from None
+
+    @web.middleware
+    async def _ration(self, request: web.Request, handler: Handler) -> web.StreamResponse:
+        """By route and behind the token, so that neither questions nor strangers bar a pause."""
+        path = request.path
+        if path in self._files or request.match_info.http_exception:
+            return await handler(request)
+        most = MAX_OPEN_COMMANDS if path == "/api/command" else MAX_OPEN_QUESTIONS
+        if self._turnstile.wait_s(path):
+            raise _too_many(self._turnstile.cause)
+        if request.method == "POST" and self._open[path] >= most:
+            raise _too_many(
+                f"The viewer is busy with {most} such requests. Nothing was done. Try again soon."
+            )
+        self._open[path] += 1
+        try:
+            return await handler(request)
+        finally:
+            self._open[path] -= 1
 
     async def _file(self, request: web.Request) -> web.Response:
         content, content_type = self._files[request.path]
@@ -151,17 +175,28 @@ class Gateway:
         return await asyncio.to_thread(_json, await self._command(command))
 
 
+def _too_many(cause: str) -> web.HTTPException:
+    return web.HTTPTooManyRequests(text=cause, headers={"Retry-After": "1"})
+
+
 async def _read(request: web.Request, kind: Any, limit_bytes: int) -> Any:
     if (size := request.content_length) is None:
         raise web.HTTPLengthRequired(text="A request must state its length.")
     if size > limit_bytes:
-        cause = f"This request has {size >> 10} KiB, and the limit is {limit_bytes >> 10} KiB."
-        raise web.HTTPRequestEntityTooLarge(limit_bytes, size, text=f"{cause} Send less at once.")
+        raise web.HTTPRequestEntityTooLarge(
+            limit_bytes,
+            size,
+            text=f"This request has {size:,} bytes, and the limit is {limit_bytes >> 10} KiB. "
+            "Nothing was done. Send less at once.",
+        )
     body = await request.clone(client_max_size=limit_bytes + 1).read()
     try:
         return msgspec.json.decode(body, type=kind)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-        raise web.HTTPBadRequest(text=f"That is not understood: {str(error)[:200]}.") from None
+        raise web.HTTPBadRequest(
+            text=f"That is not understood: {str(error)[:200]}. Nothing was done. Correct it, or "
+            "reload the page."
+        ) from None
 
 
 def _json(reply: object) -> web.Response:

@@ -14,6 +14,7 @@ from typing import Any
 from aiohttp import web
 
 from kayser.errors import KayserError
+from kayser.processes import allow_many_connections
 from kayser.protocol.client import Client
 from kayser.viewer.feed import Feed
 from kayser.viewer.gateway import Gateway
@@ -90,6 +91,7 @@ class Viewer:
 
 
 def _listener(port: int) -> socket.socket:
+    allow_many_connections()
     try:
         return socket.create_server(("127.0.0.1", port))
     except OSError:

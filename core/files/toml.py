@@ -17,7 +17,10 @@ MAX_TOML_BYTES = 1 << 20
 
 def read_toml_text(path: Path) -> str:
     if path.stat().st_size > MAX_TOML_BYTES:
-        raise FormatError(f"{path} is over the limit of {MAX_TOML_BYTES:,} bytes for a TOML file.")
+        raise FormatError(
+            f"{path} is over the limit of {MAX_TOML_BYTES:,} bytes for a TOML file. Check that it "
+            "is the file that you mean."
+        )
     try:
         return path.read_text("utf-8-sig")
     except UnicodeDecodeError:
@@ -30,6 +33,11 @@ def parse_toml(text: str, source: object) -> dict[str, Any]:
     except tomllib.TOMLDecodeError as error:
         remedy = _remedy(str(error), text)
         raise FormatError(f"{source} is not valid TOML: {error}.{remedy}") from None
+    except (RecursionError, ValueError):
+        raise FormatError(
+            f"{source} has hundreds of nested brackets, or a number of thousands of digits. Check "
+            "that it is the file that you mean."
+        ) from None
 
 
 def _remedy(error: str, text: str) -> str:

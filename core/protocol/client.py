@@ -14,11 +14,13 @@ import zmq
 from kayser.errors import DaemonError
 from kayser.protocol.discovery import Address
 from kayser.protocol.keys import Socket
-from kayser.protocol.live_map import LiveMap, apply_update
+from kayser.protocol.line import understood
+from kayser.protocol.live_map import LiveMap, apply_update, require_drawable
 from kayser.protocol.messages import (
     HEARTBEAT_S,
     QUEUED_UPDATES,
     Broadcast,
+    MapUpdate,
     Overview,
     OverviewRequest,
     Snapshot,
@@ -129,7 +131,7 @@ class Client(ServiceClient):
                     if update.status and news.holds_another_state(update.run, update.status.state):
                         yield from news.hand_over()
                     sequence, maps = sequence + 1, dict(maps)
-                    apply_update(maps, update)
+                    _apply(maps, update)
                 elif message.alert and message.sequence == sequence + 1:
                     sequence, alerts = sequence + 1, (message.alert,)
                 elif message.sequence > sequence:
@@ -147,8 +149,9 @@ class Client(ServiceClient):
     def _next(self, feed: Socket, address: Address) -> Broadcast | None:
         """None if the daemon now listens on other ports."""
         for _ in range(max(1, round(self._timeout_s / _SILENCE_S))):
-            if frame := self._line.receive(feed, _SILENCE_S):
-                message = msgspec.msgpack.decode(frame, type=Broadcast)
+            if (frame := self._line.receive(feed, _SILENCE_S)) is not None:
+                with understood():
+                    message = msgspec.msgpack.decode(frame, type=Broadcast)
                 _require_same(message.daemon, address)
                 return message
             if not (found := self._line.again(address, 0)).is_reached_as(address):
@@ -170,7 +173,10 @@ class Client(ServiceClient):
             for update in page.maps:
                 if (old := maps.get(update.run)) and old.preview:
                     maps[update.run] = replace(old, preview=None)
-                apply_update(maps, update)
+                _apply(maps, update)
+            with understood():
+                if (page.more and page.more <= more) or not maps.keys() >= set(page.runs):
+                    raise ValueError("a snapshot's pages do not fit together")
             if not (more := page.more):
                 return page.sequence, {run: maps[run] for run in page.runs}, page.alerts
 
@@ -181,8 +187,10 @@ class Client(ServiceClient):
     def _overview(self, address: Address) -> dict[str, LiveMap]:
         maps: dict[str, LiveMap] = {}
         reply = self._request(address, "queries", OverviewRequest(), Overview, self._timeout_s)
-        for update in widened(reply):
-            apply_update(maps, update)
+        with understood():
+            updates = widened(reply)
+        for update in updates:
+            _apply(maps, update)
         return {run: replace(live, coarse=True) for run, live in maps.items()}
 
     def _present(self) -> Address:
@@ -230,6 +238,12 @@ class _News:
     def hand_over(self) -> Iterator[LiveMap]:
         while self._unseen:
             yield self._unseen.pop(next(iter(self._unseen)))
+
+
+def _apply(maps: dict[str, LiveMap], update: MapUpdate) -> None:
+    if live := apply_update(maps, update):
+        with understood():
+            require_drawable(live, update)
 
 
 def _require_same(daemon: str, address: Address) -> None:

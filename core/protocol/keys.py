@@ -12,8 +12,12 @@ from zmq.utils import z85
 from kayser.errors import DaemonError
 from kayser.files.durable import write_atomically
 from kayser.home import private_folder
+from kayser.processes import allow_many_connections
 
 Socket = zmq.Socket[bytes]
+
+MAX_FRAME_BYTES = 1 << 30  # where a socket has no lower limit of its own
+HANDSHAKE_LIMIT_S = 10
 
 _KEEPALIVE = {"tcp_keepalive": 1, "tcp_keepalive_idle": 60}  # to let go of a laptop that has left
 
@@ -71,6 +75,7 @@ class Gate:
     """
 
     def __init__(self, keys: KeyPair, admitted: Collection[str]) -> None:
+        allow_many_connections()
         self._keys, self._admitted = keys, admitted
         self._admits: dict[bytes, Callable[[str], bool]] = {}  # by domain, one for each binding
         self._context = zmq.Context()
@@ -94,7 +99,8 @@ class Gate:
     ) -> tuple[Socket, str]:
         """A socket on a free port, and its endpoint. A frame's `User-Id` is its sender's key."""
         socket = self._context.socket(kind)
-        for name, value in {"linger": 0, **_KEEPALIVE, **options}.items():
+        limits = {"maxmsgsize": MAX_FRAME_BYTES, "handshake_ivl": round(1000 * HANDSHAKE_LIMIT_S)}
+        for name, value in {"linger": 0, **limits, **_KEEPALIVE, **options}.items():
             setattr(socket, name, value)
         socket.curve_server = True
         socket.curve_secretkey = self._keys.secret.encode()

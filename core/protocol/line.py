@@ -4,8 +4,8 @@ import math
 import os
 import threading
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Literal
 
@@ -26,6 +26,18 @@ _RESEND_S = 2.0
 _KNOCK_S = 3.0  # longer than a daemon takes to listen again after a key is revoked
 _SLOW_LINK_BYTES_PER_S = 100_000
 _IDLE_SOCKETS = 4
+
+
+@contextmanager
+def understood() -> Iterator[None]:
+    """Around the reading of what a daemon has sent."""
+    try:
+        yield
+    except (msgspec.DecodeError, ValueError, ArithmeticError, RecursionError) as error:
+        raise DaemonError(
+            f"What the daemon sent is not understood: {str(error)[:200].rstrip('.')}. Its tiles "
+            "and results are in its run folders. Use the same release of Kayser for both."
+        ) from None
 
 
 class _ThisMachine:
@@ -52,7 +64,8 @@ class _OtherMachine:
     def running(self) -> list[Address]:
         if (reply := self._knock()) is None:
             return []
-        found: Daemons | Refusal = msgspec.msgpack.decode(reply, type=Daemons | Refusal)
+        with understood():
+            found: Daemons | Refusal = msgspec.msgpack.decode(reply, type=Daemons | Refusal)
         if isinstance(found, Refusal):
             raise DaemonError(found.cause)
         self.may_control = found.control
@@ -161,7 +174,7 @@ class Line:
         for _ in range(_slices(wait_s)):
             self._require_open()
             if socket.poll(round(1000 * min(wait_s, _SLICE_S))):
-                return socket.recv()
+                return b"".join(socket.recv_multipart())  # no frame may pass for the next reply
         return None
 
     def request(

@@ -184,3 +184,25 @@ def apply_update(maps: dict[str, LiveMap], update: MapUpdate) -> LiveMap | None:
         update.taught or old.taught,
     )
     return maps[update.run]
+
+
+def require_drawable(live: LiveMap, update: MapUpdate) -> None:
+    """Raises a `ValueError` for what an update has spoilt, which would else show far from here."""
+    if min(live.status.rows, live.status.columns) < 0:
+        raise ValueError("a map has a negative size")
+    if live.class_summary and len(live.class_summary.names) > 255:
+        raise ValueError("a map has more classes than a byte can tell apart")
+    for number in {*update.lookups, *update.layers, *(tile.tile for tile in update.tiles)}:
+        fits = len(live.lookups.get(number, b"")) <= 256
+        if tile := live.tiles.get(number):
+            window = tile.window
+            fits &= min(window.top, window.left, *window.shape) >= 0
+            fits &= len(tile.codes) == window.pixels
+            for name, layer in live.layers.get(number, {}).items():
+                size = len(layer.values)
+                if layer.by_code and name != CLASSES:
+                    fits &= size <= 256
+                elif size or layer.limits or name == CLASSES:
+                    fits &= size == window.pixels
+        if not fits:
+            raise ValueError(f"the bytes of tile {number} do not fit its place")

@@ -2,9 +2,10 @@
 
 from datetime import datetime
 from enum import StrEnum
-from typing import Literal
+from typing import Annotated, Literal
 
 import msgspec
+from msgspec import Meta
 
 from kayser.protocol.service import Alert
 from kayser.tile import Window
@@ -156,5 +157,5 @@ class OverviewRequest(msgspec.Struct, frozen=True, tag="overview", tag_field="re
 class Overview(msgspec.Struct, frozen=True, tag="overview", tag_field="reply"):
     """Every map, with each tile's codes and classes cut down to ``[::step, ::step]``."""
 
-    step: int
+    step: Annotated[int, Meta(ge=1, le=256)]
     maps: list[MapUpdate]

@@ -7,10 +7,14 @@ from typing import Annotated, Literal
 import msgspec
 from msgspec import Meta
 
+from kayser.errors import KayserError
+
 MAX_COMMAND_BYTES = 72 << 20  # a plan, with up to 64 MiB of its files
 MAX_REQUEST_BYTES = 64 << 10  # a question, with its polygon
+MAX_START_LENGTH = 500
 ALERTS_KEPT = 50
 
+_Start = Annotated[str, Meta(max_length=MAX_START_LENGTH)]
 JobState = Literal[
     "scheduled", "due", "running", "suspended", "pausing", "paused", "cancelling",
     "complete", "incomplete", "cancelled", "failed", "missed",
@@ -71,8 +75,8 @@ class _Command(
 
 class Submit(_Command, frozen=True, kw_only=True, tag="submit"):
     parcel: bytes  # the plan and its files, as MessagePack
-    at: str = ""  # this and the next take the place of the plan's start
-    cron: str = ""
+    at: _Start = ""  # this and the next take the place of the plan's start
+    cron: _Start = ""
     arm: bool = False
     new_slide: bool = False
     dry_run: bool = False
@@ -90,8 +94,22 @@ class Answer(msgspec.Struct, frozen=True, kw_only=True, tag="answer", tag_field=
     picture: bytes = b""  # a PNG
 
 
-class Refusal(msgspec.Struct, frozen=True, tag="refusal", tag_field="reply"):
+class Refusal(msgspec.Struct, frozen=True, omit_defaults=True, tag="refusal", tag_field="reply"):
     cause: str
+    retry_s: Annotated[float, Meta(ge=0, le=60)] = 0  # it came too soon, and may be sent again
+
+
+def require_within_limit(size_bytes: int, command: bool) -> None:
+    if command and size_bytes > MAX_COMMAND_BYTES:
+        raise KayserError(
+            f"A command and its files may hold {MAX_COMMAND_BYTES >> 20} MiB, and this has "
+            f"{size_bytes:,} bytes. Nothing was done. Use smaller files."
+        )
+    if not command and size_bytes > MAX_REQUEST_BYTES:
+        raise KayserError(
+            f"A question may hold {MAX_REQUEST_BYTES >> 10} KiB, and this has {size_bytes:,} "
+            "bytes. Nothing was done. Ask for less at once."
+        )
 
 
 def new_id() -> str:

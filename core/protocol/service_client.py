@@ -1,16 +1,15 @@
 """Asking `kayser serve` about its queue, and steering a job or a single scan."""
 
 import os
+import time
 from typing import Any, Self
 
 import msgspec
 
 from kayser.errors import DaemonError, KayserError
 from kayser.protocol.discovery import Address, the_only
-from kayser.protocol.line import Endpoint, Line
+from kayser.protocol.line import Endpoint, Line, understood
 from kayser.protocol.service import (
-    MAX_COMMAND_BYTES,
-    MAX_REQUEST_BYTES,
     Answer,
     Refusal,
     ServiceStatus,
@@ -18,9 +17,12 @@ from kayser.protocol.service import (
     Steer,
     Submit,
     new_id,
+    require_within_limit,
 )
 
 CHECKING_S = 300.0  # a plan's check may have to open the devices and compile a recipe
+
+_RETRIES = 3
 
 
 class ServiceClient:
@@ -105,27 +107,17 @@ class ServiceClient:
         limit_s: float,
     ) -> Any:
         message = msgspec.msgpack.encode(request)
-        if endpoint == "control" and len(message) > MAX_COMMAND_BYTES:
-            raise KayserError(
-                f"A command and its files may hold {MAX_COMMAND_BYTES >> 20} MiB, and this has "
-                f"{len(message) >> 20}. Use smaller files."
-            )
-        if endpoint == "queries" and len(message) > MAX_REQUEST_BYTES:
-            raise KayserError(
-                f"A question may hold {MAX_REQUEST_BYTES >> 10} KiB, and this has "
-                f"{len(message) >> 10}. Ask for less at once."
-            )
-        frame = self._line.request(address, endpoint, message, limit_s)
-        try:
-            reply = msgspec.msgpack.decode(frame, type=expected | Refusal)
-        except msgspec.DecodeError as error:
-            raise DaemonError(
-                f"The daemon's reply is not understood: {error}. Use the same release of Kayser "
-                "for both."
-            ) from None
-        if isinstance(reply, Refusal):
-            raise KayserError(reply.cause)
-        return reply
+        require_within_limit(len(message), endpoint == "control")
+        for _ in range(_RETRIES + 1):
+            frame = self._line.request(address, endpoint, message, limit_s)
+            with understood():
+                reply = msgspec.msgpack.decode(frame, type=expected | Refusal)
+            if not isinstance(reply, Refusal):
+                return reply
+            if not reply.retry_s:
+                break
+            time.sleep(reply.retry_s)  # a script's loop is slowed, and not ended
+        raise KayserError(reply.cause)
 
 
 def of_job(status: ServiceStatus, job: int) -> ServiceStatus:

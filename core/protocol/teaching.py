@@ -73,7 +73,8 @@ class NameClusters(TeachingCommand, frozen=True, kw_only=True, tag="name-cluster
     """Name the pixels that these clusters hold now. One name merges, and an empty one unnames."""
 
     names: Annotated[list[tuple[Cluster, Name]], Meta(min_length=1, max_length=MAX_LEAVES)]
-    pixels: tuple[int, ...] = ()  # of the run's own clusters, as seen: another map is refused
+    # Of the run's own clusters, as seen: another map is refused.
+    pixels: Annotated[tuple[int, ...], Meta(max_length=MAX_LEAVES)] = ()
     cut: Cut | None = None
 
 

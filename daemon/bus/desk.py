@@ -8,7 +8,7 @@ from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import msgspec
 
@@ -28,12 +28,14 @@ if TYPE_CHECKING:
 
 _log = logging.getLogger(__name__)
 
-_MOST_WAITING = 4  # commands that take a while, each of which may be large
+MAX_SLOW_COMMANDS = 4  # in progress; each may be large
+MAX_STEERS = 64
+
 _REPLIES_KEPT = 100
 _LARGEST_KEPT_BYTES = 1 << 16
 
 Handler = Callable[[Any], msgspec.Struct]
-Sender = tuple[Socket, tuple[bytes, ...]]  # with the frames that route a reply
+Sender = tuple[Socket, bytes]  # with the frame that routes a reply
 
 
 def cause_of(error: BaseException) -> str:
@@ -50,7 +52,7 @@ def refusal(error: BaseException) -> bytes:
 
 
 def reply_to(sender: Sender, reply: bytes) -> None:
-    sender[0].send_multipart([*sender[1], reply], copy=False)
+    sender[0].send_multipart([sender[1], reply], copy=False)
 
 
 def steer_scan(control: Control, command: Steer) -> Answer:
@@ -64,7 +66,7 @@ def steer_scan(control: Control, command: Steer) -> Answer:
 @dataclass
 class _Errand:
     reply: Future[bytes]
-    slow_command: bool = False
+    lane: Literal["question", "steer", "slow"] = "question"
     senders: set[Sender] = field(default_factory=set)
 
 
@@ -114,11 +116,13 @@ class Desk:
             reply_to(sender, reply)
             return
         if command.id not in self._errands:
+            lane: Literal["steer", "slow"] = "steer" if isinstance(command, Steer) else "slow"
             try:
+                self._require_room(lane)
                 reply_due = self._carry_out(command)
             except KayserError as error:
                 (reply_due := Future()).set_exception(error)
-            self._begin(command.id, _Errand(reply_due, not isinstance(command, Steer)))
+            self._begin(command.id, _Errand(reply_due, lane))
         self._errands[command.id].senders.add(sender)
 
     def deliver(self) -> None:
@@ -143,10 +147,16 @@ class Desk:
         with suppress(OSError):  # it is ringing already
             self._clapper.send(b"\0")
 
+    def _require_room(self, lane: str) -> None:
+        most = MAX_STEERS if lane == "steer" else MAX_SLOW_COMMANDS
+        if sum(errand.lane == lane for errand in self._errands.values()) >= most:
+            raise KayserError(
+                f"The daemon is busy with {most} other commands. Nothing was done. Try again in a "
+                "moment."
+            )
+
     def _carry_out(self, command: Command) -> Future[bytes]:
         prompt = isinstance(command, Steer)
-        if not prompt and sum(e.slow_command for e in self._errands.values()) >= _MOST_WAITING:
-            raise KayserError("The daemon is busy with other commands. Try again in a moment.")
         if handler := self.handlers.get(type(command)):
             executor = self._prompt if prompt else self._slow
             return executor.submit(lambda: msgspec.msgpack.encode(handler(command)))

@@ -31,29 +31,32 @@ from kayser.protocol.messages import (
 )
 from kayser.protocol.overview import overview_of
 from kayser.protocol.questions import OfRun
-from kayser.protocol.requests import Command, Question
+from kayser.protocol.requests import Command, request_in
 from kayser.protocol.service import (
     ALERTS_KEPT,
     MAX_COMMAND_BYTES,
     MAX_REQUEST_BYTES,
     Alert,
+    Refusal,
     ServiceStatus,
     StatusRequest,
 )
+from kayser.protocol.turnstile import Turnstile
 
 if TYPE_CHECKING:
     from kayser.analysis.model import Method
 
+# So far over its limit, a request is refused in words. Beyond, ZeroMQ ends the connection unread.
+EXCESS_ANSWERED_BYTES = 1 << 20
+
+_LARGEST_SUBSCRIPTION_BYTES = 1024  # the handshake must fit too
+_SUBSCRIPTIONS_AT_ONCE = 1000
 _ENDED_MAPS_KEPT = 8
 _FAREWELL_S = 2.0
 _TICK_S = 0.1
 _TEND_S = 0.25
 
 _Kind = TypeVar("_Kind")
-_QUERIES = msgspec.msgpack.Decoder(
-    Question | Command | SnapshotRequest | OverviewRequest | DaemonsRequest
-)
-_COMMANDS = msgspec.msgpack.Decoder(Command)
 
 
 class Hub:
@@ -73,20 +76,22 @@ class Hub:
         self._subscribed = self._closing = False
         self._taking_commands, self._desk_mutex = True, threading.Lock()
         self._ticked, self._stopping = threading.Event(), threading.Event()
-        self._register = Register()
+        self._register, self._turnstile = Register(), Turnstile()
         keys, local, control = (stored_keys(name) for name in ("daemon", "local", "control"))
         self._own_keys = {False: local.public, True: control.public}  # by whether to control
         with ExitStack() as stack:
             gate = stack.enter_context(Gate(keys, [local.public]))
-            limits: dict[str, Any] = {"maxmsgsize": MAX_REQUEST_BYTES, "rcvhwm": 8}
+            limits: dict[str, Any] = {"maxmsgsize": _LARGEST_SUBSCRIPTION_BYTES, "rcvhwm": 8}
             self._updates, updates = gate.listen(
                 zmq.XPUB, sndhwm=QUEUED_UPDATES, xpub_verbose=True, **limits
             )
             stack.enter_context(self._updates)
+            limits["maxmsgsize"] = MAX_REQUEST_BYTES + EXCESS_ANSWERED_BYTES
             self._queries, queries = gate.listen(zmq.ROUTER, sndhwm=2, **limits)
             stack.enter_context(self._queries)
             # The sender's User-Id takes one place in the queue, for good.
-            limits = {"maxmsgsize": MAX_COMMAND_BYTES, "rcvhwm": 2, "sndhwm": 2, "linger": 200}
+            limits = {"rcvhwm": 2, "sndhwm": 2, "linger": 200}
+            limits["maxmsgsize"] = MAX_COMMAND_BYTES + EXCESS_ANSWERED_BYTES
             self._control, commands = gate.listen(zmq.ROUTER, [control.public], **limits)
             stack.enter_context(self._control)
             self._porch = Porch(gate, self._updates, self._queries, self._control)
@@ -191,8 +196,7 @@ class Hub:
                     self._take(socket)
             self._desk.deliver()
             with self._mutex:
-                while self._updates.poll(0):  # it hears of each that comes, and of the last to go
-                    self._subscribed = self._updates.recv().startswith(b"\x01")
+                if self._hear_subscribers():
                     beat_s = 0.0  # a newcomer may have missed an update, and should know at once
                 if time.monotonic() >= beat_s + (_TICK_S if self._closing else HEARTBEAT_S):
                     beat_s = time.monotonic()
@@ -205,6 +209,18 @@ class Hub:
             self._ticked.set()
         self._desk.deliver()
 
+    def _hear_subscribers(self) -> bool:
+        """Of each that comes, and of the last to go. A flood must not hold up the maps."""
+        heard = False
+        for _ in range(_SUBSCRIPTIONS_AT_ONCE):
+            try:
+                news = self._updates.recv(zmq.NOBLOCK)
+            except zmq.Again:
+                break
+            if news in (b"\x00", b"\x01"):  # for every topic, as the protocol has it
+                heard, self._subscribed = True, news == b"\x01"
+        return heard
+
     def _tend(self) -> None:
         if not self.address.private:
             self._porch.tend(self._mutex)
@@ -214,21 +230,19 @@ class Hub:
                     self.address = address
 
     def _take(self, socket: Socket) -> None:
-        *route, frame = socket.recv_multipart(copy=False)
-        sender = socket, tuple(part.bytes for part in route)
-        key, commanding = str(frame.get("User-Id")), socket is self._control
+        route, *frames = socket.recv_multipart(copy=False)
+        sender, commanding = (socket, route.bytes), socket is self._control
+        if wait_s := self._turnstile.wait_s(sender):
+            reply_to(sender, msgspec.msgpack.encode(Refusal(self._turnstile.cause, wait_s)))
+            return
         try:
-            if not self._allows(key, commanding):
+            if not self._allows(key := str(frames[0].get("User-Id")), commanding):
                 raise KayserError("This key has been revoked. `kayser keys grant` makes a new one.")
-            try:
-                request = (_COMMANDS if commanding else _QUERIES).decode(frame.buffer)
-            except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-                kind = "command" if commanding else "question"
-                raise KayserError(f"That is not a {kind}: {str(error)[:200]}.") from None
+            request = request_in([part.buffer for part in frames], commanding)
             if commanding:
                 self._command(sender, request)
             elif isinstance(request, OfRun) and not isinstance(request, Command):
-                self._desk.ask(sender, request, frame.bytes)
+                self._desk.ask(sender, request, frames[0].bytes)
             elif reply := self._answer(request, key):
                 reply_to(sender, msgspec.msgpack.encode(reply))
         except Exception as error:

@@ -12,7 +12,7 @@ from service_support import until
 
 import kayser
 from kayser.daemon.bus.desk import steer_scan
-from kayser.daemon.bus.hub import Hub
+from kayser.daemon.bus.hub import EXCESS_ANSWERED_BYTES, Hub
 from kayser.daemon.scan.control import Control
 from kayser.errors import DaemonError, KayserError
 from kayser.protocol.access import KeyRefusedError, Keyring, read_key_file
@@ -181,11 +181,15 @@ def test_a_damaged_list_of_keys_admits_nobody_and_stops_no_daemon(tmp_path):
 @pytest.mark.parametrize(
     ("endpoint", "limit"), [("queries", MAX_REQUEST_BYTES), ("control", MAX_COMMAND_BYTES)]
 )
-def test_an_oversized_message_ends_its_connection_and_no_other(tmp_path, visit, endpoint, limit):
+def test_an_oversized_message_is_refused_and_a_far_larger_one_is_cut_off(
+    tmp_path, visit, endpoint, limit
+):
     file = granted(tmp_path, "a", control=True)
     with Hub() as hub, visit(file) as client, at(hub, endpoint, pair(file)) as (bare, outcome):
         assert outcome() == "admitted"
         bare.send(bytes(limit + 1), copy=False)
+        assert "may hold" in msgspec.msgpack.decode(bare.recv())["cause"]
+        bare.send(bytes(limit + EXCESS_ANSWERED_BYTES), copy=False)
         assert (outcome(), bare.poll(0), client.maps()) == ("cut", 0, [])
 
 

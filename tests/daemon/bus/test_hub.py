@@ -79,7 +79,9 @@ def test_a_subscriber_that_has_a_map_hears_the_farewell_however_slow_its_feed(mo
                 feed.subscribe(b"")
             return poll(timeout_ms)
 
-        return SimpleNamespace(poll=subscribe_at_the_second_wait, recv=feed.recv, close=feed.close)
+        return SimpleNamespace(
+            poll=subscribe_at_the_second_wait, recv_multipart=feed.recv_multipart, close=feed.close
+        )
 
     monkeypatch.setattr(kayser.Client, "_feed", late_feed)
     with ThreadPoolExecutor(1) as thread:
