@@ -32,6 +32,7 @@ def outcome_of(truth, given, core, origins, classes=("normal", "tumour"), **chan
         "origins": origins,
         "patient": np.array([numbers[name] for name in names]),
         "call_shares": [None] * len(origins),
+        "foreign": np.zeros((len(origins), len(classes))),
     }
     return Outcome(**fields | changes)
 

@@ -16,7 +16,7 @@ from kayser.palette import REJECTED, UNKNOWN
 from kayser.tile import Tile
 
 # Something lies there, such as a hair, and it is nothing that a model was trained on.
-_IS_FOREIGN = np.isin(np.arange(256), [Reason.SATURATED, Reason.THICK, Reason.EMSC_RESIDUAL])
+IS_FOREIGN = np.isin(np.arange(256), [Reason.SATURATED, Reason.THICK, Reason.EMSC_RESIDUAL])
 _FURTHEST_DEVIATIONS = 8.0  # so that a grain of dust does not outweigh all its neighbours
 
 Mask = NDArray[np.bool_]
@@ -36,7 +36,7 @@ class Verdicts:
         """0 … K − 1, −1 rejected, −3 unknown."""
         classes: NDArray[np.int16] = self.probabilities.argmax(axis=1).astype(np.int16)
         classes[(self.reasons != 0) | np.isnan(self.probabilities[:, 0])] = REJECTED
-        classes[self.unusual | _IS_FOREIGN[self.reasons]] = UNKNOWN
+        classes[self.unusual | IS_FOREIGN[self.reasons]] = UNKNOWN
         return classes
 
     @property

@@ -53,7 +53,8 @@ def summarise(outcome: Outcome) -> Json:
     if seen := set(outcome.seen_patients):
         new = np.array([origin.whose not in seen for origin in outcome.origins])[outcome.core]
         without_seen = by_pixel(new) if new.any() else None
-    rejected = int(sum(outcome.rejected.values()))
+    rejected, foreign = int(sum(outcome.rejected.values())), float(outcome.foreign.sum())
+    mapped = len(outcome.truth) + foreign
     resampled = "patients" if named else PLURALS[outcome.held_out]
     resampled_count = int(cores.patient.max()) + 1
 
@@ -78,8 +79,9 @@ def summarise(outcome: Outcome) -> Json:
         "without_seen": without_seen,
         "knows_patients": outcome.knows_patients,
         "confounding": _confounding(outcome, cores, named),
-        "unknown_share": float(outcome.unknown.mean()),
-        "rejected_share": rejected / (rejected + len(outcome.truth)),
+        "unknown_share": (int(outcome.unknown.sum()) + foreign) / mapped,
+        "foreign_share": foreign / mapped,
+        "rejected_share": rejected / (rejected + mapped),
         "rejected": plain(dict(outcome.rejected)),
         "choices": list(outcome.choices),
         "lines_cm1": plain(list(outcome.lines_cm1)),

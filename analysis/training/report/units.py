@@ -36,8 +36,10 @@ def core_units(outcome: Outcome, given: Numbers) -> Units:
     members = (present.cumsum() - 1).reshape(present.shape)[outcome.core, outcome.truth]
     shown = np.where(outcome.unknown, classes, given)
     pixels = count_pairs(members, shown, (len(core), classes + 1))
+    mapped = pixels.astype(np.float64)
+    mapped[:, -1] += outcome.foreign[core, truth]
     _, patient = np.unique(outcome.patient[core], return_inverse=True)
-    return Units(core, patient, truth, pixels.sum(axis=1), shares_of(pixels), members)
+    return Units(core, patient, truth, pixels.sum(axis=1), shares_of(mapped), members)
 
 
 def patient_units(cores: Units) -> Units:

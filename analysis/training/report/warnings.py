@@ -156,10 +156,14 @@ def _few(summary: Json) -> Iterator[str]:
 
 def _left_out(summary: Json) -> Iterator[str]:
     if summary["unknown_share"] > _MOST_UNKNOWN:
+        but = (
+            f", but leave out the {percent(summary['foreign_share'])} that are saturated, too "
+            "thick or unexplained by EMSC"
+        )
         yield (
             f"{percent(summary['unknown_share'])} of the pixels are unknown: unlike the training "
             "data. The figures by pixel count them by their likeliest class, which a map would "
-            "not show."
+            f"not show{but if summary['foreign_share'] else ''}."
         )
     if summary["rejected_share"] > _MOST_REJECTED:
         reason = max(summary["rejected"], key=summary["rejected"].get)

@@ -49,6 +49,9 @@ class Examples:
     rows: Numbers  # of `spectra`
     labels: Numbers
     core: Numbers
+    # Pixels that the tissue test finds foreign, such as saturated ones, are not drawn. So many of
+    # them lie in the example's core and class for each pixel that could be.
+    foreign: Floats
 
     # One entry for each core.
     origins: Sequence[Origin]
@@ -113,6 +116,7 @@ def table_examples(table: SpectraTable, reader: Program, samples: int, seed: int
         rows=np.arange(len(chosen)),
         labels=labels,
         core=core,
+        foreign=np.zeros(len(chosen), np.float32),
         origins=[origins[first] for first in np.unique(core, return_index=True)[1]],
         notes=table.notes,
         table_digest=xxh3_64_hexdigest(table.read(np.zeros(1, np.intp)).tobytes()),

@@ -66,6 +66,7 @@ class _Draw:
     corners: Places
     labels: NDArray[np.int16]  # squares × side × side: an index into `names`, or −1
     names: tuple[str, ...]
+    foreign: float
 
 
 def image_examples(
@@ -129,6 +130,9 @@ def image_examples(
     labels = np.pad(labels, [(0, 0), *[(wanted.halo, wanted.halo)] * 2], constant_values=-1).ravel()
     rows = np.flatnonzero(labels >= 0)
     blank_rows, pair_rows = np.split(np.arange(labels.size, len(spectra)), [sum(map(len, blanks))])
+    foreign = np.zeros((len(sites), len(classes)), np.float32)
+    for draw in draws:
+        foreign[draw.core, classes.index(draw.name)] = draw.foreign
     return Examples(
         wavenumber=wanted.reader.wavenumber,
         spectra=spectra,
@@ -136,6 +140,7 @@ def image_examples(
         rows=rows,
         labels=labels[rows],
         core=core_of[rows],
+        foreign=foreign[core_of[rows], labels[rows]],
         origins=origins,
         sites=sites,
         patches=labels.size // side**2 if wanted.halo else 0,
@@ -167,7 +172,8 @@ def _draws(
         corners = _random_places(core, core.labels == label, most, generator) - side // 2
         if len(corners):
             within = _squares(corners - _corner(window) + side, side)
-            yield _Draw(number, name, corners, padded[within[..., 0], within[..., 1]], core.names)
+            labels = padded[within[..., 0], within[..., 1]]
+            yield _Draw(number, name, corners, labels, core.names, core.foreign[label])
 
 
 def _random_places(

@@ -14,8 +14,9 @@ from xxhash import xxh3_64_hexdigest
 from kayser.analysis.arrays.filing import own_pixels
 from kayser.analysis.arrays.identities import identities_of
 from kayser.analysis.arrays.sources import cores_of, run_of
+from kayser.analysis.classifying.verdicts import IS_FOREIGN, Mask
 from kayser.analysis.cores.finding import find_cores
-from kayser.analysis.preprocessing.program import Program
+from kayser.analysis.preprocessing.program import Program, Reasons
 from kayser.analysis.preprocessing.resampling import on_axis
 from kayser.analysis.reasons import Reason
 from kayser.analysis.tile_reader import TileReader
@@ -25,7 +26,6 @@ from kayser.errors import FormatError, TrainingError
 from kayser.image import Image, Piece
 from kayser.tile import Window
 
-Mask = NDArray[np.bool_]
 _Cores = Mapping[str, tuple[Window, Callable[[], Mask]]]  # by place, each with its own pixels
 
 _PLACE = re.compile(r"r\d+c\d+")
@@ -42,6 +42,7 @@ class Surveyed:
     labels: NDArray[np.int16]  # an index into `names`; −1 outside its labelled tissue
     names: tuple[str, ...]
     blank: Mask
+    foreign: list[float]  # by name: see `Examples.foreign`
 
 
 def survey(
@@ -68,13 +69,25 @@ def survey(
         )
         for name, place, window, own in _parts(image, specimen.core, places, cores, alone):
             given = annotation.labels[window.slices] if annotation else np.int16(0)
+            names = annotation.names if annotation else (specimen.label,)
+            labels, tested = np.where(own, given, np.int16(-1)), reasons[window.slices]
             yield Surveyed(
                 replace(origin, core=name),
                 Site(image, window, digest, place),
-                np.where(tissue[window.slices] & own, given, np.int16(-1)),
-                annotation.names if annotation else (specimen.label,),
-                np.isin(reasons[window.slices], (Reason.NO_TISSUE, Reason.THIN)),
+                np.where(tissue[window.slices], labels, np.int16(-1)),
+                names,
+                np.isin(tested, (Reason.NO_TISSUE, Reason.THIN)),
+                _foreign_per_tissue(labels, tested, len(names)),
             )
+
+
+def _foreign_per_tissue(labels: NDArray[np.int16], reasons: Reasons, classes: int) -> list[float]:
+    labels = np.broadcast_to(labels, reasons.shape)
+    foreign, tissue = (
+        np.bincount(labels[among & (labels >= 0)], minlength=classes)
+        for among in (IS_FOREIGN[reasons], reasons == Reason.NONE)
+    )
+    return list(foreign / tissue.clip(1))
 
 
 def _digest(piece: Piece, band: int) -> str:

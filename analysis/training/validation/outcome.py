@@ -58,6 +58,9 @@ class Outcome:
     patient: Numbers  # numbers them; without patients, the units that `held_out` names
     call_shares: Sequence[float | None]  # for `calls.call`, from the model that classified it
 
+    # Cores × true classes, in sampled pixels: those without an answer that maps show as "unknown".
+    foreign: NDArray[np.float64]
+
     rejected: Mapping[str, int] = field(default_factory=dict)  # sampled pixels, by reason
     seen_patients: Sequence[str] = ()  # of this data, that a frozen model was trained on
     knows_patients: bool = True  # whether it can tell

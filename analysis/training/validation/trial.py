@@ -10,7 +10,7 @@ import numpy as np
 
 from kayser.analysis.classifying.classifier import Classifier
 from kayser.analysis.classifying.network import Floats
-from kayser.analysis.classifying.verdicts import Verdicts
+from kayser.analysis.classifying.verdicts import IS_FOREIGN, Verdicts
 from kayser.analysis.preprocessing.resampling import on_axis
 from kayser.analysis.reasons import Reason
 from kayser.analysis.training.course import examine, unlimited_novelty
@@ -71,7 +71,11 @@ class Trial:
             c: model for model, test in self.parts for c in np.unique(examples.core[test]).tolist()
         }
         accuracy = np.bincount(core, self._right, count) / np.bincount(core, None, count).clip(1)
-        rejected = Counter(Reason(reason).key for reason in found.reasons[found.reasons != 0])
+        is_foreign = IS_FOREIGN[found.reasons]
+        rejected = Counter(Reason(r).key for r in found.reasons[(found.reasons != 0) & ~is_foreign])
+        foreign = np.zeros((count, len(examples.classes)))
+        cells = examples.core[self._tested], examples.labels[self._tested]
+        np.add.at(foreign, cells, is_foreign + examples.foreign[self._tested])
         return Outcome(
             method=final.facts.get("method", ""),
             recipe=final.recipe.name,
@@ -88,6 +92,7 @@ class Trial:
             origins=examples.origins,
             patient=examples.groups("patient" if examples.named("patient") else held_out),
             call_shares=[by_core.get(each, final).call_share for each in range(count)],
+            foreign=foreign,
             rejected=dict(rejected),
             notes=(*examples.notes, *_wholly_rejected(examples, core)),
             pictures=list(gallery(examples.sites, by_core, accuracy)),

@@ -176,6 +176,23 @@ def test_a_patient_who_is_wholly_rejected_is_named():
     assert note.startswith("No figure covers P0-000")
 
 
+@pytest.mark.parametrize("bands", [slice(None), slice(0, 20)], ids=["all", "past the tissue test"])
+def test_saturated_pixels_are_unknown_in_a_report_as_on_a_map(bands):
+    core = colon_cores(4)[0]
+    cube = absorbance(core.image)
+    tissue = colon_model().predict(core.image).reasons == 0
+    cube[:20, :, bands] += 9 * tissue[:20, :, None]
+    spoiled = replace(core, image=kayser.Image.from_array(cube, COARSE_AXIS, name="spoiled"))
+    report = evaluate(colon_model(), [spoiled, colon_cores(4)[1]], samples=2000).report
+    (mapped,) = colon_model().predict(spoiled.image).summary["cores"]
+    assert report["cores"][0]["call"] is mapped["call"] is None
+    assert 100 * report["cores"][0]["unknown_share"] == pytest.approx(
+        mapped["unknown_percent"], abs=0.1
+    )
+    assert "saturated" not in report["rejected"]
+    assert any("that are saturated" in warning for warning in report["warnings"])
+
+
 def test_auto_goes_on_without_a_rival_recipe_that_rejects_everything(monkeypatch):
     strict = load_recipe("tissue", {"tissue.minimum": 50})
     monkeypatch.setitem(syllabus._RIVALS, "spectra", [("strict", {})])
