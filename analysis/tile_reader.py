@@ -8,6 +8,10 @@ from kayser.image import Image, Piece
 from kayser.tile import Tile, Window
 
 
+class NothingReadError(FormatError):
+    """Not one tile of an image could be read."""
+
+
 class TileReader:
     """It notes the tiles that cannot be read and goes on, and counts progress."""
 
@@ -49,7 +53,7 @@ class TileReader:
             self.report()
         if len(problems) == len(image.pieces):
             cause = next(iter(problems.values()), "It has no tiles yet.")
-            raise FormatError(f"Nothing of {image.name} could be read. {cause}")
+            raise NothingReadError(f"Nothing of {image.name} could be read. {cause}")
 
     def all_tiles(self) -> Iterator[tuple[Piece, Tile]]:
         for index in range(len(self.images)):

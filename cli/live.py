@@ -206,7 +206,7 @@ def watch(
                 following.conclude()
         for run in following.unfinished:
             note(f"{run} is unfinished. The same command takes it up again.")
-    problems = [problem for each in following.problems.values() for problem in each]
+    problems = following.unresolved
     failed = [run for run, status in board.ended.items() if status.state == "failed"]
     earlier = sorted(following.earlier_runs - board.ended.keys())
     if as_json:

@@ -4,6 +4,7 @@ Nothing here writes to the folder.
 """
 
 import math
+import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import partial
@@ -53,11 +54,13 @@ class Acquisition:
 class FolderWatcher:
     changes: FolderChanges
     settings: WatchSettings
-    quiet_s: float = math.inf  # since the last change to any acquisition, as of the last poll
+    quiet_s: float = math.inf  # since any acquisition changed or went, as of the last poll
     next_look_s: float = math.inf  # when time alone will change the answer
     present: set[Key] = field(default_factory=set)  # as of the last poll
+    found_at_start: set[Key] | None = None  # when the folder was first there
     _reported: dict[Key, object] = field(default_factory=dict)
     _passed_over: set[Key] = field(default_factory=set)  # such as a log, which never goes quiet
+    _went_s: float = -math.inf
 
     def poll(self) -> Iterator[Acquisition]:
         """The acquisitions that have changed, settled or gone idle since they were last yielded.
@@ -68,7 +71,11 @@ class FolderWatcher:
         ages_s = [age_s for one in seen for age_s in one.steady_s.values()]
         limits_s = (self.settings.settle_s, self.settings.idle_s)
         wanted = (one for one in seen if _key(one) not in self._passed_over)
-        self.quiet_s = min((min(one.steady_s.values()) for one in wanted), default=math.inf)
+        if self.present - self._passed_over - set(map(_key, seen)):
+            self._went_s = time.monotonic()
+        self.quiet_s = min(
+            [time.monotonic() - self._went_s, *(min(one.steady_s.values()) for one in wanted)]
+        )
         waits_s = (limit - age for age in ages_s for limit in limits_s if age < limit)
         self.next_look_s = min(waits_s, default=math.inf)
 
@@ -78,6 +85,8 @@ class FolderWatcher:
                 if one.steady_s[path] >= limits_s[0]:
                     backgrounds.setdefault(one.files.folder, {})[path] = one.stamps[path]
         self.present = set(map(_key, seen))
+        if self.found_at_start is None and not self.changes.outage:
+            self.found_at_start = self.present
         self._passed_over &= self.present
         self._reported = {key: self._reported[key] for key in self.present & self._reported.keys()}
         for one in sorted(seen, key=lambda s: -max(t.modified_ns for t in s.stamps.values())):

@@ -39,24 +39,22 @@ class SeenSet:
 class FolderChanges(events.FileSystemEventHandler):
     def __init__(self, root: Path) -> None:
         self.root = root
-        self.unreadable: tuple[str, ...] = ()  # folders that the last scan could not list
+        self.unreadable: tuple[str, ...] = ()  # folders in it that the last scan could not list
+        self.outage = ""  # why the last scan did not find the folder itself
+        self._identity: tuple[int, int] | None = None  # its device and inode
         self._since: dict[Path, tuple[Stamp, float]] = {}
         self._stirred = threading.Event()
         self._scan_s = 0.0
         self._observer = Observer()
 
     def __enter__(self) -> Self:
-        kinds = [events.FileCreatedEvent, events.FileModifiedEvent, events.FileMovedEvent,
-                 events.DirCreatedEvent, events.DirMovedEvent]  # fmt: skip
-        with suppress(OSError):  # out of watches, say; the timer still finds everything
-            self._observer.schedule(self, str(self.root), recursive=True, event_filter=kinds)
-            self._observer.start()
+        self._observer.start()
+        self._listen()
         return self
 
     def __exit__(self, *exception: object) -> None:
-        if self._observer.is_alive():
-            self._observer.stop()
-            self._observer.join()
+        self._observer.stop()
+        self._observer.join()
 
     def on_any_event(self, event: events.FileSystemEvent) -> None:
         self.wake()
@@ -86,7 +84,32 @@ class FolderChanges(events.FileSystemEventHandler):
                 since[path] = held if held and held[0] == stamp else (stamp, now_s)
             found.append(SeenSet(files, stamps, {path: now_s - since[path][1] for path in stamps}))
         self._since, self._scan_s = since, time.monotonic() - started_s
-        return found
+        self.outage = self._find_root()
+        if self.outage:
+            self._since, self.unreadable = {}, ()
+        return [] if self.outage else found
+
+    def _listen(self) -> None:
+        kinds = [events.FileCreatedEvent, events.FileModifiedEvent, events.FileMovedEvent,
+                 events.DirCreatedEvent, events.DirMovedEvent]  # fmt: skip
+        self._observer.unschedule_all()
+        with suppress(OSError):  # out of watches, say; the timer still finds everything
+            self._observer.schedule(self, str(self.root), recursive=True, event_filter=kinds)
+
+    def _find_root(self) -> str:
+        """Why it is away, if it is. A share that is unmounted leaves another, empty folder."""
+        try:
+            status, is_empty = self.root.stat(), not any(self.root.iterdir())
+        except OSError as error:
+            return str(error.strerror)
+        identity = status.st_dev, status.st_ino
+        is_another = self._identity not in (None, identity)
+        if is_another and is_empty:
+            return "An empty folder has taken its place"
+        if (is_another or self.outage) and self._observer.is_alive():
+            self._listen()
+        self._identity = identity
+        return ""
 
     def _file_sets(self, regroup: Regroup) -> Iterator[FileSet]:
         errors: list[OSError] = []
@@ -96,6 +119,9 @@ class FolderChanges(events.FileSystemEventHandler):
                 for name in subfolders
                 if not name.startswith((".", "$")) and name not in _SYSTEM_FOLDERS
             )
-            files = (name for name in names if Path(folder, name).is_file())
-            yield from regroup(group_files(Path(folder), files))
+            try:
+                files = (name for name in names if Path(folder, name).is_file())
+                yield from regroup(group_files(Path(folder), files))
+            except OSError as error:  # as when a share goes while it is being listed
+                errors.append(error)
         self.unreadable = tuple(f"A folder cannot be read. {explain(error)}" for error in errors)

@@ -56,6 +56,10 @@ class Job:
             self.state, self._ending = State.SCANNING, None
         self.region, self._revision = region, revision
 
+    def retry_unread(self) -> None:
+        self._failed = {tile: why for tile, why in self._failed.items() if why == _KILLER}
+        self._recount()
+
     def finish(self, ending: Ending) -> None:
         self._ending = self._ending or ending
 
@@ -83,9 +87,11 @@ class Job:
                 set_aside = {t: why for t, why in self._failed.items() if t not in task.tiles}
                 self._failed = set_aside | dict.fromkeys(unread, "could not be read")
                 self._shown = set(task.tiles) - unread
-            self._close(done.error)
+            self._close(done.error, done.unread)
             self._recount()
-            return MapUpdate(task.run, status=self.status(), removed=done.unread)
+            return MapUpdate(
+                task.run, status=self.status(), removed=() if done.error else done.unread
+            )
         self._shown.difference_update(task.remove)
         if task.recolour:
             self._recoloured_s = time.monotonic()
@@ -170,7 +176,7 @@ class Job:
         ):
             (held.add if belongs else held.discard)(tile)
 
-    def _close(self, error: str | None) -> None:
+    def _close(self, error: str | None, unread: tuple[int, ...] = ()) -> None:
         """End the run, unless something arrived during its final pass."""
         with self.run.mutex:
             if self._ending is None or self._finishing != (
@@ -183,4 +189,4 @@ class Job:
                 return
             self.state = State.FINISHED if error is None else State.FAILED
             self.message = error or ""
-            self.run.record(Closed(self._ending, self.run.last_tile, error))
+            self.run.record(Closed(self._ending, self.run.last_tile, error, unread))

@@ -85,6 +85,13 @@ class Pipeline:
             self._publish(MapUpdate(str(run.path), reset=known is None, status=job.status()))
             self._changed.notify_all()
 
+    def retry_unread(self, run: RunWriter) -> None:
+        """Say that files which the live map could not read may be back."""
+        with self._changed:
+            if job := self._jobs.get(run.path):
+                job.retry_unread()
+                self._changed.notify_all()
+
     def preview(self, run: RunWriter, preview: Preview) -> None:
         self.hub.publish(MapUpdate(str(run.path), preview=preview))
 

@@ -18,6 +18,7 @@ from kayser.analysis.final_pass import analyze, analyze_with
 from kayser.analysis.model import Classification, Method, recipe_of
 from kayser.analysis.preprocessing.compiler import compile_recipe
 from kayser.analysis.results.result import Result
+from kayser.analysis.tile_reader import NothingReadError
 from kayser.axis import Axis
 from kayser.daemon.array_results import cores_of_run
 from kayser.daemon.helper_process import join_daemon
@@ -88,16 +89,18 @@ class Worker:
             (maps,) = analyze_with(self._method, image := run.image(tiles), progress=alive).regions
             if located := cores_of_run(run, maps):
                 maps = file_cores(maps, image, located.cores, alive)
-        except KayserError:
+        except KayserError as error:
             run.shelve_results()  # they no longer describe the run
-            raise
+            unread = task.tiles if isinstance(error, NothingReadError) else ()
+            return Done(error=explain(error), unread=unread)
         if live is not None:
             maps = replace(
                 maps, model=replace(maps.model, colours=live.colourist.colours_of(maps.model))
             )
         windows = {tile: run.headers[tile].window for tile in tiles}
         read = {t: w for t, w in windows.items() if maps.labels[w.top, w.left] != NOT_SCANNED}
-        if unread := tuple(tile for tile in task.tiles if tile not in read):
+        unread = tuple(tile for tile in task.tiles if tile not in read)
+        if set(unread) - set(run.closed.unread if run.closed else ()):
             run.shelve_results()  # they may hold those tiles' only map
         Result([maps]).save(run.results_path)
         ((name, summary),) = summaries_in(run.results_path).items()

@@ -19,9 +19,11 @@ from kayser.errors import ConfigError
 from kayser.files.overrides import Overrides
 from kayser.files.raw import Stamp
 from kayser.files.runs.journal import Event
+from kayser.protocol.messages import MapUpdate
 from kayser.protocol.service import WatchStatus
 
 _RETRY_S = 5.0
+_KEEPS_TRYING = "The runs are kept, and Kayser keeps trying."
 
 
 class LastingWatch:
@@ -54,6 +56,7 @@ class LastingWatch:
         self._first_sheet: CoreSheet | None = None
         self._runs: tuple[str, ...] = ()
         self._problems: tuple[str, ...] = ()
+        self._lapsed = False
         self._stopping = threading.Event()
         self._watch: Watch | None = None
 
@@ -74,10 +77,9 @@ class LastingWatch:
                 self._follow(hub, tell, beat)
             except Exception as error:
                 if self._problems != (problems := (cause_of(error),)):
-                    text = (
-                        f"{self._folder} is not being watched. {problems[0]} Kayser keeps trying."
-                    )
+                    text = f"{self._folder} is not being watched. {problems[0]} {_KEEPS_TRYING}"
                     tell(Event(text, "watch"))
+                    self._lapsed = True
                 self._runs, self._problems = (), problems
                 self._stopping.wait(_RETRY_S)
 
@@ -87,9 +89,15 @@ class LastingWatch:
         def look() -> None:
             beat()
             self._runs = tuple(map(str, watch.unfinished))
-            self._problems = tuple(text for texts in watch.problems.values() for text in texts)
+            self._problems = tuple(watch.unresolved)
             if self._stopping.is_set() or self._sheet_stamp() != stamp:
                 watch.stop()
+
+        def withdraw() -> None:
+            """Or a map whose files never return would stay, as if it were being scanned."""
+            for run in () if self._stopping.is_set() else watch.unfinished:
+                hub.publish(MapUpdate(str(run), reset=True))
+                hub.methods.pop(str(run), None)
 
         check_folders(self._folder, self._out)
         table, stamp = self._table, self._sheet_stamp()
@@ -108,6 +116,10 @@ class LastingWatch:
                 stall_s=table.stall_s,
             )
             afterwards.callback(watch.release)
+            afterwards.callback(withdraw)
+            if self._lapsed:
+                self._lapsed = False
+                tell(Event(f"{self._folder} is being watched again."))
             watch.run()
 
     def _array(self, tell: Callable[[Event], None], saved_ns: int) -> Array | None:

@@ -21,13 +21,15 @@ from kayser.analysis.final_pass import analyze_with
 from kayser.analysis.model import Method
 from kayser.daemon.array_results import Array, save_array, verdict, write_report
 from kayser.daemon.watching.lookout import Teller
+from kayser.drivers.folder import FolderWatcher, Key
+from kayser.drivers.folder_changes import FolderChanges
 from kayser.files import durable
 from kayser.files.runs.folder import RunFolder
 from kayser.files.runs.journal import CoresLocated, Doubt, Event, journal_of
 from kayser.files.vendor_image import VendorImage
 
 _SHARED = "This is not the only mosaic for the sheet, and blocks often share a layout."
-_OLDER = "The mosaic was begun before the sheet was changed, so it may be of the earlier slide."
+_OLDER = "The mosaic may have been begun before the sheet was changed, on the earlier slide."
 _OWN_SHEET = "The run keeps the sheet and orientation that it began with. See kayser identify."
 _REPLACED = "Most files of an earlier set are gone or changed, so these may be of another slide."
 _INHERITED = "Some files were there before this sheet, so they may be of the earlier sheet's slide."
@@ -37,13 +39,14 @@ _SHELF = "array-earlier"
 class Mosaics:
     """Each gets the sheet. Any but the first waits for a person to say that it is its slide."""
 
-    def __init__(self, array: Array, tell: Teller) -> None:
+    def __init__(self, array: Array, watcher: FolderWatcher, tell: Teller) -> None:
         self._sheet, self._saved_ns, self._tell = array.sheet, array.saved_ns, tell
         self._orientation = array.orientation or Orientation()
+        self._watcher = watcher
         self._offered: set[Path] = set()
-        self._first: tuple[Path, int] | None = None  # with the time at which it got the sheet
+        self._first: tuple[Path, set[Key]] | None = None  # with what was there as it got the sheet
 
-    def offer(self, run: Path, image: VendorImage) -> list[Path]:
+    def offer(self, run: Path, key: Key, image: VendorImage) -> list[Path]:
         """Before its final pass. Returns any other run whose report this outdates."""
         if run in self._offered:
             return []
@@ -56,14 +59,16 @@ class Mosaics:
         sheets = [statement.sheet for folder in folders for statement in statements_in(folder)]
         begun_ns = min(s.changed_ns for piece in image.pieces for s in piece.stamps.values())
         if self._sheet not in sheets:
-            if sheets and begun_ns < self._saved_ns:
+            # Times alone would not do: a share has its own clock, and any clock can be set.
+            was_there = self._saved_ns and key in (self._watcher.found_at_start or ())
+            if sheets and (was_there or begun_ns < self._saved_ns):
                 unsettle(run, self._sheet, self._orientation, _OLDER)
             else:
                 attach(run, self._sheet, self._orientation)
-                self._first = run, time.time_ns()
+                self._first = run, self._watcher.present
             return []
         sharing = [run]
-        if self._first and begun_ns < self._first[1]:  # both were there, so neither was first
+        if self._first and key in self._first[1]:  # both were there, so neither was first
             sharing.append(self._first[0])
             self._first = None
         for each in sharing:
@@ -71,12 +76,12 @@ class Mosaics:
         return sharing[1:]
 
 
-def report_run(run: Path, tell: Teller) -> None:
-    """Of a run with a sheet, unless it has one that is as new as its results and identities."""
+def report_run(run: Path, tell: Teller, outdated: bool) -> None:
+    """Of a run with a sheet. Unless it is known to be `outdated`, its files' times tell."""
     sources = run / "results/summary.json", run / FILE_NAME
     if all(path.exists() for path in sources):
         page, read_ns = run / "report/report.html", max(p.stat().st_mtime_ns for p in sources)
-        if not page.exists() or page.stat().st_mtime_ns < read_ns:
+        if outdated or not page.exists() or page.stat().st_mtime_ns < read_ns:
             tell(run, verdict(run))
             # It takes the time of what it was made from, which may change while it is written.
             os.utime(write_report(run), ns=(read_ns, read_ns))
@@ -102,6 +107,12 @@ def _sets_in(out: Path) -> dict[Path, _Filed]:
     return found
 
 
+def _changed_ns(folder: Path) -> list[int]:
+    return [
+        stamp.changed_ns for one in FolderChanges(folder).scan() for stamp in one.stamps.values()
+    ]
+
+
 class CoreSet:
     """Its `folder` is ``array``, or ``array-2`` … where that is another folder's or sheet's."""
 
@@ -117,7 +128,10 @@ class CoreSet:
         self.folder = next(own, None) or durable.unused_path(out / "array")
         filed = sets.pop(self.folder, new)
         if any(other.since_ns >= filed.since_ns for other in sets.values()):
-            filed = replace(filed, since_ns=time.time_ns())
+            # After all that is there, even if a clock has been set back.
+            earlier_ns = [*(other.since_ns for other in sets.values()), *_changed_ns(watched)]
+            filed = replace(filed, since_ns=max(time.time_ns(), 1 + max(earlier_ns)))
+        self._of_others = {run for other in sets.values() for run in other.runs.items()}
         self._note(filed)
 
     @property
@@ -178,7 +192,9 @@ class CoreSet:
             self._note(replace(self._filed, runs=members, first=own | self._filed.first))
 
     def _is_inherited(self, run: RunFolder) -> bool:
-        """By either clock, since a share has its own."""
+        """As another sheet's record has it, or by either clock, since a share has its own."""
+        if (run.path.name, run.last_tile) in self._of_others:
+            return True
         seen_ns = (1e9 * header.started.timestamp() for header in run.samples.values())
         written_ns = (cube.stamp.changed_ns for cube in vendor_files(run.image()))
         return min(*seen_ns, *written_ns) < self._filed.since_ns

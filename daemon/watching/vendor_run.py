@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import xxhash
 from msgspec.structs import replace
+from numpy.typing import NDArray
 
 from kayser.errors import FormatError
 from kayser.files.fileset import FileImage
@@ -17,7 +18,7 @@ from kayser.files.runs.records import now
 from kayser.files.runs.tile_file import Copied, Frames, Role, TileHeader, VendorRows
 from kayser.files.runs.writer import RunWriter
 from kayser.files.vendor_image import DecodedPiece, VendorImage
-from kayser.image import Region
+from kayser.image import Piece, Region
 from kayser.tile import Window
 
 # One mosaic can be read from several kinds of file. The reader takes the best that is there.
@@ -31,7 +32,11 @@ def is_another_slide(run: RunFolder, image: VendorImage, was_emptied: bool) -> b
         begun_ns = min(s.changed_ns for piece in image.pieces for s in piece.stamps.values())
         # One file that is written again in place supersedes itself.
         has_ended = was_emptied or (run.closed and len(image.files) > 1)
-        return bool(run.samples and has_ended and begun_ns > _ended_ns(run))
+        if not (run.samples and has_ended and begun_ns > _ended_ns(run)):
+            return False
+        copies = {header.copied.values for header in run.samples.values() if header.copied}
+        as_held = image.turned(next(iter(run.samples.values())).turn)
+        return not any(_copy_of(as_held, piece)[1] in copies for piece in as_held.pieces)
     recorded = _cubes(run)
     if not recorded or any(map(_is_intact, recorded)):
         return False
@@ -43,6 +48,12 @@ def is_another_slide(run: RunFolder, image: VendorImage, was_emptied: bool) -> b
     paths = {cube.path for cube in recorded}
     # One file that is written again in place supersedes itself.
     return any(_stamp(Path(path)) is None for path in paths) or bool(run.closed and len(paths) > 1)
+
+
+def can_be_made_whole(run: RunFolder) -> bool:
+    """Whether its final pass missed some of the vendor's files, and all of them are there now."""
+    missed = (run.headers.get(tile) for tile in (run.closed.unread if run.closed else ()))
+    return any(header and header.vendor for header in missed) and all(map(_is_intact, _cubes(run)))
 
 
 def _ended_ns(run: RunFolder) -> float:
@@ -117,13 +128,18 @@ def _copy(run: RunWriter, image: VendorImage, idle: bool, commit: Callable[..., 
             continue
         if isinstance(piece, DecodedPiece) and piece.growing and not idle:
             continue
-        values = np.ascontiguousarray(piece.load(slice(None)).values)
-        digest = xxhash.xxh3_128(repr(identity).encode())
-        digest.update(values.data)
-        copied = Copied(stamps, digest.hexdigest())
-        if not old or old.values != copied.values:  # not merely touched
-            frames = values.reshape(-1, *piece.window.shape)
-            commit(piece.window, Frames(frames, values.dtype, image.wavenumber), copied=copied)
+        values, digest = _copy_of(image, piece)
+        if not old or old.values != digest:  # not merely touched
+            frames = Frames(values.reshape(-1, *piece.window.shape), values.dtype, image.wavenumber)
+            commit(piece.window, frames, copied=Copied(stamps, digest))
+
+
+def _copy_of(image: VendorImage, piece: Piece) -> tuple[NDArray[Any], str]:
+    """Its values, and a digest of them and their meaning."""
+    values = np.ascontiguousarray(piece.load(slice(None)).values)
+    digest = xxhash.xxh3_128(repr(image.region.spectral_identity).encode())
+    digest.update(values.data)
+    return values, digest.hexdigest()
 
 
 def _point_to(
@@ -141,18 +157,25 @@ def _point_to(
         keeps_background = image.region.assumed and run.region and not run.region.assumed
         if old and _path(old.background) != _path(blank) and not keeps_background:
             old = None
-        if old and replace(old.cube, checksum=None) == piece.cube:
+        if old and _is_only_touched(old.cube, piece.cube):
             continue
         cube, background = checked(piece.cube), checked(blank) if blank else None
         if cube is None or (blank and background is None):
             waiting.append(Path(piece.cube.path).name)
-        elif not old or replace(old.cube, stamp=cube.stamp) != cube:  # not merely touched
+        else:
             rows = VendorRows(cube, piece.first_row, background, piece.turn)
             earlier = (numbers[_rows(rows)],) if _rows(rows) in numbers else ()
             if any(run.headers[tile].window != piece.window for tile in earlier):
                 run.shelve_teaching()  # what was drawn would now lie on other pixels
             commit(piece.window, vendor=rows, supersedes=earlier)
     return waiting
+
+
+def _is_only_touched(held: RawCube, found: RawCube) -> bool:
+    """If at all. A folder that is restored from a copy has new times throughout."""
+    return replace(held, stamp=found.stamp, checksum=None) == found and (
+        held.stamp == found.stamp or checksum_at(Path(found.path), found.stamp) == held.checksum
+    )
 
 
 def _rows(vendor: VendorRows) -> tuple[str, int, int]:

@@ -18,12 +18,13 @@ from kayser.daemon.array_results import Array
 from kayser.daemon.live.pipeline import Pipeline
 from kayser.daemon.watching.arrays import CoreSet, Mosaics, report_run
 from kayser.daemon.watching.lookout import Errands, Lookout, Teller
-from kayser.daemon.watching.vendor_run import is_another_slide, take_in
+from kayser.daemon.watching.vendor_run import can_be_made_whole, is_another_slide, take_in
 from kayser.drivers.folder import Acquisition, FolderWatcher, Key, WatchSettings
 from kayser.drivers.folder_changes import FolderChanges
 from kayser.errors import KayserError, explain
 from kayser.files.durable import safe_name, unused_path
 from kayser.files.runs.journal import Event
+from kayser.files.runs.records import Closed
 from kayser.files.runs.writer import RunWriter
 from kayser.tile import Signal
 
@@ -33,7 +34,7 @@ _RETRY_S = 30.0
 
 def check_folders(folder: Path, out: Path) -> None:
     if not folder.is_dir():
-        raise KayserError(f"{folder} is not a folder.")
+        raise KayserError(f"{folder} is not a folder. Check its name, and its drive or share.")
     if out.resolve().is_relative_to(folder.resolve()):
         raise KayserError(
             f"The runs would go to {out}, inside the watched folder, where Kayser never writes. "
@@ -69,24 +70,27 @@ class Watch:
         self._open: dict[Key, RunWriter] = {}
         self._runs: dict[Key, Path] = {}
         self._tried: set[Path] = set()
+        self._reread: set[Path] = set()  # since their files were last away
+        self._outage = ""
         self._emptied: set[Key] = set()
         self._absent_since_s: dict[Key, float] = {}
         self._retry_s: dict[Key, float] = {}
         self._stopping = threading.Event()
-        self._beat, self._tell = beat, Teller(on_event)
+        self._beat, self._on_event, self._tell = beat, on_event, Teller(on_event)
         self._lookout = Lookout(self._tell, notify, stall_s)
         self._filing = Errands("filing", self._not_filed)
         self._mosaics: Mosaics | None = None
         self._set: CoreSet | None = None
         if array and array.orientation:
-            self._mosaics = Mosaics(array, self._tell)
+            self._mosaics = Mosaics(array, self._watcher, self._tell)
         elif array:
             self._set = CoreSet(
                 array.sheet, folder.resolve(), self._out, pipeline.method, self._tell
             )
         self._names: dict[Key, str] = {}
         self._finished: dict[Path, int] = {}  # each run's last tile
-        self._unreported: set[Path] = set()
+        self._passing: set[Path] = set()  # due a final pass of this watch's
+        self._unreported: dict[Path, bool] = {}  # and whether any report is known to be outdated
         self._set_filed: dict[Path, int] = {}
         self._all_seen = False  # after half a look, files of a set would seem to have gone
 
@@ -106,7 +110,7 @@ class Watch:
                 if all_seen and quiet_s >= limit_s:
                     self._end_everything()
                     return
-                if all_seen:
+                if all_seen and not self._outage:
                     self._lookout.notice_stalls()
                     # A file that awaits its final pass would pass for a core that was not found.
                     at_rest = not self._pipeline.finishing()
@@ -114,6 +118,11 @@ class Watch:
                     self._file(idle=at_rest and watcher.quiet_s >= watcher.settings.idle_s)
                 waits_s = (watcher.next_look_s, limit_s - quiet_s, math.inf if all_seen else 0)
                 watcher.changes.wait(max(0, min(waits_s)))
+
+    @property
+    def unresolved(self) -> list[str]:
+        texts = (text for each in self.problems.values() for text in each)
+        return [*filter(None, [self._outage]), *texts]
 
     @property
     def unfinished(self) -> list[Path]:
@@ -139,15 +148,15 @@ class Watch:
         self._watcher.settings = dataclasses.replace(self._watcher.settings, idle_s=0)
         while not self._look():
             self._pipeline.wait()
-        for run in self._open.values():
+        for run in () if self._outage else self._open.values():
             self._end(run)
         self._pipeline.wait()
         self.conclude()
 
     def _file(self, idle: bool) -> None:
         while self._unreported:
-            run = self._unreported.pop()
-            self._filing.start(run, partial(self._report_on, run))
+            run, outdated = self._unreported.popitem()
+            self._filing.start(run, partial(self._report_on, run, outdated))
         if not (self._set and self._all_seen):
             return
         present = [run for key, run in self._runs.items() if key in self._watcher.present]
@@ -161,9 +170,9 @@ class Watch:
         self._lookout.errands.wait()  # for the readings that mark a core as bad
         core_set.file(runs)
 
-    def _report_on(self, run: Path) -> None:
+    def _report_on(self, run: Path, outdated: bool) -> None:
         self._lookout.errands.wait()
-        report_run(run, self._tell)
+        report_run(run, self._tell, outdated)
 
     def _not_filed(self, folder: Path, why: str) -> None:
         self._tell(folder, Event(text=f"There is no report of the cores. {why}", alert="analysis"))
@@ -191,6 +200,7 @@ class Watch:
                 self._retry_s[acquisition.key] = time.monotonic() + _RETRY_S
             self._report(acquisition.key, problems)
         self._report((self._watcher.changes.root, ""), self._watcher.changes.unreadable)
+        self._notice_outage()
         self._notice_absences()
         self._release_finished()
         self._all_seen = True
@@ -202,16 +212,32 @@ class Watch:
         if problems:
             self.problems[key] = problems
 
+    def _notice_outage(self) -> None:
+        root, cause = self._watcher.changes.root, self._watcher.changes.outage
+        if cause and not self._outage:
+            self._outage = (
+                f"The watched folder {root} is gone ({cause.lower()}). The runs are kept, and go "
+                "on when it is back. Connect its drive or share again, or put it back."
+            )
+            self._on_event(Event(self._outage, "watch"))
+        elif self._outage and not cause:
+            self._outage = ""
+            self._on_event(Event(f"The watched folder {root} is back."))
+
     def _notice_absences(self) -> None:
-        """A run whose files have all gone ends as if they had gone idle."""
+        """A run whose files have all gone ends as if they had gone idle, unless the folder has."""
         present, now_s = self._watcher.present, time.monotonic()
         for key in self._runs.keys() - present:
             self._emptied.add(key)
+            self._reread.discard(self._runs[key])
+            if self._outage:
+                self._absent_since_s[key] = now_s
             absent_s = now_s - self._absent_since_s.setdefault(key, now_s)
-            if key in self._open and absent_s >= self._watcher.settings.idle_s:
+            if key in self._open and not self._outage and absent_s >= self._watcher.settings.idle_s:
                 self._end(self._open[key])
         for key in self._absent_since_s.keys() & present:
             del self._absent_since_s[key]
+            self._set_filed = {}  # its files may have gone while it was being filed
         for key in [key for key in self.problems.keys() - present if key[1]]:
             del self.problems[key]
 
@@ -224,8 +250,22 @@ class Watch:
                 self._open.pop(key).release()
                 self._lookout.forget(run.path)
                 if run.closed:
-                    self._finished[run.path] = run.last_tile
-                    self._unreported.add(run.path)
+                    self._note_finished(key, run, run.closed)
+
+    def _note_finished(self, key: Key, run: RunWriter, closed: Closed) -> None:
+        is_news = run.path in self._passing
+        self._passing.discard(run.path)
+        self._unreported[run.path] = is_news or self._unreported.get(run.path, False)
+        if closed.unread and is_news:
+            text = (
+                f"{len(closed.unread)} of {len(run.usable_tiles())} tiles could not be read, and "
+                f"are not in the map. {run.path} keeps their paths and checksums. Put their files "
+                "back, and the watch makes the map again."
+            )
+            self._tell(run.path, Event(text=text, alert="watch"))
+            self._watcher.forget(key)  # they may be back already
+        if not closed.unread or run.path in self._reread:
+            self._finished[run.path] = run.last_tile
 
     def _follow(self, acquisition: Acquisition) -> None:
         key, image, waiting = acquisition.key, acquisition.image, []
@@ -239,16 +279,19 @@ class Watch:
                 self._end(run)
                 self._open[run.path, ""] = self._open.pop(key)  # until its final pass is done
                 run = self._start(key, unused_path(self._first_run(key)))
-            self._emptied.discard(key)
+            if key in self._emptied:
+                self._emptied.remove(key)
+                self._pipeline.retry_unread(run)
             self._names[key] = image.name
             waiting = take_in(run, image, acquisition.idle, partial(self._committed, key, run))
-        # A run whose analysis failed gets another try after a restart, perhaps with another recipe.
-        if run.closed and (run.closed.analysis_error is None or run.path in self._tried):
+        closed = None if self._pipeline.holds(run) else run.closed
+        if closed and not self._has_another_try(run, closed):
             if run.path not in self._tried:
                 self.earlier_runs.add(run.path)
                 self._expect(key, None)
             return
         self._tried.add(run.path)
+        self._passing.add(run.path)
         self._finished.pop(run.path, None)
         self._supervise(acquisition, run)
         if acquisition.complete and not waiting:
@@ -262,6 +305,13 @@ class Watch:
         else:
             self._pipeline.announce(run, "Waiting for tiles")
 
+    def _has_another_try(self, run: RunWriter, closed: Closed) -> bool:
+        """When files that it missed are back; or failed, after a restart with any recipe."""
+        if run.path not in self._reread and can_be_made_whole(run):
+            self._reread.add(run.path)
+            return True
+        return closed.analysis_error is not None and run.path not in self._tried
+
     def _committed(self, key: Key, run: RunWriter) -> None:
         self._pipeline.announce(run)
         self._lookout.arrived(self._series(key))
@@ -269,7 +319,8 @@ class Watch:
 
     def _supervise(self, acquisition: Acquisition, run: RunWriter) -> None:
         if self._mosaics and acquisition.image:
-            self._unreported.update(self._mosaics.offer(run.path, acquisition.image))
+            outdated = self._mosaics.offer(run.path, acquisition.key, acquisition.image)
+            self._unreported |= dict.fromkeys(outdated, True)
         progress = None
         if not acquisition.complete and run.region:
             planned = f" of {run.region.planned_tiles}" if run.region.planned_tiles else ""

@@ -92,6 +92,6 @@ def test_the_folder_may_vanish_and_come_back(tmp_path, watch):
     (tmp_path / "share").rename(tmp_path / ".away")
     assert watch(2) == []
     (gone := FolderChanges(tmp_path / "share")).scan()
-    assert "cannot be read" in gone.unreadable[0]
+    assert gone.outage
     (tmp_path / ".away").rename(tmp_path / "share")
     assert watch(2)[-1].complete

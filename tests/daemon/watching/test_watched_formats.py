@@ -140,5 +140,8 @@ def test_numbered_spectra_are_copied_row_by_row_and_outlast_their_files(run, tmp
     for path in folder.iterdir():
         path.unlink()
     np.testing.assert_array_equal(absorbance(kayser.open(run.path)), CUBE)
-    again = kayser.open(write_files(folder, dict(files[:12])), **grid)
+    restored = kayser.open(write_files(folder, dict(files[:12])), **grid)
+    assert not is_another_slide(run, restored, was_emptied=True)
+    other = {f"grid.{n}": content for n, (_, content) in enumerate(files[12:24][::-1])}
+    again = kayser.open(write_files(folder, other), **grid)
     assert is_another_slide(run, again, was_emptied=True)
