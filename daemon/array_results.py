@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from datetime import datetime
 from pathlib import Path
 
 import msgspec
@@ -42,22 +41,23 @@ def cores_of_run(run: RunFolder, maps: RegionMaps) -> CoresLocated | None:
     last, stated = journal_of(run.path).last(CoresLocated), statements_in(run.path)
     if not (stated and any(_checksum(header) for header in run.samples.values())):
         return last
-    if _was_rewritten(run, (last or stated[0]).time):
+    if _was_rewritten(run, last.last_tile if last else 0):
         now = stated[-1]
         unsettle(run.path, now.sheet, now.orientation, _REWRITTEN if last else now.caution)
         journal_of(run.path).add(Event(text=f"{_REWRITTEN} No confirmation stands."))
-    journal_of(run.path).add(located := cores_in(maps))
+    located = msgspec.structs.replace(cores_in(maps), last_tile=run.last_tile)
+    journal_of(run.path).add(located)
     return located
 
 
-def _was_rewritten(run: RunFolder, since: datetime) -> bool:
+def _was_rewritten(run: RunFolder, since_tile: int) -> bool:
     """A vendor's spectra that follow its interferograms are of the same slide.
 
     So is the same file with another background.
     """
     return any(
-        new.started > since and old.signal is new.signal and _checksum(old) != _checksum(new)
-        for new in run.headers.values()
+        number > since_tile and old.signal is new.signal and _checksum(old) != _checksum(new)
+        for number, new in run.headers.items()
         for old in filter(None, map(run.headers.get, new.supersedes))
     )
 

@@ -43,6 +43,7 @@ class Sight:
 
     beam: Axis
     time: datetime
+    elapsed_s: float  # by the clock that cannot be set
     vapour: float | None
     parts: NDArray[np.float64] | None = None  # beams of groups of pixels, which show the noise
 
@@ -152,7 +153,9 @@ class Supervisor:
         return seen
 
     def _sight(self, beam: Axis, time: datetime) -> Sight:
-        return Sight(beam, time, vapour_height(beam, self._axis))
+        clock = self._duty.host.clock
+        elapsed_s = clock.elapsed_s() - max(0.0, (clock.now() - time).total_seconds())
+        return Sight(beam, time, elapsed_s, vapour_height(beam, self._axis))
 
     def _judge(self, seen: Sight | None) -> Fault | None:
         if (fault := self._fault(seen)) is None:
@@ -171,7 +174,7 @@ class Supervisor:
         if seen is None:
             return Fault("detector", "The detector sees no light", remedy)
         if good and self._first:
-            hours = max(0.0, (seen.time - good.time).total_seconds() / 3600)
+            hours = (seen.elapsed_s - good.elapsed_s) / 3600
             light = light_ratio(seen.beam, self._first.beam)
             least = 1 - limits.light_loss - _FADING_PER_HOUR * hours
             if light_ratio(seen.beam, good.beam) < least or light < _LEAST_LIGHT:

@@ -20,7 +20,9 @@ from kayser.protocol.service import JobState
 BY_HAND = "A person asked for a pause."
 _AFTER_RESTART = "It would arm the laser, and the daemon has restarted."
 _AFTER_SAFE = "`kayser safe` has ended the process that held the instrument."
+_AGAIN = ("Submit it again.", "Its schedule goes on; to scan now, submit it again without one.")
 _FRUITLESS_STARTS = 3
+_LONGEST_SETBACK = timedelta(days=7)  # that a schedule waits out, so as to start nothing twice
 
 
 class Schedule:
@@ -132,6 +134,8 @@ class Schedule:
             return False
         now = self.now()
         if job.cron and job.due > now:  # a clock that ran ahead may have been put right
+            if job.not_before and job.not_before > now + _LONGEST_SETBACK:
+                job.not_before = None
             due = next_start(job.cron, max(now, job.not_before or now), self.zone)
             if due < job.due:
                 job.due = due
@@ -142,7 +146,8 @@ class Schedule:
         if (self.now() - job.due).total_seconds() > job.latest_s:
             why = (
                 f"Its start, {local_text(job.due, self.zone)}, was missed by more than "
-                f"{job.latest_s / 60:g} minutes: the daemon was not running, or the clock jumped."
+                f"{job.latest_s / 60:g} minutes: the daemon was not running, or the clock jumped. "
+                f"Nothing was measured. {_AGAIN[bool(job.cron)]}"
             )
             self.say(job, why, "schedule")
             self._end(job, "missed", why)

@@ -21,6 +21,7 @@ from kayser.daemon.night.duty import Interrupted
 from kayser.daemon.night.host import Clock, Host
 from kayser.daemon.night.job import run_night
 from kayser.daemon.notify import Notifier
+from kayser.daemon.service.clock_jumps import ClockJumps
 from kayser.daemon.service.commands import Commands
 from kayser.daemon.service.jobs import Attempt, Job, statuses
 from kayser.daemon.service.owner import Owner
@@ -36,7 +37,7 @@ from kayser.drivers.config import Config
 from kayser.drivers.safe import claim_instrument, clear_halt, is_halted
 from kayser.errors import DaemonError, KayserError
 from kayser.files.durable import make_folder
-from kayser.files.runs.journal import Ended, Event
+from kayser.files.runs.journal import Ended, Event, journal_of
 from kayser.home import private_folder
 from kayser.protocol.night import RedoCores, ScanRegion
 from kayser.protocol.service import ALERTS_KEPT, Alert, Answer, ServiceStatus, Steer, Submit
@@ -69,6 +70,7 @@ class Server:
         self._fault: BaseException | None = None
         self._awake: ExitStack | None = None
         self._may_sleep = False
+        self._jumps = ClockJumps()
         self._trouble = self._summary = ""
 
     def __enter__(self) -> Self:
@@ -129,6 +131,7 @@ class Server:
                 self._notifier.ready()
                 while not self._stopping:
                     beat()
+                    self._notice_clock()
                     self._tick(self._advance)
                     self._stay_awake()
                     with suppress(Empty):
@@ -195,6 +198,14 @@ class Server:
             self._spawn(
                 "a report", _WORK_LIMIT_S, partial(self._report, *schedule.unreported.pop())
             )
+
+    def _notice_clock(self) -> None:
+        if text := self._jumps.news():
+            event, attempt = Event(text, "schedule", time=self._clock.now()), self._schedule.attempt
+            self._tell(event, attempt.job if attempt else None)
+            if attempt and Path(attempt.job.run, "run.json").exists():  # for its report
+                with suppress(KayserError, OSError):
+                    journal_of(Path(attempt.job.run)).add(event)
 
     def _work(self, attempt: Attempt, beat: Callable[[], None]) -> None:
         assert self._owner

@@ -152,6 +152,21 @@ def test_a_schedule_recovers_from_a_clock_that_ran_ahead(queue):
     assert queue.starts(hours=4) == 2
 
 
+def test_a_schedule_that_ran_years_ahead_does_not_wait_for_those_years(queue):
+    queue.submit(cron="0 22 * * *")
+    assert queue.starts(days=3 * 365, hours=4) == 2
+    queue.finish()
+    assert not queue.starts(days=-3 * 365, hours=1)
+    assert queue.starts(hours=23) == 3
+
+
+def test_jobs_keep_their_order_when_the_clock_is_set_back(queue):
+    queue.submit("first")
+    queue.clock.move(hours=-1)
+    queue.submit("second")
+    assert queue.starts() == 1
+
+
 def test_a_schedule_skips_what_falls_in_its_own_run_and_ends_when_cancelled(queue):
     queue.submit(cron="0 * * * *")
     assert (queue.starts(hours=1), queue.starts(hours=2.5)) == (1, None)

@@ -5,6 +5,7 @@ import sys
 import threading
 import time
 from contextlib import contextmanager
+from datetime import UTC, datetime, timedelta
 from types import SimpleNamespace
 
 import numpy as np
@@ -84,6 +85,12 @@ def with_a_label(array, label="tumour"):
     return Array(replace(array.sheet, entries=entries), array.orientation)
 
 
+def set_back(monkeypatch, behind_s):
+    """The daemon's clock, against that of the files."""
+    behind = SimpleNamespace(time_ns=lambda: time.time_ns() - behind_s * 10**9)
+    monkeypatch.setattr("kayser.daemon.watching.arrays.time", behind)
+
+
 def test_a_mosaic_is_filed_and_reported_once_and_analyze_keeps_its_cores(lab, tmp_path):
     write_files(lab.vendor, MOSAIC)
     array = lab.array(Orientation("top-left", "across"))
@@ -104,7 +111,7 @@ def test_a_mosaic_is_filed_and_reported_once_and_analyze_keeps_its_cores(lab, tm
     assert write_report(tmp_path / "again").summary["states"]["bad reading"] > 0
 
 
-def test_a_confirmation_is_for_one_slide_only(lab):
+def test_a_confirmation_is_for_one_slide_only(lab, monkeypatch):
     array, full = lab.array(CONFIRMED, gaps=()), tma(())
     write_files(lab.vendor, envi(full, "first"))
     lab.catch_up(array=array)
@@ -113,6 +120,8 @@ def test_a_confirmation_is_for_one_slide_only(lab):
     assert "not the only mosaic" in withheld.text
     assert (filed_names(lab.run("first")), filed_names(lab.run("second"))) == (NAMES, [])
 
+    an_hour_ago = datetime.now(UTC) - timedelta(hours=1)
+    monkeypatch.setattr("kayser.daemon.watching.vendor_run.now", lambda: an_hour_ago)
     write_files(lab.vendor, envi(full[:, ::-1], "first"))
     assert [event.alert for event in lab.catch_up(array=array)] == ["identity"]
     assert filed_names(lab.run("first")) == []
@@ -129,7 +138,7 @@ def test_another_block_of_the_same_layout_waits_for_a_person(lab, tmp_path):
     assert len(correct(lab.run("second"), orientation=Orientation(confirmed=True)).entries) == 15
 
     write_files(lab.vendor, envi(1.1 * tma(), "first") | envi(tma(), "while-down"))
-    lab.catch_up(array=Array(with_a_label(array, "next").sheet, array.orientation, time.time_ns()))
+    lab.catch_up(array=Array(with_a_label(array, "next").sheet, array.orientation, saved_ns=1))
     assert "written again" in identities_of(lab.run("first")).withheld
     assert "before the sheet was changed" in identities_of(lab.run("while-down")).withheld
 
@@ -143,7 +152,8 @@ def test_a_confirmation_lapses_though_the_first_image_showed_no_array(lab):
     assert (counts, filed_names(lab.run("slide"))) == ([0, 20], [])
 
 
-def test_of_two_mosaics_that_are_already_there_neither_is_confirmed(lab):
+def test_of_two_mosaics_that_are_already_there_neither_is_confirmed(lab, monkeypatch):
+    set_back(monkeypatch, 3600)
     write_files(lab.vendor, envi(tma(()), "one") | envi(tma(())[::-1], "other"))
     lab.catch_up(array=lab.array(CONFIRMED, gaps=()))
     for run in lab.out.iterdir():
@@ -169,7 +179,8 @@ def test_a_set_has_one_report_which_another_slide_does_not_inherit(lab):
     assert filed_names(lab.out / "array-earlier") == ["A3", "B1", "C3"]
 
 
-def test_files_that_were_there_before_a_sheet_are_not_filed_under_it(lab):
+def test_files_that_were_there_before_a_sheet_are_not_filed_under_it(lab, monkeypatch):
+    set_back(monkeypatch, 3600)
     earlier, later = lab.array(), with_a_label(lab.array())
     lab.catch_up(array=earlier)
     write_files(lab.vendor, core_files(["A3", "B1"]))  # while nobody watches
