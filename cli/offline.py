@@ -73,12 +73,13 @@ def analyze(
         return
 
     from kayser.analysis.final_pass import analyze_with
+    from kayser.analysis.results.folder import unused_folder
     from kayser.daemon.array_inputs import ArrayInputs
-    from kayser.files.durable import safe_name, unused_path
+    from kayser.files.durable import safe_name
     from kayser.files.opening import open_each
 
     images = open_each(inputs, **reading)
-    out = out or unused_path(Path(f"{safe_name(images[0].name)}-results"))
+    out = out or unused_folder(Path(f"{safe_name(images[0].name)}-results"))
     given = ArrayInputs(images, array, out)  # refuses before the work is done
     with progress_bar("Analysing") as progress:
         result = analyze_with(method, images, within=within, per_image=per_image, progress=progress)

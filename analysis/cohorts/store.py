@@ -4,7 +4,6 @@ Each entry appears whole, and is named by a digest of all that it was made from.
 with other settings, or from a file that has changed since, is simply never found.
 """
 
-import secrets
 import shutil
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
@@ -23,7 +22,8 @@ from kayser.analysis.results.fingerprint import digest
 from kayser.analysis.results.folder import require_whole
 from kayser.analysis.results.maps_file import SUMMARY
 from kayser.errors import DamageError, FormatError, KayserError
-from kayser.files.durable import PARTIAL_SUFFIX, make_folder, move, write_atomically
+from kayser.files.drafts import draft_path
+from kayser.files.durable import make_folder, move, write_atomically
 
 if TYPE_CHECKING:
     from kayser.analysis.classifying.classifier import Classifier
@@ -54,7 +54,7 @@ class Store:
 
     def put_part(self, key: str, write: Callable[[Path], object]) -> None:
         """One image's results. Two workers may both come to write them."""
-        (staging := self._unused_path()).mkdir()
+        (staging := draft_path(self.folder)).mkdir()
         try:
             write(staging)
             move(staging, self.folder / key)
@@ -82,10 +82,7 @@ class Store:
 
     def _discard(self, folder: Path) -> None:
         with suppress(OSError):  # what is half removed must not keep its name
-            shutil.rmtree(folder.rename(self._unused_path()))
-
-    def _unused_path(self) -> Path:
-        return self.folder / f".{secrets.token_hex(8)}{PARTIAL_SUFFIX}"
+            shutil.rmtree(folder.rename(draft_path(self.folder)))
 
 
 @contextmanager

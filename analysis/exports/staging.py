@@ -13,8 +13,8 @@ import filelock
 import xxhash
 
 from kayser.errors import KayserError
+from kayser.files.drafts import PARTIAL_SUFFIX
 from kayser.files.durable import (
-    PARTIAL_SUFFIX,
     make_folder,
     move,
     sync_file,

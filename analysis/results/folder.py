@@ -1,8 +1,8 @@
 """A folder of results, replaced as one set.
 
-``summary.json`` lists the set. It is removed first and put back last, so a folder that has one
-holds a whole set, and never a mixture of two. ``maps.h5`` comes first and is never removed, so a
-folder that has it and no summary holds what a crash has left.
+``summary.json`` lists the set. It goes first and comes back last, so a folder that has one holds a
+whole set, and never a mixture of two. Meanwhile it is called ``.unfinished``, and tells the next
+writer which files a crash has left. ``maps.h5`` comes first and is never removed.
 """
 
 import re
@@ -11,7 +11,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from importlib import import_module
-from itertools import chain
+from itertools import chain, count
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -37,9 +37,10 @@ from kayser.analysis.results.maps_file import (
 )
 from kayser.analysis.results.result import RegionMaps, Result, count_rejections
 from kayser.errors import DamageError, KayserError
+from kayser.files.drafts import PARTIAL_SUFFIX
 from kayser.files.durable import (
-    PARTIAL_SUFFIX,
     make_folder,
+    move,
     replace,
     safe_name,
     sync_file,
@@ -51,7 +52,7 @@ from kayser.files.opening import is_run
 
 CORES_TABLE = "cores.csv"
 _MARKS = rb'"format": *"kayser-results"|"checksum": *"[0-9a-f]{16}"\s*}\s*\Z'
-_STAGING = ".results-"
+_STAGING, _UNFINISHED = ".results-", ".unfinished"
 
 Summary = dict[str, Any]
 
@@ -65,7 +66,7 @@ def replace_set(folder: Path, write: Callable[[Path], Summary]) -> Summary:
     """Have `write` make a set in an empty folder, and put that in place of the one there is."""
     make_folder(folder)
     with filelock.FileLock(folder / ".lock"):
-        stale = earlier_files(folder)
+        stale = earlier_files(folder) or _listed_in(folder, _UNFINISHED)
         for abandoned in folder.glob(f"{_STAGING}*{PARTIAL_SUFFIX}"):
             shutil.rmtree(abandoned, ignore_errors=True)
         with (
@@ -77,17 +78,30 @@ def replace_set(folder: Path, write: Callable[[Path], Summary]) -> Summary:
             summary = write(Path(staging))
             if stale or not (folder / MAPS).exists():
                 _require_unused(folder, summary["files"], stale)
-            for name in stale:
-                if name != MAPS:
-                    (folder / name).unlink(missing_ok=True)
-                if name == SUMMARY:
-                    sync_folder(folder)
-            for part in (summary["files"][:1], summary["files"][1:], [SUMMARY]):
-                sync_folder(folder)
-                for name in part:
-                    replace(Path(staging, name), folder / name)
-            sync_folder(folder)
+            _exchange(folder, Path(staging), stale, summary["files"])
     return summary
+
+
+def _exchange(folder: Path, staging: Path, old: list[str], new: list[str]) -> None:
+    if (folder / SUMMARY).exists() and old:
+        move(folder / SUMMARY, folder / _UNFINISHED)
+    for name in set(old) - {MAPS}:
+        (folder / name).unlink(missing_ok=True)
+    sync_folder(folder)
+    move(staging / SUMMARY, folder / _UNFINISHED)
+    for part in (new[:1], new[1:]):
+        for name in part:
+            replace(staging / name, folder / name)
+        sync_folder(folder)
+    move(folder / _UNFINISHED, folder / SUMMARY)
+
+
+def unused_folder(path: Path) -> Path:
+    """The first of ``path``, ``path-2`` … that holds nothing, or only what a crash has left."""
+    for folder in chain([path], (path.with_name(f"{path.name}-{n}") for n in count(2))):
+        if (folder / _UNFINISHED).exists() or not (folder.is_file() or any(folder.glob("[!.]*"))):
+            break
+    return folder
 
 
 def _require_unused(folder: Path, names: Iterable[str], ours: Iterable[str]) -> None:
@@ -148,8 +162,8 @@ def require_whole(folder: Path) -> None:
             load_model(folder / name)
 
 
-def _stored_summary(folder: Path) -> Summary:
-    if not (path := folder / SUMMARY).exists():
+def _stored_summary(folder: Path, name: str = SUMMARY) -> Summary:
+    if not (path := folder / name).exists():
         raise RESULTS_FORMAT.damaged(folder, f"it has no {SUMMARY}, so its results are not whole")
     content = path.read_bytes()
     # Damage leaves the mark at its start, that at its end, or only zeros.
@@ -181,11 +195,17 @@ def earlier_files(folder: Path) -> list[str]:
 
     Without a sound summary there is no set, and what is left of one may be replaced.
     """
-    with suppress(DamageError):
-        return [SUMMARY, *(Path(name).name for name in _stored_summary(folder)["files"])]
+    if listed := _listed_in(folder, SUMMARY):
+        return [SUMMARY, *listed]
     if (folder / MAPS).exists():
         with suppress(DamageError):
             open_maps(folder / MAPS).close()
+    return []
+
+
+def _listed_in(folder: Path, summary: str) -> list[str]:
+    with suppress(DamageError):
+        return [Path(name).name for name in _stored_summary(folder, summary)["files"]]
     return []
 
 

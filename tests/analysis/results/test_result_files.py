@@ -64,7 +64,7 @@ def test_a_new_set_replaces_the_old_one_and_nothing_else(tmp_path):
     }
 
 
-@pytest.mark.parametrize("renames", range(4))
+@pytest.mark.parametrize("renames", range(3))
 def test_a_set_that_was_cut_off_is_replaced(tmp_path, monkeypatch, renames):
     def cut_off(source, target):
         if next(count) == renames:
@@ -76,8 +76,9 @@ def test_a_set_that_was_cut_off_is_replaced(tmp_path, monkeypatch, renames):
         with monkeypatch.context() as patch:
             patch.setattr(result_files, "replace", cut_off)
             with pytest.raises(KeyboardInterrupt):
-                result().save(tmp_path)
+                result("other").save(tmp_path)
         assert "summary.json" not in visible(tmp_path)
+        assert result_files.unused_folder(tmp_path) == tmp_path
         assert {*result().save(tmp_path)["files"], "summary.json"} == {*visible(tmp_path)}
 
 
