@@ -19,6 +19,8 @@ from kayser.daemon.bus.hub import Hub
 from kayser.daemon.live.pipeline import Pipeline
 from kayser.errors import DeviceError, KayserError, explain
 from kayser.files.durable import safe_name, unused_path
+from kayser.files.runs.folder import RunFolder
+from kayser.files.runs.records import read_opening
 from kayser.files.runs.writer import RunWriter
 from kayser.files.toml import toml_text
 from kayser.home import private_folder
@@ -47,16 +49,24 @@ def _viewer(hub: Hub, headless: bool) -> Iterator[None]:
         else:
             browser = stack.enter_context(ExitStack())
             waiter = stack.enter_context(ThreadPoolExecutor(1))  # the scan need not wait for it
-            waiter.submit(_show, stack.enter_context(viewer_process(name)), browser)
+            address, closing = stack.enter_context(viewer_process(name)), threading.Event()
+            stack.callback(closing.set)
+            waiter.submit(_show, name, address, browser, closing)
         yield
 
 
-def _show(address: Callable[[], str], browser: ExitStack) -> None:
+def _show(
+    daemon: str, address: Callable[[], str], browser: ExitStack, closing: threading.Event
+) -> None:
     if url := address():
         note(f"Viewer: {url}")
         browser.enter_context(browser_at(url))
-    else:
-        note("The viewer did not start. The run goes on without it.")
+        address()
+    if not closing.is_set():
+        note(
+            f"The viewer {'has ended' if url else 'did not start'}. The run goes on without it, "
+            f"and nothing is lost. To watch: kayser view --daemon {daemon}"
+        )
 
 
 def run_scan(
@@ -71,9 +81,13 @@ def run_scan(
     from kayser.analysis.results.folder import read_summary
 
     require_suited(method, engine.region)
-    out = out or _new_run(engine.plan.name)
+    if out is None:
+        _mention_interrupted(engine)
+        out = _new_run(engine.plan.name)
     resume = f"The finished tiles are kept; the same command with --out {out} resumes."
     with RunWriter(out, engine.source) as run, daemon(method, headless) as (pipeline, board):
+        if run.resumption:
+            note(run.resumption)
         pipeline.hub.on_command(Steer, partial(steer_scan, engine.control))
         try:
             with devices, board.bars:
@@ -133,6 +147,18 @@ def run_demo_night(
 def _new_run(name: str) -> Path:
     started = time.strftime("%Y%m%d-%H%M%S")
     return unused_path(private_folder("runs") / f"{safe_name(name)}-{started}")
+
+
+def _mention_interrupted(engine: "Engine") -> None:
+    """It is not resumed unasked, since the slide may be another."""
+    earlier = private_folder("runs").glob(f"{safe_name(engine.plan.name)}-[0-9]*")
+    with suppress(KayserError, OSError):
+        last = max(earlier, default=None)
+        if last and read_opening(last).source == engine.source and RunFolder(last).resumption:
+            note(
+                "The last scan of this area was interrupted, and its tiles are kept. This one "
+                f"begins anew. To resume that one instead, press Ctrl-C and add --out {last}"
+            )
 
 
 def _stay() -> None:

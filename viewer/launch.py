@@ -20,7 +20,10 @@ _TAKE_THE_TERMINAL = ("www-browser", "links", "elinks", "lynx", "w3m")
 
 @contextmanager
 def viewer_process(daemon: str) -> Iterator[Callable[[], str]]:
-    """Start a viewer on a daemon. Call the result once for its address, or "" if it failed."""
+    """Start a viewer on a daemon. Call the result for its address, or "" if it failed.
+
+    A second call returns when the viewer ends.
+    """
     command = [sys.executable, "-P", "-m", "kayser.cli", "view", "--daemon", daemon, "--no-browser"]
     with subprocess.Popen(
         command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, text=True, **APART

@@ -53,6 +53,15 @@ class RunFolder:
     def results_path(self) -> Path:
         return self.path / "results"
 
+    @property
+    def resumption(self) -> str:
+        """What to tell whoever takes the run up. Empty for a new one, or one that has ended."""
+        if self.closed or not (tiles := len(self.usable_tiles())):
+            return ""
+        return (
+            f"{self.path} was interrupted. Its {tiles} tile(s) are kept, and it goes on from there."
+        )
+
     def usable_tiles(self) -> list[int]:
         """The samples that make up the region as it was last declared."""
         return list(filter(self.is_usable, self.samples))
