@@ -6,8 +6,9 @@ import numpy as np
 from msgspec.structs import replace
 
 from kayser.analysis.recipe import Recipe
-from kayser.analysis.training.course import Course, examine, learner_of, thinned
+from kayser.analysis.training.course import Course, examine, thinned
 from kayser.analysis.training.learners.lesson import Numbers
+from kayser.analysis.training.learners.methods import learner_of
 from kayser.analysis.training.sampling.folds import Splitter
 from kayser.analysis.training_settings import Training
 from kayser.errors import RecipeError, TrainingError
@@ -39,7 +40,7 @@ def choose(
             except (RecipeError, TrainingError):  # it scores nothing, and its rivals may do
                 continue
             for row, method in enumerate(METHODS):
-                classifier, _ = course.teach(learner_of(method), guarded=False)
+                classifier, _ = course.train(learner_of(method), guarded=False)
                 found = examine(classifier, examples, test)
                 right[row, column, test] = found.classes == examples.labels[test]
     labels = examples.labels[among]

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from importlib import import_module
 
 import numpy as np
 
@@ -14,40 +13,20 @@ from kayser.analysis.preprocessing.compiler import compile_recipe
 from kayser.analysis.preprocessing.program import Program, Reasons
 from kayser.analysis.preprocessing.resampling import on_axis
 from kayser.analysis.recipe import Recipe
-from kayser.analysis.training.learners.components import Components
 from kayser.analysis.training.learners.lesson import HALO, Learner, Lesson, Numbers, Trained
 from kayser.analysis.training.lines import choose_lines
 from kayser.analysis.training.sampling.examples import Examples
 from kayser.analysis.training.sampling.folds import Splitter
+from kayser.analysis.training.unknowns import fit_novelty
 from kayser.analysis.training_settings import Training
 from kayser.errors import TrainingError
-from kayser.extras import require_extra
 from kayser.palette import class_colours
 from kayser.tile import Tile
 
-_MODULES = {
-    "pls": "pls_scoring",
-    "cnn": "cnn_study",
-    "cnn1d": "cnn_1d",
-    "cnn-spatial": "cnn_spatial",
-}
-_NOVELTY_COMPONENTS = 20
-_NOVELTY_FOLDS = 5
 _NOVELTY_ROWS = 8000
 _PATCH_ROWS = 20_000  # of a spatial lesson, on which the steps are fitted
 _CHECKED_ROWS, _CHECKED_PATCHES = 1000, 4
 _LEAST_AGREEMENT = 0.995
-
-
-def learner_of(method: str) -> Learner:
-    if method.startswith("cnn"):
-        require_extra("train", f"Training {method}, unlike using it,", TrainingError)
-    learner: Learner = import_module(f"{__package__}.learners.{_MODULES.get(method, method)}").learn
-    return learner
-
-
-def halo_of(method: str) -> int:
-    return HALO if method == "cnn-spatial" else 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,7 +75,7 @@ class Course:
             )
         return cls(splitter, recipe, settings, axis, program, some[tested], features[tested], among)
 
-    def teach(self, learner: Learner, guarded: bool = True) -> tuple[Classifier, Trained]:
+    def train(self, learner: Learner, guarded: bool = True) -> tuple[Classifier, Trained]:
         """Without being `guarded`, the classifier calls nothing "unknown"."""
         examples = self.splitter.examples
         lesson = self._patch_lesson() if examples.patches else self._lesson
@@ -119,21 +98,9 @@ class Course:
 
     @cached_property
     def novelty(self) -> Novelty:
-        """Its limits come from patients that the components were not fitted on."""
         rows = thinned(np.arange(len(self.chosen)), _NOVELTY_ROWS)
         features, patients = self.features[rows], self._lesson.patients[rows]
-        _, fold = np.unique(patients, return_inverse=True)
-        fold = (fold if fold.any() else np.arange(len(rows))) % _NOVELTY_FOLDS
-        distances = np.vstack([
-            unlimited_novelty(features[fold != each]).distances(features[fold == each])
-            for each in np.unique(fold)
-        ])  # fmt: skip
-        novelty = unlimited_novelty(features)
-        limits = np.quantile(
-            distances, 1 - self.settings.unknown_share / 2, axis=0, method="higher"
-        )
-        rounding = 1e-5 * float(novelty.spreads @ novelty.spreads)  # where nothing is left over
-        return replace(novelty, limits=np.maximum(limits, [0, rounding]).astype(np.float32))
+        return fit_novelty(features, patients, self.settings.unknown_share)
 
     @cached_property
     def _lesson(self) -> Lesson:
@@ -181,12 +148,6 @@ def _lesson(splitter: Splitter, chosen: Numbers, features: Floats, settings: Tra
     return Lesson(
         features, splitter.examples.labels[chosen], splitter.patients[core], core, settings
     )
-
-
-def unlimited_novelty(features: Floats) -> Novelty:
-    found = Components.of(features, min(_NOVELTY_COMPONENTS, max(2, len(features) // 4)))
-    spreads = np.sqrt(found.variances).astype(np.float32)
-    return Novelty(found.mean, found.basis, spreads, np.full(2, np.inf, np.float32))
 
 
 def thinned(rows: Numbers, most: int) -> Numbers:

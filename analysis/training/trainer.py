@@ -14,10 +14,11 @@ from kayser.analysis.classifying.classifier import Classifier
 from kayser.analysis.preprocessing.stages import Screen
 from kayser.analysis.recipe import Recipe
 from kayser.analysis.training.choosing import choose
-from kayser.analysis.training.course import Course, halo_of, learner_of
+from kayser.analysis.training.course import Course
 from kayser.analysis.training.data.labelled import LabelledData
 from kayser.analysis.training.data.spellings import wording
 from kayser.analysis.training.learners.lesson import Numbers, Trained
+from kayser.analysis.training.learners.methods import halo_of, learner_of
 from kayser.analysis.training.parallel import one_thread_each, side_by_side
 from kayser.analysis.training.report.summary import summarise
 from kayser.analysis.training.sampling.cohort import Cohort
@@ -181,9 +182,8 @@ def fit(
     if method == "auto":
         recipe, method = choose(splitter, among, recipes, settings, lines)
     recipe = msgspec.structs.replace(recipe, training=settings)
-    classifier, trained = Course.of(splitter, among, recipe, settings, lines).teach(
-        learner_of(method)
-    )
+    course = Course.of(splitter, among, recipe, settings, lines)
+    classifier, trained = course.train(learner_of(method))
     facts = {"method": method, **classifier.program.learned, **trained.facts}
     if method == "pls":
         facts["targets"] = list(settings.targets)

@@ -53,7 +53,7 @@ class Lesson:
 @dataclass(frozen=True, eq=False)
 class Trained:
     onnx: bytes
-    reference: Callable[[Floats], NDArray[Any]]  # the training framework's own probabilities
+    reference: Callable[[Floats], NDArray[Any]]  # the probabilities as it was trained, not exported
     # A core is of class 0 when at least this share of its pixels are. None: by the most pixels.
     call_share: float | None = None
     facts: Mapping[str, Any] = field(default_factory=dict)  # small and plain, for the manifest

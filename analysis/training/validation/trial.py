@@ -13,11 +13,12 @@ from kayser.analysis.classifying.network import Floats
 from kayser.analysis.classifying.verdicts import IS_FOREIGN, Verdicts
 from kayser.analysis.preprocessing.resampling import on_axis
 from kayser.analysis.reasons import Reason
-from kayser.analysis.training.course import examine, unlimited_novelty
+from kayser.analysis.training.course import examine
 from kayser.analysis.training.learners.lesson import Numbers
 from kayser.analysis.training.report.warnings import listed
 from kayser.analysis.training.sampling.examples import Examples
 from kayser.analysis.training.sampling.folds import Splitter
+from kayser.analysis.training.unknowns import unlimited_novelty
 from kayser.analysis.training.validation.gallery import gallery
 from kayser.analysis.training.validation.outcome import Outcome
 from kayser.errors import TrainingError

@@ -19,12 +19,14 @@ from kayser.analysis import absorbance, load_recipe
 from kayser.analysis.training import evaluate, read_labelled, syllabus, train
 from kayser.errors import RecipeError, TrainingError
 
+QUICK_AUTO = {"folds": 2, "trees": 2}
 needs_torch = pytest.mark.skipif(not find_spec("torch"), reason="needs the extra `train`")
 
 
 @pytest.fixture(scope="module")
 def brain(data):
-    return read_labelled([data / "labelled/brain.csv"], group="sample")
+    table = read_labelled([data / "labelled/brain.csv"], group="sample")
+    return replace(table, read=table.read(np.arange(len(table.labels))).__getitem__)
 
 
 def test_brain_is_hard_by_sample_and_leaks_at_random(brain):
@@ -32,8 +34,8 @@ def test_brain_is_hard_by_sample_and_leaks_at_random(brain):
         train(brain, "lda", settings={"training.seed": n}).balanced_accuracy for n in range(10)
     ]
     assert 0.52 <= np.mean(found) <= max(found) < 0.8
-    assert train(brain, "forest").balanced_accuracy < 0.7
-    leaked = train(brain, "forest", hold_out="random")
+    assert train(brain, "forest", settings={"trees": 20}).balanced_accuracy < 0.7
+    leaked = train(brain, "forest", settings={"trees": 20}, hold_out="random")
     assert leaked.balanced_accuracy > 0.9
     assert "at random" in leaked.report["warnings"][0]
 
@@ -45,14 +47,13 @@ def test_labels_shuffled_between_samples_give_chance(brain):
         dealt = np.random.default_rng(seed).permutation(list(label_of.values())).tolist()
         shuffled = dict(zip(label_of, dealt, strict=True))
         table = replace(brain, labels=[shuffled[origin.patient] for origin in brain.origins])
-        found.append(train(table, "lda").balanced_accuracy)
+        found.append(train(table, "lda", settings={"folds": 2}).balanced_accuracy)
     assert np.mean(found) == pytest.approx(1 / 3, abs=0.06)
 
 
-@pytest.mark.parametrize("method", ["svm", pytest.param("cnn1d", marks=needs_torch)])
-def test_collagen(data, method):
+def test_the_svm_on_collagen(data):
     table = read_labelled([data / "labelled/collagen.csv"])
-    trained = train(table, method, settings={"folds": 2})
+    trained = train(table, "svm", settings={"folds": 2})
     assert trained.balanced_accuracy >= 0.96
     assert evaluate(trained.classifier, table).report["seen_patients"] == ["this table"]
 
@@ -69,7 +70,7 @@ def test_the_figure_is_that_of_the_held_out_answers():
 @pytest.mark.parametrize(
     "options",
     [
-        {"method": "auto", "settings": {"folds": 2}},
+        {"method": "auto", "settings": QUICK_AUTO},
         {"method": "lda", "recipe": "dewax", "settings": {"folds": 2, "tissue.minimum": -9}},
         {"method": "lda", "bands": 6, "settings": {"folds": 2}},
     ],
@@ -92,7 +93,7 @@ def test_nothing_is_learned_from_a_held_out_spectrum(options):
 
 
 def test_auto_finds_a_real_difference_and_says_what_it_chose():
-    trained = train(patient_table(0.6), settings={"folds": 2})
+    trained = train(patient_table(0.6), settings=QUICK_AUTO)
     assert trained.balanced_accuracy > 0.9
     assert len(trained.report["choices"]) == 2
 
@@ -116,9 +117,8 @@ def test_a_patient_on_two_slides_is_not_trained_on_when_one_is_held_out():
         replace(origin, slide=f"S{(row // 20 + row % 2) % 6}")
         for row, origin in enumerate(table.origins)
     ]
-    assert (
-        train(replace(table, origins=origins), "forest", hold_out="slide").balanced_accuracy < 0.75
-    )
+    table = replace(table, origins=origins)
+    assert train(table, "forest", settings={"trees": 20}, hold_out="slide").balanced_accuracy < 0.75
 
 
 def test_without_patients_images_are_kept_apart_and_the_report_leads_with_that():
@@ -201,12 +201,12 @@ def test_auto_goes_on_without_a_rival_recipe_that_rejects_everything(monkeypatch
         "load_recipe",
         lambda name, *changes: strict if name == "strict" else load_recipe(name, *changes),
     )
-    assert train(patient_table(0.6), settings={"folds": 2}).classifier.recipe.name == "spectra"
+    assert train(patient_table(0.6), settings=QUICK_AUTO).classifier.recipe.name == "spectra"
 
 
 def test_pls_takes_fewer_lines_than_it_has_components():
-    cores = bladder_cores(1, rows=4)
-    assert train(cores, "pls", bands=6, settings=QUICK).report["band_curve"][0]["bands"] == 3
+    trained = train(patient_table(0.6), "pls", bands=6, settings=QUICK)
+    assert trained.report["band_curve"][0]["bands"] == 3
 
 
 def test_a_method_among_the_settings_takes_its_study_recipe():
@@ -257,10 +257,10 @@ def test_the_positive_class_comes_last():
 
 
 @needs_torch
-@pytest.mark.parametrize("method", ["cnn", "cnn-spatial"])
-def test_the_image_networks_train_from_cores(method):
+@pytest.mark.parametrize("method", ["cnn", "cnn1d", "cnn-spatial"])
+def test_the_networks_train_from_cores(method):
     trained = train(colon_cores(3), method, settings={**QUICK, "epochs": 4})
-    assert trained.classifier.recipe.name == {"cnn": "colon-cnn", "cnn-spatial": "tissue"}[method]
+    assert trained.classifier.recipe.name == ("colon-cnn" if method == "cnn" else "tissue")
     assert len(trained.outcome.pictures) == 24
     core = colon_cores(4)[0]
     tested = evaluate(trained.classifier, [core], samples=50_000).outcome

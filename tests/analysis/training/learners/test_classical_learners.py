@@ -1,7 +1,5 @@
 """LDA, the SVM and the random forest."""
 
-import csv
-
 import numpy as np
 import onnx
 import pytest
@@ -10,12 +8,9 @@ from hypothesis import strategies as st
 from sklearn.decomposition import PCA
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.ensemble import RandomForestClassifier
-from sklearn.metrics import balanced_accuracy_score
-from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold
 from sklearn.pipeline import make_pipeline
 from sklearn.svm import SVC
 
-from kayser.analysis import SavitzkyGolay
 from kayser.analysis.classifying.network import Network
 from kayser.analysis.compute.threads import single_threaded_blas
 from kayser.analysis.training.learners import forest, lda, svm
@@ -58,7 +53,7 @@ def answers(trained, features):
     unit=st.sampled_from([1e-7, 1.0, 1e4]),
     level=st.sampled_from([0, 1000]),
 )
-def test_the_graph_gives_scikit_learns_answers(learner, rows, width, classes, unit, level):
+def test_the_graph_gives_the_trained_models_answers(learner, rows, width, classes, unit, level):
     labels = np.append(np.arange(rows + 99) % (classes - 1), classes - 1)  # the last is alone
     features = unit * (level + clouds(labels, width, 0.5, seed=rows))
     features[:, 0] = unit
@@ -130,6 +125,16 @@ def test_lda_is_the_usual_pipeline(classes):
     np.testing.assert_allclose(ours, expected, atol=1e-3)
 
 
+def test_lda_weighs_a_row_as_if_it_were_repeated():
+    patients = np.repeat(np.arange(4), [120, 30, 60, 40])
+    labels = patients // 2
+    features = clouds(patients, 5)
+    rows = np.repeat(np.arange(250), np.array([1, 4, 2, 3])[patients])
+    peer = LinearDiscriminantAnalysis("lsqr").fit(features[rows], labels[rows])
+    ours = answers(lda.learn(lesson_of(features, labels, patients)), features)
+    np.testing.assert_allclose(ours, peer.predict_proba(features), atol=1e-3)
+
+
 @pytest.mark.parametrize("classes", [2, 3, 8])
 def test_the_svm_is_the_usual_pipeline_also_where_votes_tie(classes):
     labels = np.arange(2400) % classes
@@ -170,37 +175,3 @@ def test_the_forest_branches_as_scikit_learn_does_between_neighbouring_floats():
     network = Network(graph.finish(probabilities=forest.add_forest(graph, INPUT, model)))
     ours = network.run(values).probabilities
     np.testing.assert_allclose(ours, model.predict_proba(values), atol=1e-6)
-
-
-def held_out_accuracy(learner, features, labels, patients, folds):
-    given = np.empty_like(labels)
-    for taught, unseen in folds:
-        trained = learner.learn(lesson_of(features[taught], labels[taught], patients[taught]))
-        given[unseen] = answers(trained, features[unseen]).argmax(axis=1)
-    return balanced_accuracy_score(labels, given)
-
-
-def second_derivatives(path, text_columns, header_lines=1):
-    """The normalised spectra, then each column of text as numbers."""
-    rows = list(csv.reader(path.read_text().splitlines()))
-    table = np.array([rows[0], *rows[header_lines:]])
-    numbers = table[:, text_columns:][:, ::-1].astype(float)
-    spectra = SavitzkyGolay(numbers[0], 32, derivative=2).fit_transform(numbers[1:])
-    codes = [np.unique(column, return_inverse=True)[1] for column in table[1:, :text_columns].T]
-    return spectra / np.linalg.norm(spectra, axis=1, keepdims=True), *codes
-
-
-def test_lda_on_held_out_brain_samples(data):
-    features, samples, labels = second_derivatives(data / "labelled/brain.csv", 2)
-    splitters = [StratifiedGroupKFold(5, shuffle=True, random_state=seed) for seed in range(10)]
-    accuracies = [
-        held_out_accuracy(lda, features, labels, samples, each.split(features, labels, samples))
-        for each in splitters
-    ]
-    assert 0.52 <= np.mean(accuracies) < 0.8
-
-
-def test_the_svm_on_collagen(data):
-    features, labels = second_derivatives(data / "labelled/collagen.csv", 1, header_lines=3)
-    folds = StratifiedKFold(5, shuffle=True, random_state=0).split(features, labels)
-    assert held_out_accuracy(svm, features, labels, np.arange(len(labels)), folds) >= 0.96
