@@ -271,6 +271,13 @@ def watch(folder, tiles=(3, 4), runs=None, written=True, until_idle_s=0.5):
         yield scene
 
 
+def serve_instead(scene):
+    """Has `kayser serve` follow the folder of a watch."""
+    config = scene.folder / "kayser.toml"
+    config.write_text('[[watch]]\nfolder = "watched"\nout = "runs"\nsettle_s = 0.1\n', "utf-8")
+    scene.words = ["serve", config]
+
+
 def undisturbed(kind, folder, **options):
     """The run folder of a scene in which nothing goes wrong."""
     with kind(folder, **options) as scene:
