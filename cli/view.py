@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from kayser.cli.options import PATH, recipe_options
+from kayser.cli.output import note
 from kayser.cli.reading import reading_options
 
 if TYPE_CHECKING:
@@ -87,6 +88,7 @@ def view(
             click.echo(f"The address is in {address_file}." if address_file else url)
             if not no_browser:
                 stack.enter_context(browser_at(url))
+                note("If no browser opens, paste that address into one. Press Ctrl-C to end.")
             notifier.ready()
 
         with notifier.worker("the viewer's event loop", limit_s=30) as beat:

@@ -116,5 +116,6 @@ def tma_demo(fast: bool, ideal: bool) -> Iterator[NightScene]:
         start = datetime.now(UTC) - timedelta(seconds=exposures.elapsed_s)
         faults = "" if ideal else ", with a lost purge, a warm detector and a serial fault"
         note = f"A simulated night on an accelerated clock{faults}."
-        plan = write_plan(folder, tma, sheet_text(tma), analysis={"recipe": "recipe.toml"})
+        tables = {"slide": {"name": "Simulated TMA"}, "analysis": {"recipe": "recipe.toml"}}
+        plan = write_plan(folder, tma, sheet_text(tma), **tables)
         yield NightScene(instrument.config, plan, BenchClock(exposures, start), (note,))

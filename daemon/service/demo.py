@@ -48,9 +48,12 @@ def demo_server(
     # `say` tells of each alert, and nobody needs this computer to stay awake.
     for name in ("kayser.daemon.alerts", Server.__module__):
         logging.getLogger(name).addHandler(logging.NullHandler())
-    settings = replace(settings_of(scene.config), demo=scene.plan.parent)
+    first = read_plan(scene.plan)
+    settings = replace(
+        settings_of(scene.config), demo=scene.plan.parent, demo_slide=first.plan.slide.name
+    )
     with Server(settings, clock=scene.clock, run_job=run_job) as server:
-        parcel = msgspec.msgpack.encode(read_plan(scene.plan))
+        parcel = msgspec.msgpack.encode(first)
         server.submit(Submit(id=new_id(), parcel=parcel), into=out.absolute())
         yield server
     if errors:

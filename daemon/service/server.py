@@ -90,7 +90,7 @@ class Server:
             self._instrument = owner.config.microscope.instrument if owner else ""
             offered = "" if settings.demo else self._instrument  # to commands that name no daemon
             self.hub = stack.enter_context(Hub(service=settings.name, instrument=offered))
-            self.hub.on_command(Submit, self._take_plan)
+            self.hub.on_command(Submit, self.submit)
             self.hub.on_command(Steer, self._steer)
             self.hub.on_command(ScanRegion, self._add_sequel)
             self.hub.on_command(RedoCores, self._add_sequel)
@@ -255,14 +255,6 @@ class Server:
         with self._notifier.worker("the check of a plan", _WORK_LIMIT_S):
             answer = submit(command, self._commands, facts, self.settings, now, into, sequel)
         return self._heeded(answer)
-
-    def _take_plan(self, command: Submit) -> Answer:
-        if self.settings.demo:
-            raise KayserError(
-                "The daemon that is running is `kayser demo --tma`, whose instrument is simulated, "
-                "and it takes no plans. Start your instrument's with `kayser serve CONFIG`."
-            )
-        return self.submit(command)
 
     def _steer(self, command: Steer) -> Answer:
         self._instrument_owner()

@@ -72,6 +72,7 @@ class Settings:
     folder: Path  # that of the configuration
     name: str  # of the queue: the same for an instrument, or else for a file, at every start
     demo: Path | None = None  # a demonstration keeps its queue there, and is no instrument's
+    demo_slide: str = ""  # the only one that it takes plans for
 
     def path(self, text: str) -> Path:
         return self.folder / Path(text).expanduser()

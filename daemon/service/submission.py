@@ -92,11 +92,18 @@ def _checked(
     if command.at or command.cron:
         plan = replace(plan, schedule=replace(plan.schedule, at=command.at, cron=command.cron))
         parcel = replace(parcel, plan=plan)
+    timed = bool(plan.schedule.at or plan.schedule.cron)
+    # A real night must not be spent on a simulator, and its clock stands still between jobs.
+    if settings.demo and (plan.slide.name != settings.demo_slide or timed):
+        raise KayserError(
+            "The daemon that is running is `kayser demo --tma`, whose instrument is simulated. It "
+            f"takes plans only for the slide {settings.demo_slide!r}, to start at once. "
+            "Start your instrument's with `kayser serve CONFIG`."
+        )
     due = first_start(plan.schedule, now, settings.zone)
     disk = next(path for path in (settings.runs, *settings.runs.parents) if path.exists())
     free_bytes = max(0, shutil.disk_usage(disk).free - promised_bytes)
     forecast = check(parcel, facts, arm=command.arm or command.dry_run, free_bytes=free_bytes)
-    timed = bool(plan.schedule.at or plan.schedule.cron)
     job = Job(
         slide=plan.slide.name,
         digest=_digest(command),

@@ -438,12 +438,20 @@ def test_readiness_follows_the_warm_up_even_if_that_fails(
             assert ("could not be warmed up" in caplog.text, not closed) == (broken, broken)
 
 
-def test_a_plan_never_lands_in_a_demonstrations_queue(ftir, plan, job, tmp_path):
+def test_a_real_plan_never_lands_in_a_demonstrations_queue(ftir, plan, job, tmp_path):
     with serving(dataclasses.replace(settings_of(ftir), demo=tmp_path), job) as demo:
-        assert "simulated, and it takes no plans" in kayser("submit", plan, code=2)
+        assert "simulated. It takes plans only for" in kayser("submit", plan, code=2)
         with Hub(service="real", instrument="FTIR"), ServiceClient() as client:
             assert client.steered().service == "real"
         assert not demo.status().jobs
+
+
+def test_a_demonstration_takes_plans_for_its_own_slide_to_start_at_once(ftir, plan, job, tmp_path):
+    slide = read_plan(plan).plan.slide.name
+    settings = dataclasses.replace(settings_of(ftir), demo=tmp_path, demo_slide=slide)
+    with serving(settings, job) as demo:
+        assert "to start at once" in kayser("submit", plan, "--at", "22:30", code=2)
+        assert demo.submit(plan).job.number == 1
 
 
 @linux
