@@ -23,7 +23,7 @@ numba numpy olefile onnx onnxruntime openpyxl PIL.Image platformdirs rich scipy.
 sklearn.svm sqlite3 threadpoolctl tifffile tomli_w tzlocal watchdog.observers xxhash zmq"""
 _ANSWER_S = 30
 _DISK_BYTES = 200 << 20  # more than the scan takes
-_LEAST_AGREEMENT = 0.97
+_LEAST_AGREEMENT = 0.99
 
 
 def _require(holds: object, otherwise: str) -> None:
