@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable, Collection
+from contextlib import suppress
 from typing import Any, Self
 
 import filelock
@@ -9,8 +10,8 @@ import msgspec
 import zmq
 from zmq.utils import z85
 
-from kayser.errors import DaemonError
 from kayser.files.durable import write_atomically
+from kayser.files.formats import Format
 from kayser.home import private_folder
 from kayser.processes import allow_many_connections
 
@@ -19,6 +20,9 @@ Socket = zmq.Socket[bytes]
 MAX_FRAME_BYTES = 1 << 30  # where a socket has no lower limit of its own
 HANDSHAKE_LIMIT_S = 10
 
+_FORMAT = Format(
+    "a key", 1, "No run is affected. Delete it for a new one, and grant other machines' keys again."
+)
 _KEEPALIVE = {"tcp_keepalive": 1, "tcp_keepalive_idle": 60}  # to let go of a laptop that has left
 
 
@@ -27,6 +31,7 @@ class KeyPair(msgspec.Struct, frozen=True):
 
     public: str
     secret: str
+    version: int = _FORMAT.version
 
     @classmethod
     def new(cls) -> "KeyPair":
@@ -40,10 +45,12 @@ def stored_keys(name: str) -> KeyPair:
         if not path.exists():
             write_atomically(path, msgspec.json.encode(KeyPair.new()))
             path.chmod(0o600)
-    try:
-        return msgspec.json.decode(path.read_bytes(), type=KeyPair)
-    except msgspec.DecodeError:
-        raise DaemonError(f"{path} is damaged. Delete it, and Kayser makes a new key.") from None
+    _FORMAT.require_json(path, content := path.read_bytes())
+    with suppress(msgspec.DecodeError, ValueError, zmq.ZMQError):
+        keys = msgspec.json.decode(content, type=KeyPair)
+        if zmq.curve_public(keys.secret.encode()).decode() == keys.public:
+            return keys
+    raise _FORMAT.damaged(path, "it does not hold two keys that match")
 
 
 def connect(

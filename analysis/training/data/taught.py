@@ -6,7 +6,8 @@ from functools import cached_property
 from pathlib import Path
 
 import kayser
-from kayser.analysis.results.folder import find_maps, image_names, open_maps
+from kayser.analysis.results.folder import find_maps, image_names
+from kayser.analysis.results.maps_file import open_maps
 from kayser.analysis.results.stored import source_image
 from kayser.analysis.shapes import Shape
 from kayser.analysis.teaching.notebook import Notebook, file_name, shapes_json

@@ -11,7 +11,7 @@ import msgspec
 
 from kayser.files.formats import Format
 from kayser.files.runs.ledger import Ledger
-from kayser.files.runs.records import now
+from kayser.files.runs.records import RUN_FORMAT, now
 from kayser.tile import Window
 
 _FORMAT = Format("a journal", 1)
@@ -107,4 +107,6 @@ Entry = CoresLocated | Event | Reading | Beam | FocusFitted | Ended
 
 def journal_of(folder: Path) -> Ledger[Entry]:
     """Of a run folder, or of a folder of results."""
+    if (opening := folder / "run.json").is_file():
+        RUN_FORMAT.require_json(opening, opening.read_bytes())
     return Ledger(folder / "journal.jsonl", Entry, _FORMAT)  # type: ignore[arg-type]

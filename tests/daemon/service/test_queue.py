@@ -19,7 +19,7 @@ from kayser.daemon.service.jobs import Job, statuses
 from kayser.daemon.service.schedule import Schedule
 from kayser.daemon.service.store import Store
 from kayser.daemon.service.timing import next_start
-from kayser.errors import DaemonError, KayserError
+from kayser.errors import KayserError
 from kayser.files.runs.journal import Ended, journal_of
 from kayser.protocol.service import Steer, Submit, new_id
 
@@ -322,9 +322,9 @@ def test_a_newer_or_damaged_queue_is_refused_and_left_alone(tmp_path):
     with closing(sqlite3.connect(tmp_path / "newer")) as newer:
         newer.execute("PRAGMA user_version = 7")
     (tmp_path / "damaged").write_bytes(b"not a database" * 100)
-    for name, cause in [("newer", "version 7, from a newer Kayser"), ("damaged", "Move it away")]:
+    for name, cause in [("newer", "a queue of version 7"), ("damaged", "Move the queue")]:
         before = (tmp_path / name).read_bytes()
-        with pytest.raises(DaemonError, match=cause):
+        with pytest.raises(KayserError, match=cause):
             Store(tmp_path / name)
         assert (tmp_path / name).read_bytes() == before
 
