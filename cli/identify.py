@@ -58,7 +58,8 @@ def identify(
     FOLDER is an array's run or results. Places count on the map, from r1c1 at the top left; names
     such as B1 are the sheet's. A correction rewrites the report, and leaves the data alone.
     """
-    from kayser.analysis.arrays.identities import correct, identities_of, located_in
+    from kayser.analysis.arrays.corrections import correct
+    from kayser.analysis.arrays.identities import identities_of, located_in
     from kayser.analysis.arrays.matching import Orientation
     from kayser.analysis.arrays.sheet import read_core_sheet
 

@@ -4,11 +4,9 @@
 """
 
 from collections import Counter
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
-from typing import Any
 
 import msgspec
 from msgspec.structs import replace
@@ -23,6 +21,14 @@ from kayser.files.runs.ledger import Ledger, PrivateLedger
 from kayser.files.runs.records import now
 
 FILE_NAME = "identities.jsonl"
+STALE = (
+    "The cores were located anew after a person corrected their identities, so the places may "
+    "have changed. State the corrections again, with kayser identify FOLDER --reset"
+)
+_WHOSE = (
+    "If this is the sheet's slide, and lay as stated, confirm that: kayser identify FOLDER "
+    "--confirm; or else give it its own sheet: kayser identify FOLDER --sheet FILE"
+)
 _FORMAT = Format("a statement of identities", 1)
 
 
@@ -55,7 +61,7 @@ def attach(folder: Path, sheet: CoreSheet, orientation: Orientation | None = Non
     new = Statement(sheet=sheet, orientation=orientation or Orientation())
     attached = [statement for statement in statements_in(folder) if statement.located is None]
     if not attached or replace(attached[-1], time=new.time) != new:
-        _ledger(folder).add(new)
+        record(folder, new)
 
 
 def unsettle(folder: Path, sheet: CoreSheet, orientation: Orientation, caution: str = "") -> None:
@@ -64,17 +70,25 @@ def unsettle(folder: Path, sheet: CoreSheet, orientation: Orientation, caution: 
     Blocks often share a layout, so with a `caution` no pattern is enough to give identities.
     """
     unconfirmed = replace(orientation, confirmed=False)
-    _ledger(folder).add(Statement(sheet=sheet, orientation=unconfirmed, caution=caution))
+    record(folder, Statement(sheet=sheet, orientation=unconfirmed, caution=caution))
 
 
 def statements_in(folder: Path) -> list[Statement]:
     return _ledger(folder).entries()
 
 
+def last_statement(folder: Path) -> Statement | None:
+    return _ledger(folder).last(Statement)
+
+
+def record(folder: Path, statement: Statement) -> None:
+    _ledger(folder).add(statement)
+
+
 def identities_of(folder: Path) -> Identities | None:
     """None without a sheet."""
-    statement = _ledger(folder).last(Statement)
-    return _decide(statement, journal_of(folder).all(CoresLocated)) if statement else None
+    statement = last_statement(folder)
+    return decide(statement, journal_of(folder).all(CoresLocated)) if statement else None
 
 
 def located_in(folder: Path) -> CoresLocated:
@@ -87,129 +101,24 @@ def located_in(folder: Path) -> CoresLocated:
     return located
 
 
-def correct(folder: Path, **changes: Any) -> Identities:
-    """Add a person's correction, as `proposed` takes it. One that is refused changes nothing."""
-    statement, decided = proposed(folder, **changes)
-    record_correction(folder, statement)
-    return decided
-
-
-def record_correction(folder: Path, statement: Statement) -> None:
-    """Also in the runs that measured the same cores: first, so that a failure can be repeated."""
-    for other, located in kin_of(folder).items():
-        _ledger(other).add(_as_of(statement, located))
-    _ledger(folder).add(statement)
-
-
 def share_identities(earlier: Path, folder: Path, located: datetime) -> None:
     """For good, with a run that will journal the earlier one's cores as of `located`."""
     join(kin_of(earlier) | {earlier.resolve(): located_in(earlier).time, folder.resolve(): located})
     copied = None
-    while (last := _ledger(earlier).last(Statement)) != copied:  # a person may be correcting it
+    while (last := last_statement(earlier)) != copied:  # a person may be correcting it
         assert last is not None
-        _ledger(folder).add(_as_of(copied := last, located))
+        record(folder, as_of(copied := last, located))
 
 
-def _as_of(statement: Statement, located: datetime) -> Statement:
+def as_of(statement: Statement, located: datetime) -> Statement:
     return replace(statement, located=statement.located and located)
 
 
-def proposed(
-    folder: Path,
-    *,
-    sheet: CoreSheet | None = None,
-    orientation: Orientation | None = None,
-    anchors: Mapping[str, str] | None = None,
-    overrule: bool = False,
-    singles: Mapping[str, str] | None = None,
-    reset: bool = False,
-) -> tuple[Statement, Identities]:
-    """What a correction would state, and what would follow. Nothing is written.
-
-    What `orientation` leaves out stays as stated. `reset` first drops earlier corrections of cores.
-    """
-    located, history = located_in(folder), journal_of(folder).all(CoresLocated)
-    last = _ledger(folder).last(Statement)
-    if sheet and located.by_name and sheet.skipped != (last.sheet.skipped if last else ()):
-        raise ConfigError(
-            "The cores were placed by their names, and this sheet counts the rows I and O "
-            "differently. Have it list those rows, if only as empty, or skip them, as before."
-        )
-    if last is None:
-        if sheet is None:
-            raise ConfigError(f"{folder} has no sheet. Give one with --sheet FILE.")
-        last = Statement(sheet=sheet, orientation=Orientation())
-    if reset:
-        last = replace(last, anchors={}, overruled=False, singles={})
-    elif _is_stale(last, history):
-        raise ConfigError(STALE)
-    new = replace(last, time=now(), located=located.time, request="")
-    if sheet is not None and sheet != new.sheet:
-        new = _with_sheet(new, sheet)
-    if orientation is not None:
-        new = _with_orientation(new, orientation, located.by_name)
-    if (anchors or overrule) and not (orientation and orientation.confirmed):
-        raise ConfigError("--core and --overrule are part of a confirmation. Add --confirm.")
-    if overrule and not (anchors or (located.by_name and not new.restated)):
-        raise ConfigError("To overrule, name a core that you are sure of with --core PLACE=NAME.")
-    if anchors or overrule:
-        named = _checked(anchors or {}, located, new.sheet)
-        if "" in named.values():
-            raise ConfigError("--core needs a name from the sheet, as in r1c2=B1.")
-        new = replace(new, anchors=named, overruled=overrule)
-    new = replace(new, singles=new.singles | _checked(singles or {}, located, new.sheet))
-    decided = _decide(new, history)
-    if decided.withheld and singles:
-        raise ConfigError(f"Nothing was changed. {decided.withheld}")
-    return new, decided
-
-
-STALE = (
-    "The cores were located anew after a person corrected their identities, so the places may "
-    "have changed. State the corrections again, with kayser identify FOLDER --reset"
-)
-_WHOSE = (
-    "If this is the sheet's slide, and lay as stated, confirm that: kayser identify FOLDER "
-    "--confirm; or else give it its own sheet: kayser identify FOLDER --sheet FILE"
-)
-
-
-def _with_sheet(statement: Statement, sheet: CoreSheet) -> Statement:
-    """A confirmation outlasts a sheet only if the new one has the same positions."""
-    if statement.singles:
-        raise ConfigError(
-            f"{', '.join(statement.singles)} had been set by hand, which may not suit the new "
-            "sheet. Add --reset, and --set again what still holds."
-        )
-    renewed = replace(statement, sheet=sheet, caution="")
-    if [e.name for e in sheet.entries] == [e.name for e in statement.sheet.entries]:
-        return renewed
-    unconfirmed = replace(statement.orientation, confirmed=False)
-    return replace(renewed, orientation=unconfirmed, anchors={}, overruled=False)
-
-
-def _with_orientation(statement: Statement, given: Orientation, by_name: bool) -> Statement:
-    old = statement.orientation
-    if by_name and not statement.restated:
-        old = Orientation("top-left", "across")
-    new = Orientation(given.a1 or old.a1, given.rows_run or old.rows_run, given.confirmed)
-    if not (new.a1 and new.rows_run):
-        raise ConfigError("State both where A1 is, with --a1, and --rows-run across or down.")
-    restated = statement.restated or bool(given.a1 or given.rows_run)
-    return replace(statement, orientation=new, restated=restated, anchors={}, overruled=False)
-
-
-def _checked(names: Mapping[str, str], located: CoresLocated, sheet: CoreSheet) -> dict[str, str]:
-    if unknown := set(names) - {core.name for core in located.cores}:
-        raise ConfigError(f"No core was found at {min(unknown)!r}. Name a place such as r1c2.")
-    return {place: name and sheet.entry_named(name).name for place, name in names.items()}
-
-
-def _decide(statement: Statement, history: list[CoresLocated]) -> Identities:
+def decide(statement: Statement, history: list[CoresLocated]) -> Identities:
     sheet, orientation = statement.sheet, statement.orientation
     if not history:
         return Identities(sheet, orientation, withheld="No cores have been located yet.")
-    if _is_stale(statement, history):
+    if is_stale(statement, history):
         return Identities(sheet, orientation, withheld=STALE)
     if statement.caution and not orientation.confirmed:
         return Identities(sheet, orientation, withheld=f"{statement.caution} {_WHOSE}")
@@ -243,7 +152,7 @@ def _decide(statement: Statement, history: list[CoresLocated]) -> Identities:
     )
 
 
-def _is_stale(statement: Statement, history: list[CoresLocated]) -> bool:
+def is_stale(statement: Statement, history: list[CoresLocated]) -> bool:
     """Whether a place has come to mean another core since a person named some.
 
     To overrule some doubts is not to overrule later ones.

@@ -11,8 +11,6 @@ from kayser.analysis.arrays.sheet_layouts import Record, records_in
 from kayser.errors import FormatError
 from kayser.files.tables.sheet import Sheet, folded, is_missing, sheets_in
 
-__all__ = ["CoreSheet", "SheetEntry", "place_named", "read_core_sheet"]
-
 MAX_BYTES = 1 << 22
 MAX_TABS = 20
 

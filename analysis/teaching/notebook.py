@@ -16,6 +16,7 @@ from kayser.analysis.teaching.steps import Entry, FileName
 from kayser.analysis.views import view_folder
 from kayser.files.durable import make_folder, write_atomically
 from kayser.files.formats import Format
+from kayser.files.opening import is_run
 from kayser.files.runs.folder import TEACHING_FOLDER
 from kayser.files.runs.ledger import Ledger
 from kayser.image import Image
@@ -39,7 +40,7 @@ class Notebook:
         Results may be made again from another file, or from the same one turned over. So there the
         notebook is named after the image's own values, and no other image finds it.
         """
-        if (home / "run.json").exists():
+        if is_run(home):
             return cls(home / TEACHING_FOLDER)
         return cls(home / TEACHING_FOLDER / view_folder(image).name)
 
@@ -48,7 +49,7 @@ class Notebook:
         return not self._ledger.path.exists()
 
     @property
-    def version(self) -> tuple[int, int]:
+    def stamp(self) -> tuple[int, int]:
         """Another after every change."""
         if self.is_empty:
             return 0, 0

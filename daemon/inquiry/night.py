@@ -6,7 +6,8 @@ from pathlib import Path
 import msgspec
 import xxhash
 
-from kayser.analysis.arrays.identities import proposed, record_correction, statements_in
+from kayser.analysis.arrays.corrections import proposed, record_correction
+from kayser.analysis.arrays.identities import statements_in
 from kayser.analysis.arrays.kin import kin_of, lost_kin
 from kayser.analysis.arrays.matching import Orientation
 from kayser.daemon.inquiry.dispatch import answer

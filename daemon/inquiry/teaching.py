@@ -90,7 +90,7 @@ def _stamp(request: wire.AskTeaching, subject: Subject) -> str:
     """With nothing taught, the answer does not depend on the map."""
     notebook, live = notebook_of(subject), subject.live
     shown = (request.cut, live.status.rows, live.status.columns, live.legend, dict(live.lookups))
-    facts = (str(notebook.folder), notebook.version, None if notebook.is_empty else shown)
+    facts = (str(notebook.folder), notebook.stamp, None if notebook.is_empty else shown)
     return xxh3_64(msgspec.msgpack.encode(facts)).hexdigest()
 
 

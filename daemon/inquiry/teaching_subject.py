@@ -32,7 +32,7 @@ def notebook_of(subject: Subject) -> Notebook:
 def painting_of(subject: Subject) -> Painting:
     notebook, status = notebook_of(subject), subject.live.status
     shape = status.rows, status.columns
-    return _painting(notebook.folder, notebook.version, shape, status.pixel_size_um)
+    return _painting(notebook.folder, notebook.stamp, shape, status.pixel_size_um)
 
 
 def shown_clusters(subject: Subject, cut: Cut | None) -> tuple[Clusters, int]:

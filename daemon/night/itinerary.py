@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 import numpy as np
 
 from kayser.analysis.arrays.identities import Identities
-from kayser.analysis.arrays.sheet import place_named
+from kayser.analysis.arrays.names import place_named
 from kayser.daemon.night.plan import NightPlan
 from kayser.drivers.covering import SCANNED_RADIUS, Canvas, cover
 from kayser.drivers.plan import Step

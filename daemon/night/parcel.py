@@ -156,7 +156,7 @@ def hand_placed(array: ArrayPlan, sheet: "CoreSheet | None") -> dict[tuple[int, 
         onward = (complex(*grid.column_end_um) - a1) / max(grid.rows - 1, 1)
         places = ((row, column) for row in range(grid.rows) for column in range(grid.columns))
         return {(r, c): ((at := a1 + r * onward + c * along).real, at.imag) for r, c in places}
-    from kayser.analysis.arrays.sheet import place_named
+    from kayser.analysis.arrays.names import place_named
 
     placed: dict[tuple[int, int], Position] = {}
     for name, position_um in array.cores_um.items():

@@ -8,7 +8,7 @@ from array_files import GAPS, NAMES, cell, core_files, envi, filed_names, mosaic
 from click.testing import CliRunner
 from support import AXIS, envi_files, simulated_section, write_files
 
-from kayser.analysis.arrays.identities import correct
+from kayser.analysis.arrays.corrections import correct
 from kayser.analysis.arrays.matching import Orientation
 from kayser.cli.main import commands
 

@@ -12,7 +12,8 @@ from report_support import EVENING, Night
 from support import before_sweeps, running, small_scan
 from viewer_support import drag_map, viewing
 
-from kayser.analysis.arrays.identities import correct, identities_of
+from kayser.analysis.arrays.corrections import correct
+from kayser.analysis.arrays.identities import identities_of
 from kayser.analysis.arrays.matching import Orientation
 from kayser.daemon.bus.desk import steer_scan
 from kayser.daemon.bus.hub import Hub

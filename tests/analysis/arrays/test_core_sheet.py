@@ -3,8 +3,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kayser.analysis.arrays.names import name_of
-from kayser.analysis.arrays.sheet import place_named, read_core_sheet
+from kayser.analysis.arrays.names import name_of, place_named
+from kayser.analysis.arrays.sheet import read_core_sheet
 from kayser.errors import FormatError
 
 PATIENTS = {"A1": "007", "A2": "7", "B1": "=P 3", "B2": "4", "B3": "Zoë"}

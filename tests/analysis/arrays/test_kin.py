@@ -8,7 +8,8 @@ from click.testing import CliRunner
 from msgspec.structs import replace
 from report_support import EVENING, Night
 
-from kayser.analysis.arrays.identities import correct, identities_of, located_in, share_identities
+from kayser.analysis.arrays.corrections import correct
+from kayser.analysis.arrays.identities import identities_of, located_in, share_identities
 from kayser.cli.main import commands
 from kayser.files.runs.journal import journal_of
 

@@ -12,7 +12,8 @@ from support import running, small_scan, stored_labels
 
 import kayser
 from kayser.analysis import Reason, absorbance, analyze
-from kayser.analysis.arrays.identities import correct, unsettle
+from kayser.analysis.arrays.corrections import correct
+from kayser.analysis.arrays.identities import unsettle
 from kayser.analysis.arrays.matching import Orientation
 from kayser.analysis.arrays.sheet import read_core_sheet
 from kayser.analysis.results.stored import source_image
@@ -127,7 +128,7 @@ def test_what_was_taught_is_exported_but_not_anonymously(array, tmp_path):
         lambda _: ClustersNamed(map=notebook.keep_clusters(seen), names={0: "Fat", 1: "Stroma"}),
         lambda _: RegionLabelled(name="Jane's tumour", polygon=box),
     ):
-        notebook.add(repr(notebook.version), step)
+        notebook.add(repr(notebook.stamp), step)
     assert names() == ["Cluster 0", "Stroma"]
     assert names(maps="taught") == ["Fat", "Stroma", "Jane's tumour"]
     assert names(anonymous=True) == ["Cluster 0", "Cluster 1"]

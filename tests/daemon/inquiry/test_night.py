@@ -10,7 +10,8 @@ from click.testing import CliRunner
 from report_support import EVENING, Night, table_of
 from support import write_files
 
-from kayser.analysis.arrays.identities import correct, identities_of, statements_in
+from kayser.analysis.arrays.corrections import correct
+from kayser.analysis.arrays.identities import identities_of, statements_in
 from kayser.cli.main import commands
 from kayser.daemon.inquiry.dispatch import answer
 from kayser.daemon.inquiry.night_trends import trends_of

@@ -16,7 +16,7 @@ from report_support import EVENING, PLAN, Night, Page, placed, table_of, write_s
 
 import kayser
 from kayser.analysis import analyze
-from kayser.analysis.arrays.identities import correct
+from kayser.analysis.arrays.corrections import correct
 from kayser.analysis.arrays.matching import Orientation
 from kayser.analysis.arrays.sheet import SheetEntry, read_core_sheet
 from kayser.daemon.night.parcel import read_plan, unpack

@@ -16,7 +16,8 @@ from msgspec.structs import replace
 from support import mosaic_files, write_files
 
 from kayser.analysis import load_recipe
-from kayser.analysis.arrays.identities import correct, identities_of
+from kayser.analysis.arrays.corrections import correct
+from kayser.analysis.arrays.identities import identities_of
 from kayser.analysis.arrays.matching import Orientation
 from kayser.analysis.arrays.sheet import read_core_sheet
 from kayser.analysis.gauges.tiles import TileGauges
