@@ -8,6 +8,7 @@ from matplotlib.ticker import MaxNLocator
 from kayser.analysis.figures.parts import PAGE_WIDTH_IN, Choices, Drawing, caption
 from kayser.analysis.figures.scales import INK
 from kayser.analysis.results.stored import StoredRegion
+from kayser.errors import KayserError
 
 _MARKERS = "osD^v<>phX"
 _MOST_NUMBERED = 20  # clusters whose correlations fit in their squares
@@ -83,6 +84,8 @@ def correlations(region: StoredRegion, choices: Choices) -> Drawing:
 def pbm_curve(region: StoredRegion, choices: Choices) -> Drawing:
     pbm = region.part("pbm")
     clusters, index = pbm["clusters"][:], pbm["index"][:]
+    if not clusters.size:
+        raise KayserError(f"{region.name} has too few distinct spectra for K to have been chosen.")
     figure = Figure((PAGE_WIDTH_IN / 2, 2.7), layout="constrained")
     axes = figure.subplots()
     axes.plot(clusters, index, "o-")

@@ -43,6 +43,10 @@ class EmscStep(BaseStep, frozen=True, tag="emsc"):
     target_file: FilePath = ""
     weights: Annotated[tuple[Weight, ...], Meta(max_length=64)] = ()  # 1 elsewhere
 
+    def __post_init__(self) -> None:
+        if self.wax_file:  # so that a model's recipe, which names no files, still says so
+            structs.force_setattr(self, "wax", True)
+
     def add_to(self, chain: "Chain") -> None:
         from kayser.analysis.preprocessing.emsc import emsc_basis
         from kayser.analysis.preprocessing.emsc_stage import Emsc
@@ -56,7 +60,7 @@ class EmscStep(BaseStep, frozen=True, tag="emsc"):
             axis,
             Taps.identity(axis.size),
             self.order,
-            self.wax_components if self.wax or self.wax_file else None,
+            self.wax_components if self.wax else None,
             self.minimum_scale,
             self.maximum_residual,
             weights=weights,
@@ -69,7 +73,7 @@ class EmscStep(BaseStep, frozen=True, tag="emsc"):
         weights = np.ones(chain.axis.size)
         for each in self.weights:
             weights[chain.bands(each.range_cm1)] = each.weight
-        terms = self.order + 2 + (self.wax_components + 1 if self.wax or self.wax_file else 0)
+        terms = self.order + 2 + (self.wax_components + 1 if self.wax else 0)
         if (bands := np.count_nonzero(weights)) < terms:
             raise RecipeError(f"{terms} terms cannot be fitted to {bands} weighted band(s)")
         return weights

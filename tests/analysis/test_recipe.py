@@ -6,7 +6,7 @@ from support import AXIS, reference_emsc, reference_features, simulated_section
 from kayser.analysis import load_recipe
 from kayser.analysis.final_pass import choose_method
 from kayser.analysis.preprocessing.compiler import compile_recipe
-from kayser.analysis.recipe import built_in_recipes
+from kayser.analysis.recipe import built_in_recipes, without_files
 from kayser.errors import KayserError, RecipeError
 from kayser.files.toml import toml_text
 
@@ -73,6 +73,11 @@ def test_a_recipe_whose_method_was_changed_can_be_saved_and_loaded(tmp_path):
     changed = load_recipe(fuzzy, {"method": "hca"})
     (path := tmp_path / "saved.toml").write_text(toml_text(changed), "utf-8")
     assert (fuzzy.clustering.m, load_recipe(path)) == (3, changed)
+
+
+def test_a_models_recipe_names_no_wax_file_but_says_that_wax_was_modelled(tmp_path):
+    (step,) = without_files(recipe_from(tmp_path, 'step = "emsc", wax_file = "w.fsm"')).steps
+    assert (step.wax, step.wax_file) == (True, "")
 
 
 def test_a_named_file_must_exist_before_any_data_is_seen(tmp_path, monkeypatch):

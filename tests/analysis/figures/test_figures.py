@@ -279,3 +279,10 @@ def test_the_settings_that_messages_name_make_their_figures(settings, kinds):
     table = table_of("clusters", "real", clusters=[count] * (settings["method"] == "hca"))
     assert np.array_equal(numbers(table[f"cluster in real, K = {count}"]), result.labels.ravel())
     assert all(table_of(kind, "real") for kind in kinds)
+
+
+def test_one_pixel_has_no_pbm_curve():
+    image = kayser.Image.from_array(AXIS[None, None] / 2000, AXIS)
+    analyze(image, recipe="plain", clusters="auto").save("lone")
+    with pytest.raises(KayserError, match="too few distinct spectra"):
+        save_figure("pbm", "lone", "lone.svg")
