@@ -1,8 +1,7 @@
 import numpy as np
 import pytest
-from sklearn.cluster import KMeans
 from sklearn.metrics import adjusted_rand_score
-from support import AXIS, inertia, mosaic_files, reference_features, simulated_section, write_files
+from support import AXIS, mosaic_files, simulated_section, write_files
 
 import kayser
 from kayser import Image
@@ -30,12 +29,10 @@ class TestRealSection:
         assert band_rows.size > 800
         assert ((band_rows >= 48) & (band_rows <= 73)).all()
 
-    def test_inertia_is_that_of_ten_starts(self, section):
-        kept, features = reference_features(*section)
+    def test_inertia_is_that_of_ten_starts(self, section, against_ten_starts):
         for clusters in (6, 8, 11):
             labels = analyze(Image.from_array(*section), clusters=clusters).labels
-            best = KMeans(clusters, n_init=10, random_state=0).fit(features).inertia_
-            assert inertia(features, labels[kept]) <= 1.01 * best
+            assert against_ten_starts(labels, clusters) <= 1.01
 
     @pytest.mark.parametrize("recipe", ["tissue", "dewax"])
     @pytest.mark.parametrize("rows", [86, 61])

@@ -1,8 +1,7 @@
 import numpy as np
 import pytest
-from sklearn.cluster import KMeans
 from sklearn.metrics import adjusted_rand_score
-from support import AXIS, inertia, mosaic_files, reference_features, simulated_section, write_files
+from support import AXIS, mosaic_files, simulated_section, write_files
 
 import kayser
 from kayser.analysis import analyze, load_recipe
@@ -33,16 +32,13 @@ class Live:
 
 
 @pytest.mark.parametrize("size", [32, 8])
-def test_the_live_map_of_the_real_section_is_nearly_as_good_as_batch(tmp_path, section, size):
+def test_the_live_map_of_the_real_section_is_nearly_as_good_as_batch(
+    tmp_path, section, size, against_ten_starts
+):
     live = Live(tmp_path, section[0], size, section[1], clusters=6)
     for tiles in np.array_split(np.random.default_rng(0).permutation(len(live.books)), 9):
         labels = live.add(*tiles.tolist())[:86, :93]
-    kept, features = reference_features(*section)
-    np.testing.assert_array_equal(labels >= 0, kept)
-    assert (
-        inertia(features, labels[kept])
-        <= 1.05 * KMeans(6, n_init=10, random_state=0).fit(features).inertia_
-    )
+    assert against_ten_starts(labels, 6) <= 1.05
 
 
 @pytest.mark.parametrize("recipe", ["tissue", "dewax"])

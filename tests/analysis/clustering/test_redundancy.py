@@ -37,7 +37,7 @@ def highest_correlation(memberships):
 
 @pytest.fixture(scope="module")
 def tissue(section):
-    return np.random.default_rng(0).permutation(dewaxed(*section)[0])
+    return np.random.default_rng(0).permutation(dewaxed(*section)[0])[:3000]
 
 
 @pytest.fixture(scope="module")

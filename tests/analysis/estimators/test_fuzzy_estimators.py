@@ -23,7 +23,9 @@ def inapplicable(estimator):
 
 
 @parametrize_with_checks([FuzzyCMeans(3), RedundancySearch()], expected_failed_checks=inapplicable)
-def test_scikit_learn_checks(estimator, check):
+def test_scikit_learn_checks(estimator, check, monkeypatch):
+    if "check_clustering" not in repr(check):  # the rest test the API, so a short search will do
+        monkeypatch.setattr("kayser.analysis.clustering.redundancy.CEILING", 4)
     check(estimator)
 
 

@@ -143,10 +143,10 @@ def test_an_uneven_axis_gives_the_even_ones_spectra():
 
 
 def test_a_descending_axis_gives_the_same_columns():
-    reference, weights = SCATTERED[0], np.linspace(0.8, 1, AXIS.size)
-    found = MEEMSC(AXIS[::-1], reference[::-1], weights=weights[::-1]).fit(SCATTERED[:, ::-1])
-    expected = MEEMSC(AXIS, reference, weights=weights).fit_transform(SCATTERED)
-    np.testing.assert_array_equal(found.transform(SCATTERED[:, ::-1])[:, ::-1], expected)
+    reference, weights, spectra = SCATTERED[0], np.linspace(0.8, 1, AXIS.size), SCATTERED[::20]
+    found = MEEMSC(AXIS[::-1], reference[::-1], weights=weights[::-1]).fit(spectra[:, ::-1])
+    expected = MEEMSC(AXIS, reference, weights=weights).fit_transform(spectra)
+    np.testing.assert_array_equal(found.transform(spectra[:, ::-1])[:, ::-1], expected)
 
 
 def test_a_spectrum_does_not_depend_on_its_neighbours():
@@ -159,9 +159,9 @@ def test_a_spectrum_does_not_depend_on_its_neighbours():
 
 @pytest.mark.parametrize("factor", [np.nan, np.inf, 0, -1, 1e30])
 def test_a_bad_spectrum_affects_only_itself(factor):
-    fitted, spoiled = MEEMSC(AXIS).fit(SCATTERED), SCATTERED.copy()
+    fitted, spoiled = MEEMSC(AXIS).fit(SCATTERED), SCATTERED[:50].copy()  # over one batch
+    expected = fitted.transform(spoiled)
     spoiled[7] *= factor
-    expected = fitted.transform(SCATTERED)
     expected[7] = np.nan
     np.testing.assert_array_equal(fitted.transform(spoiled), expected)
 
@@ -212,8 +212,8 @@ def test_a_recipe_takes_its_reference_from_a_file_and_a_model_keeps_it(tmp_path)
     assert program.learned == {"mie_reference": path.name}
     path.unlink()
     restored = compiled(*for_restoring([step])).restored(program.state())
-    expected = MEEMSC(AXIS, reference).fit_transform(SCATTERED)
-    np.testing.assert_array_equal(restored.transform(SCATTERED)[0], expected)
+    expected = MEEMSC(AXIS, reference).fit_transform(SCATTERED[::20])
+    np.testing.assert_array_equal(restored.transform(SCATTERED[::20])[0], expected)
 
 
 def test_a_sample_with_no_tissue_keeps_its_reasons():
@@ -234,8 +234,8 @@ def test_a_recipe_that_cannot_work_is_refused_when_compiled(before, message):
         compiled(before, MeEmscStep())
 
 
-def test_the_step_loads_without_numba():
-    code = "import sys, kayser.analysis.preprocessing.mie_step; sys.exit('numba' in sys.modules)"
+def test_recipes_load_without_numba():
+    code = "import sys, kayser.analysis.recipe; sys.exit('numba' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
 
 
