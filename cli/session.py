@@ -101,7 +101,8 @@ def run_scan(
         if ending == "cancelled":
             note(f"Cancelled. {resume}")
         if (status := board.ended[run.path]).state == "failed":
-            raise KayserError(f"The run in {out} has no map. {status.message}")
+            again = f" {resume}" * (run.path in pipeline.unstored)
+            raise KayserError(f"The run in {out} has no map. {status.message}{again}")
         summary = read_summary(run.results_path)
         if as_json:
             print_json({"run": run.path, "ending": ending, "folder": run.results_path, **summary})

@@ -14,7 +14,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from kayser.drivers.folder_changes import FolderChanges, SeenSet
-from kayser.errors import FormatError, explain
+from kayser.errors import FormatError, UnwritableError, explain
 from kayser.files.fileset import FileSet, Kind, group_files
 from kayser.files.overrides import Overrides
 from kayser.files.raw import RawCube, Stamp
@@ -128,7 +128,7 @@ class FolderWatcher:
             if files.kind is Kind.TABLE:
                 self._passed_over.add(_key(one))
             return None
-        except (FormatError, OSError) as error:
+        except (FormatError, UnwritableError, OSError) as error:
             problems = (explain(error),) if settled and (idle or not files.is_mosaic) else ()
             return Acquisition(_key(one), None, problems, False, idle)
         self._passed_over.discard(_key(one))

@@ -11,7 +11,7 @@ from kayser.analysis.classifying.classifier import Classifier
 from kayser.analysis.classifying.network import Floats
 from kayser.analysis.classifying.verdicts import Verdicts, judge, sight
 from kayser.analysis.compute.threads import in_shares
-from kayser.home import private_folder
+from kayser.home import scratch_folder
 from kayser.image import Piece, Region
 from kayser.tile import Tile, Window
 
@@ -66,13 +66,13 @@ class TileClassifier:
     def _keep(self, tile: Tile, window: Window) -> None:
         assert self._classifier.novelty is not None
         seen = sight(tile, self.program, self._classifier.novelty)
-        if self._file is None:
-            scratch = private_folder("scratch")
-            self._file = self._files.enter_context(tempfile.TemporaryFile(dir=scratch))  # noqa: SIM115
-        offset = self._file.seek(0, 2)
-        self._file.write(seen.channels.data)
-        self._file.write(np.array([seen.reasons, seen.unusual], np.float32).data)
-        self._file.flush()
+        with scratch_folder() as folder:
+            if self._file is None:
+                self._file = self._files.enter_context(tempfile.TemporaryFile(dir=folder))  # noqa: SIM115
+            offset = self._file.seek(0, 2)
+            self._file.write(seen.channels.data)
+            self._file.write(np.array([seen.reasons, seen.unusual], np.float32).data)
+            self._file.flush()
         self._offsets[window] = offset
 
     def _stored(self, window: Window) -> Floats:

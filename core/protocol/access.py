@@ -6,7 +6,7 @@ import os
 import re
 import socket
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Annotated
@@ -18,7 +18,7 @@ from msgspec import Meta
 from msgspec.structs import replace
 
 from kayser.errors import DaemonError, KayserError, explain
-from kayser.files.durable import write_atomically
+from kayser.files.durable import sync_file, sync_folder, write_atomically, writing
 from kayser.files.formats import Format
 from kayser.home import private_folder
 from kayser.protocol.discovery import Register
@@ -128,10 +128,10 @@ class Keyring:
                 public=keys.public,
                 secret=keys.secret,
             )
-            _write_secret(out, msgspec.json.format(msgspec.json.encode(file)) + b"\n")
             now = datetime.now(UTC).replace(microsecond=0)
             new = Grant(name=name, public=keys.public, control=control, granted=now)
-            return self._save(replace(access, grants=(*access.grants, new)))
+            with _secret_in(out, msgspec.json.format(msgspec.json.encode(file)) + b"\n"):
+                return self._save(replace(access, grants=(*access.grants, new)))
 
     def revoke(self, name: str) -> Access:
         with self._changing() as access:
@@ -228,9 +228,18 @@ def _parsed(address: str) -> dict[str, str | int]:
     return {"host": host, "port": number}
 
 
-def _write_secret(path: Path, content: bytes) -> None:
+@contextmanager
+def _secret_in(path: Path, content: bytes) -> Iterator[None]:
+    """An error takes the file away again: it would open nothing, and be in the next one's way."""
     try:
-        with open(path, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-            file.write(content)
+        descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
     except FileExistsError:
         raise KayserError(f"{path} exists, and is left as it is. Give another --out.") from None
+    with ExitStack() as on_error:
+        on_error.callback(path.unlink)
+        with writing(path), os.fdopen(descriptor, "wb") as file:
+            file.write(content)
+            sync_file(file)
+        sync_folder(path.parent)
+        yield
+        on_error.pop_all()

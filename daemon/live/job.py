@@ -24,6 +24,7 @@ class Job:
     region: Region
     state: State = State.SCANNING
     message: str = ""
+    closed: bool = False  # in the run folder
     _usable: dict[int, None] = field(default_factory=dict)  # a set, in the order of arrival
     _revision: tuple[int, int] = (0, 0)
     _ending: Ending | None = None
@@ -87,7 +88,7 @@ class Job:
                 set_aside = {t: why for t, why in self._failed.items() if t not in task.tiles}
                 self._failed = set_aside | dict.fromkeys(unread, "could not be read")
                 self._shown = set(task.tiles) - unread
-            self._close(done.error, done.unread)
+            self._close(done.error, done.unread, done.unwritable)
             self._recount()
             return MapUpdate(
                 task.run, status=self.status(), removed=() if done.error else done.unread
@@ -176,8 +177,10 @@ class Job:
         ):
             (held.add if belongs else held.discard)(tile)
 
-    def _close(self, error: str | None, unread: tuple[int, ...] = ()) -> None:
-        """End the run, unless something arrived during its final pass."""
+    def _close(
+        self, error: str | None, unread: tuple[int, ...] = (), unwritable: bool = False
+    ) -> None:
+        """End the run, unless something arrived during its final pass or a disk stopped that."""
         with self.run.mutex:
             if self._ending is None or self._finishing != (
                 self.run.last_tile,
@@ -189,4 +192,6 @@ class Job:
                 return
             self.state = State.FINISHED if error is None else State.FAILED
             self.message = error or ""
-            self.run.record(Closed(self._ending, self.run.last_tile, error, unread))
+            if not unwritable:
+                self.run.record(Closed(self._ending, self.run.last_tile, error, unread))
+                self.closed = True

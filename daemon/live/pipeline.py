@@ -41,6 +41,7 @@ class Pipeline:
         self._own_hub = nullcontext() if hub else self.hub
         self._on_status = on_status
         self._jobs: dict[Path, Job] = {}  # the last to be announced is the last in order
+        self.unstored: dict[Path, str] = {}  # why a run's final pass has left it open
         self._changed = threading.Condition()
         self._stopping = threading.Event()
         self._worker: WorkerLink | None = None
@@ -174,6 +175,8 @@ class Pipeline:
             except OSError as error:  # a record could not be written
                 job.state, job.message, update = State.FAILED, explain(error), None
             if job.state in (State.FINISHED, State.FAILED):
+                if not job.closed:
+                    self.unstored[job.run.path] = job.message
                 del self._jobs[job.run.path]
             self._publish(update or MapUpdate(str(job.run.path), status=job.status()))
             self._changed.notify_all()

@@ -33,7 +33,7 @@ from kayser.daemon.live.tasks import (
     method_from_bytes,
 )
 from kayser.daemon.stored_map import StoredMap, layer_updates, summaries_in
-from kayser.errors import KayserError, explain
+from kayser.errors import KayserError, explain, is_unwritable
 from kayser.files.runs.folder import RunFolder
 from kayser.image import Image
 from kayser.palette import NOT_SCANNED
@@ -51,7 +51,7 @@ class Worker:
         try:
             return self._map_tile(task) if isinstance(task, MapTile) else self._final_pass(task)
         except (KayserError, OSError) as error:
-            return Done(error=explain(error))
+            return Done(error=explain(error), unwritable=is_unwritable(error))
 
     def _map_tile(self, task: MapTile) -> Done:
         live = self._live.get(task.run)
@@ -90,6 +90,8 @@ class Worker:
             if located := cores_of_run(run, maps):
                 maps = file_cores(maps, image, located.cores, alive)
         except KayserError as error:
+            if is_unwritable(error):
+                raise
             run.shelve_results()  # they no longer describe the run
             unread = task.tiles if isinstance(error, NothingReadError) else ()
             return Done(error=explain(error), unread=unread)

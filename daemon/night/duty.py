@@ -6,18 +6,23 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
+from tempfile import TemporaryFile
+from typing import TypeVar
 
 from kayser.daemon.bus.herald import Herald
 from kayser.daemon.night.host import Host, Progress
 from kayser.daemon.night.plan import NightPlan
 from kayser.daemon.scan.control import Phase
-from kayser.errors import KayserError
+from kayser.errors import KayserError, explain, is_unwritable
+from kayser.files.durable import PARTIAL_SUFFIX, reserve, writing
 from kayser.files.runs.journal import Entry, Event, journal_of
 from kayser.files.runs.ledger import Ledger
 
 _BEAT_S = 5.0
-_DISK_LOOK_S = 60.0
+_FIRST_DISK_LOOK_S, _DISK_LOOK_S = 2.0, 60.0
 _LEAST_ROOM_BYTES = 1 << 20  # a tile asks for its own
+
+_Stored = TypeVar("_Stored")
 
 
 class Interrupted(Exception):  # noqa: N818
@@ -42,6 +47,7 @@ class Duty:
     waits_for_a_person: bool = False
     tiles_taken: int = 0  # by this process
     asked_to_confirm: bool = False  # the slide, so that going on is a person's word for it
+    _unwritable_since_s: float | None = None
 
     @property
     def journal(self) -> Ledger[Entry]:
@@ -108,19 +114,47 @@ class Duty:
 
     def await_room(self, needed_bytes: float = _LEAST_ROOM_BYTES) -> None:
         text = f"The disk has only {shutil.disk_usage(self.folder).free / 1e9:.1f} GB free"
-        self.tell(f"{text}, so the job is suspended. Make room on it.", "disk")
+        self.tell(f"{text}, so the job waits. Its tiles are kept. Make room on it.", "disk")
         self.say(text, suspended=True)
         deadline_s = self.host.clock.elapsed_s() + self.plan.supervision.patience_s
         while self.lacks_room(needed_bytes):
             if self.host.clock.elapsed_s() > deadline_s:
-                raise GivenUpError(f"{text}, and no room was made.")
+                raise GivenUpError(f"{text}, and no room was made. The tiles so far are kept.")
             self.wait(_DISK_LOOK_S)
         self.tell("The disk has room again, and the job goes on.")
 
-    def gained_room(self) -> bool:
-        """After results could not be written: whether the disk was full, and no longer is."""
-        if self.lacks_room():
-            with suppress(Released, GivenUpError, OSError):
-                self.await_room()
-                return True
-        return False
+    def despite_disk(self, store: Callable[[], _Stored]) -> _Stored:
+        """Try again and again while a disk is full or read-only, until the patience is spent."""
+        clock, wait_s = self.host.clock, _FIRST_DISK_LOOK_S
+        while True:
+            try:
+                stored = store()
+            except (KayserError, OSError) as error:
+                if not is_unwritable(error):
+                    raise
+                if self._unwritable_since_s is None:
+                    self._unwritable_since_s = clock.elapsed_s()
+                    self.tell(f"{explain(error)} The job waits, and goes on by itself.", "disk")
+                waited_s = clock.elapsed_s() - self._unwritable_since_s
+                if waited_s > self.plan.supervision.patience_s or not self._sit_out(wait_s, error):
+                    raise
+                wait_s = min(2 * wait_s, _DISK_LOOK_S)
+            else:
+                if self._unwritable_since_s is not None:
+                    self._unwritable_since_s = None
+                    self.tell("The disk can be written again, and the job goes on.")
+                return stored
+
+    def _sit_out(self, wait_s: float, error: KayserError | OSError) -> bool:
+        """And any pause. False if the job is cancelled."""
+        self.say(explain(error), suspended=True)
+        with suppress(Released):
+            self.wait(wait_s)
+        goes_on = self.host.control.checkpoint(self.on_saying, self.host.beat)
+        self.beat()
+        return goes_on
+
+    def try_disk(self) -> None:
+        """Free space tells nothing of a quota, or of a disk that is read-only."""
+        with writing(self.folder), TemporaryFile(dir=self.folder, suffix=PARTIAL_SUFFIX) as file:
+            reserve(file, _LEAST_ROOM_BYTES)

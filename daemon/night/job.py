@@ -24,8 +24,9 @@ from kayser.daemon.night.prelude import Prelude
 from kayser.daemon.night.scanning import is_measured, lacking, set_aside_unchecked
 from kayser.daemon.night.shift import Shift
 from kayser.daemon.report.writing import Report, write_report
+from kayser.daemon.scan.control import Phase
 from kayser.drivers.config import QclSettings
-from kayser.errors import ConfigError, KayserError, explain
+from kayser.errors import ConfigError, KayserError, UnwritableError, explain, is_unwritable
 from kayser.files.runs.journal import CoresLocated, Ended, journal_of
 from kayser.files.runs.records import Ending, read_opening
 from kayser.files.runs.writer import RunWriter
@@ -40,9 +41,9 @@ def run_night(parcel: Parcel, folder: Path, host: Host, *, arm: bool) -> Ended:
         raise ConfigError("This job needs the laser, and was not submitted with --arm.")
     source = f"plan: {xxhash.xxh3_64_hexdigest(msgspec.msgpack.encode(parcel))}"
     with ExitStack() as stack:
-        run = stack.enter_context(RunWriter(folder, source))
-        unpack(parcel, run.path)
-        duty = Duty(parcel.plan, run.path, host)
+        duty = Duty(parcel.plan, folder.absolute(), host)
+        run = stack.enter_context(duty.despite_disk(partial(RunWriter, folder, source)))
+        duty.despite_disk(partial(unpack, parcel, run.path))
         night = _Night(duty, run, stack)
         ended = night.measure()
         duty.herald.end()
@@ -72,12 +73,7 @@ def _report(duty: Duty, ended: Ended) -> Report:
             duty.journal.add(ended)
         return write_report(duty.folder)
 
-    try:
-        return write()
-    except OSError:
-        if not duty.gained_room():
-            raise
-        return write()
+    return duty.despite_disk(write)
 
 
 def conclude_night(folder: Path, host: Host, ended: Ended) -> Ended:
@@ -103,18 +99,20 @@ class _Night:
 
     def measure(self) -> Ended:
         try:
-            self._attach_sheet()
+            self._duty.despite_disk(self._attach_sheet)
             if not is_measured(self._run):
                 Prelude(self._duty, self._run.region)
                 with_devices(self._duty, self._lines_cm1, self._slide)
             self._analyse("", "complete")
-            if (places := self._unsure()) and not is_measured(self._open(_IN_FULL)):
+            in_full = partial(self._open, _IN_FULL)
+            if (places := self._unsure()) and not is_measured(self._duty.despite_disk(in_full)):
                 self._duty.tell(f"{len(places)} core(s) are unsure, and get a full spectrum.")
                 with_devices(self._duty, self._lines_cm1, partial(self._in_full, places))
         except Cancelled:
             return Ended("cancelled", "The job was cancelled.")
         except (KayserError, OSError) as error:
-            return Ended("failed", explain(error))
+            cancelled = self._duty.host.control.phase is Phase.CANCELLING and is_unwritable(error)
+            return Ended("cancelled" if cancelled else "failed", explain(error))
         if tiles := sum(lacking(run) for name, run in self._runs.items() if name in ("", _IN_FULL)):
             return Ended("incomplete", f"{tiles} tile(s) were spoiled at every attempt.")
         return Ended("complete")
@@ -202,21 +200,17 @@ class _Night:
     def _analyse(self, name: str, ending: Ending) -> None:
         run = self._open(name)
         if run.region and not run.closed:
-            self._final_pass(name, ending)
-            if _lack_of_map(run) and self._duty.gained_room():
-                self._final_pass(name, ending)
-        if cause := _lack_of_map(run):
+            self._duty.despite_disk(partial(self._final_pass, name, ending))
+        if run.usable_tiles() and (cause := run.closed and run.closed.analysis_error):
             raise KayserError(f"The tiles are kept, but have no map. {cause}")
 
     def _final_pass(self, name: str, ending: Ending) -> None:
         if not name:  # a job that was taken up again may have stopped in its prelude
             self._duty.on_saying = lambda: None
+        self._duty.try_disk()  # before minutes of work
         self._duty.say("Final pass")
-        self._pipeline(name).announce(self._open(name), "", ending)
-        self._pipeline(name).wait(self._duty.beat)
-
-
-def _lack_of_map(run: RunWriter) -> str | None:
-    if not run.usable_tiles():
-        return None
-    return run.closed.analysis_error if run.closed else "The results could not be written."
+        run, pipeline = self._open(name), self._pipeline(name)
+        pipeline.announce(run, "", ending)
+        pipeline.wait(self._duty.beat)
+        if cause := pipeline.unstored.pop(run.path, None):
+            raise UnwritableError(cause)

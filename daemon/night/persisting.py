@@ -12,7 +12,7 @@ from kayser.daemon.night.shift import Shift
 from kayser.daemon.scan.control import Phase
 from kayser.drivers.devices import Laser
 from kayser.drivers.instrument import open_claimed
-from kayser.errors import DeviceError, explain
+from kayser.errors import DeviceError, explain, is_unwritable
 
 _FIRST_RETRY_S = 15.0  # and four times as long each further time
 _LONGEST_RETRY_S = 1800.0
@@ -45,6 +45,12 @@ def _wait_after(duty: Duty, error: DeviceError | OSError, failures: int) -> None
     if isinstance(error, OSError) and duty.lacks_room():
         duty.await_room()
         return
+    if is_unwritable(error):
+        try:
+            duty.try_disk()
+        except OSError:
+            duty.despite_disk(duty.try_disk)
+            return
     wait_s = min(_FIRST_RETRY_S * 4 ** (failures - 1), _LONGEST_RETRY_S)
     text = f"{explain(error)} The job tries again in {wait_s:.0f} s."
     duty.tell(text, "device" if isinstance(error, DeviceError) else "disk")

@@ -21,7 +21,7 @@ from kayser.daemon.watching.lookout import Errands, Lookout, Teller
 from kayser.daemon.watching.vendor_run import can_be_made_whole, is_another_slide, take_in
 from kayser.drivers.folder import Acquisition, FolderWatcher, Key, WatchSettings
 from kayser.drivers.folder_changes import FolderChanges
-from kayser.errors import KayserError, explain
+from kayser.errors import KayserError, explain, is_unwritable
 from kayser.files.durable import safe_name, unused_path
 from kayser.files.runs.journal import Event
 from kayser.files.runs.records import Closed
@@ -29,7 +29,8 @@ from kayser.files.runs.writer import RunWriter
 from kayser.tile import Signal
 
 _MAX_BACKLOG = 8  # runs that wait, open, for their final pass
-_RETRY_S = 30.0
+_FIRST_DISK_RETRY_S, _RETRY_S = 2.0, 30.0
+_MEANWHILE = "The watch keeps trying. Leave the vendor's files where they are."
 
 
 def check_folders(folder: Path, out: Path) -> None:
@@ -75,6 +76,8 @@ class Watch:
         self._emptied: set[Key] = set()
         self._absent_since_s: dict[Key, float] = {}
         self._retry_s: dict[Key, float] = {}
+        self._unstored: dict[Key, str] = {}  # why, until something of it has been stored again
+        self._disk_retry_s = _FIRST_DISK_RETRY_S
         self._stopping = threading.Event()
         self._beat, self._on_event, self._tell = beat, on_event, Teller(on_event)
         self._lookout = Lookout(self._tell, notify, stall_s)
@@ -122,7 +125,7 @@ class Watch:
     @property
     def unresolved(self) -> list[str]:
         texts = (text for each in self.problems.values() for text in each)
-        return [*filter(None, [self._outage]), *texts]
+        return [*filter(None, [self._outage]), *texts, *self._unstored.values()]
 
     @property
     def unfinished(self) -> list[Path]:
@@ -196,8 +199,11 @@ class Watch:
             try:
                 self._follow(acquisition)
             except (KayserError, OSError) as error:
-                problems = (*problems, explain(error))
-                self._retry_s[acquisition.key] = time.monotonic() + _RETRY_S
+                if is_unwritable(error):
+                    self._await_disk(acquisition.key, explain(error))
+                else:
+                    problems = (*problems, explain(error))
+                    self._retry_s[acquisition.key] = time.monotonic() + _RETRY_S
             self._report(acquisition.key, problems)
         self._report((self._watcher.changes.root, ""), self._watcher.changes.unreadable)
         self._notice_outage()
@@ -211,6 +217,19 @@ class Watch:
             self._notify(problem)
         if problems:
             self.problems[key] = problems
+
+    def _await_disk(self, key: Key, cause: str) -> None:
+        """One alert stands for all the acquisitions that wait."""
+        if not self._unstored:
+            self._disk_retry_s = _FIRST_DISK_RETRY_S
+            self._on_event(Event(f"{cause} {_MEANWHILE}", "disk"))
+        self._unstored[key] = cause
+        self._retry_s[key] = time.monotonic() + self._disk_retry_s
+        self._disk_retry_s = min(2 * self._disk_retry_s, _RETRY_S)
+
+    def _stored(self, key: Key) -> None:
+        if self._unstored.pop(key, None) and not self._unstored:
+            self._on_event(Event("The disk can be written again, and the watch goes on."))
 
     def _notice_outage(self) -> None:
         root, cause = self._watcher.changes.root, self._watcher.changes.outage
@@ -240,6 +259,8 @@ class Watch:
             self._set_filed = {}  # its files may have gone while it was being filed
         for key in [key for key in self.problems.keys() - present if key[1]]:
             del self.problems[key]
+        for key in self._unstored.keys() - present:
+            del self._unstored[key]
 
     def _end(self, run: RunWriter) -> None:
         self._pipeline.announce(run, ending="idle", only_if_held=True)
@@ -249,7 +270,10 @@ class Watch:
             if not self._pipeline.holds(run):
                 self._open.pop(key).release()
                 self._lookout.forget(run.path)
-                if run.closed:
+                if cause := self._pipeline.unstored.pop(run.path, None):
+                    self._await_disk(key, cause)
+                elif run.closed:
+                    self._stored(key)
                     self._note_finished(key, run, run.closed)
 
     def _note_finished(self, key: Key, run: RunWriter, closed: Closed) -> None:
@@ -313,6 +337,7 @@ class Watch:
         return closed.analysis_error is not None and run.path not in self._tried
 
     def _committed(self, key: Key, run: RunWriter) -> None:
+        self._stored(key)
         self._pipeline.announce(run)
         self._lookout.arrived(self._series(key))
         self._beat()

@@ -16,7 +16,12 @@ from kayser.simulators.optics import BOLOMETER_FULL_SCALE
 
 if __name__ == "__main__":
     skipped_s = []
-    Clock.wait = lambda self, duration_s, control: skipped_s.append(duration_s)
+
+    def skip(self, duration_s, control):
+        skipped_s.append(duration_s)
+        time.sleep(0.002)  # or a week's patience with a full disk would be over at once
+
+    Clock.wait = skip
     Clock.elapsed_s = lambda self: time.monotonic() + sum(skipped_s)
     with Client(("127.0.0.1", int(sys.argv.pop(1)))) as bench:
 

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 import kayser
 from kayser.errors import RunFolderError
 from kayser.files.drafts import PARTIAL_SUFFIX
-from kayser.files.durable import sync_folder, write_atomically
+from kayser.files.durable import make_folder, sync_folder, write_atomically
 from kayser.files.runs.folder import RunFolder, record_path
 from kayser.files.runs.records import RUN_FORMAT, Opening, Record, RegionDeclared, now, read_opening
 from kayser.files.runs.tile_file import Frames, Role, TileHeader, write_tile
@@ -28,7 +28,7 @@ class RunWriter(RunFolder):
 
     def __init__(self, path: Path, source: str) -> None:
         _require_own_folder(path, source)
-        path.mkdir(parents=True, exist_ok=True)
+        make_folder(path)
         self.mutex = threading.RLock()
         self._lock = filelock.FileLock(path / _LOCK_NAME, blocking=False, thread_local=False)
         try:
@@ -105,5 +105,6 @@ def _prepare(path: Path, source: str) -> None:
         (path / name).mkdir(exist_ok=True)
         for abandoned in (path / name).glob(f".*{PARTIAL_SUFFIX}"):
             abandoned.unlink()
+        sync_folder(path / name)  # a killed writer's last file is about to be announced
     sync_folder(path)
     sync_folder(path.absolute().parent)
