@@ -17,11 +17,11 @@ class Provenance(msgspec.Struct, frozen=True, kw_only=True):
     pixel_size_um: Annotated[float, Meta(gt=0)] | None = None  # only where neighbours matter
     knows_patients: bool = False  # whether the training data named them
     salt: bytes = b""
-    patients: frozenset[bytes] = frozenset()
+    patients: tuple[bytes, ...] = ()  # a set's order, and so a file's bytes, would vary by process
 
     def with_patients(self, names: Iterable[str]) -> "Provenance":
         salt = secrets.token_bytes(16)
-        hashes = frozenset(_hashed(name, salt) for name in set(names))
+        hashes = tuple(sorted(_hashed(name, salt) for name in set(names)))
         return msgspec.structs.replace(self, salt=salt, patients=hashes)
 
     def has_seen(self, patient: str) -> bool:

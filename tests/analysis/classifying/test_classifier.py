@@ -1,3 +1,4 @@
+import base64
 import csv
 import io
 import json
@@ -23,7 +24,9 @@ from scipy.ndimage import gaussian_filter1d
 
 import kayser
 from kayser.analysis import Classifier, Model, absorbance, analyze
+from kayser.analysis.archive import MANIFEST, Archive
 from kayser.analysis.classifying.calls import NO_CALL, call
+from kayser.analysis.classifying.classifier_file import classifier_bytes
 from kayser.analysis.training import train
 from kayser.errors import FormatError, NewerVersionError, RecipeError
 from kayser.palette import NOT_SCANNED, REJECTED, UNKNOWN
@@ -194,3 +197,11 @@ def test_results_hold_the_maps_the_cores_and_the_marks(tmp_path):
 )
 def test_marks(instrument, mode, starts):
     assert [m.partition(":")[0] for m in colon_model().provenance.marks(instrument, mode)] == starts
+
+
+def test_a_classifier_is_stored_alike_by_every_process():
+    """A cohort knows its finished work by these bytes."""
+    manifest = json.loads(Archive.of(classifier_bytes(colon_model())).members[MANIFEST])
+    hashes = list(map(base64.b64decode, manifest["provenance"]["patients"]))
+    assert len(hashes) > 12
+    assert hashes == sorted(hashes)
