@@ -29,6 +29,7 @@ class Job(msgspec.Struct, kw_only=True):
     tiles_planned: int | None
     due: datetime
     not_before: datetime | None = None  # when its schedule last ran
+    due_at_first: datetime | None = None  # if a clock that was set back has brought it forward
     state: JobState = "scheduled"  # never paused or suspended: those are laid over it
     paused: str = ""  # why
     text: str = ""  # why it is being cancelled, or ended as it did

@@ -133,12 +133,15 @@ class Schedule:
         if job.state != "scheduled":
             return False
         now = self.now()
+        if job.due_at_first and abs(job.due_at_first - now) < now - job.due:  # that is undone
+            job.due, job.due_at_first = job.due_at_first, None
+            self.store.save(job)
         if job.cron and job.due > now:  # a clock that ran ahead may have been put right
             if job.not_before and job.not_before > now + _LONGEST_SETBACK:
                 job.not_before = None
             due = next_start(job.cron, max(now, job.not_before or now), self.zone)
             if due < job.due:
-                job.due = due
+                job.due, job.due_at_first = due, job.due_at_first or job.due
                 self.store.save(job)
         return job.due <= now
 
@@ -215,6 +218,7 @@ class Schedule:
             last,
             due=next_start(last.cron, max(after, last.due), self.zone),
             not_before=not_before,
+            due_at_first=None,
             state="scheduled",
             paused=paused,
             text="",

@@ -160,6 +160,13 @@ def test_a_schedule_that_ran_years_ahead_does_not_wait_for_those_years(queue):
     assert queue.starts(hours=23) == 3
 
 
+def test_a_clock_that_was_behind_for_a_while_costs_no_start(queue):
+    queue.submit(cron="0 22 * * *", arm=True)
+    assert not queue.starts(days=-400)
+    assert not queue.starts(days=400)
+    assert (queue.starts(hours=4), queue.alerts) == (1, [])
+
+
 def test_jobs_keep_their_order_when_the_clock_is_set_back(queue):
     queue.submit("first")
     queue.clock.move(hours=-1)
