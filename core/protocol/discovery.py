@@ -1,14 +1,14 @@
 """How clients find daemons: a file for each, with a lock that dies with its process."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import filelock
 import msgspec
 
 from kayser.errors import DaemonError
-from kayser.files.durable import write_atomically
+from kayser.files.durable import make_folder, write_atomically
 from kayser.home import private_folder
 
 PROTOCOL_VERSION = 1
@@ -49,20 +49,28 @@ class Register:
     """This user's daemons on this machine."""
 
     def __init__(self) -> None:
-        self._folder = private_folder("daemons")
+        self._folder, self._locks = private_folder("daemons"), ExitStack()
 
     @contextmanager
     def advertising(self, address: Address) -> Iterator[None]:
-        path = self._path(address)
         try:
-            with filelock.FileLock(path.with_suffix(".lock"), thread_local=False):
+            with self._locks:
                 self.amend(address)
                 yield
         finally:
-            _withdraw(path)
+            _withdraw(self._path(address))
 
     def amend(self, address: Address) -> None:
-        write_atomically(self._path(address), msgspec.json.encode(address))
+        """Have its file say this, also if that was deleted or damaged."""
+        path, content = self._path(address), msgspec.json.encode(address)
+        lock = path.with_suffix(".lock")
+        with suppress(FileNotFoundError):
+            if path.read_bytes() == content and lock.exists():
+                return
+        make_folder(self._folder, 0o700)
+        with suppress(filelock.Timeout):  # it is held already
+            self._locks.enter_context(filelock.FileLock(lock, blocking=False, thread_local=False))
+        write_atomically(path, content)
 
     def running(self) -> list[Address]:
         found = []
@@ -73,7 +81,7 @@ class Register:
                     with filelock.FileLock(path.with_suffix(".lock"), blocking=False):
                         pass
                 except filelock.Timeout:
-                    with suppress(OSError, msgspec.DecodeError):
+                    with suppress(OSError, msgspec.DecodeError, UnicodeDecodeError):
                         found.append(msgspec.json.decode(path.read_bytes(), type=Address))
                 else:
                     _withdraw(path)

@@ -222,12 +222,13 @@ class Hub:
         return heard
 
     def _tend(self) -> None:
-        if not self.address.private:
+        address = self.address
+        if not address.private:
             self._porch.tend(self._mutex)
-            if (address := self._porch.described(self.address)) != self.address:
-                with suppress(OSError):  # as on a full disk; the next look tries again
-                    self._register.amend(address)
-                    self.address = address
+            address = self._porch.described(address)
+        with suppress(OSError):  # as on a full disk; the next look tries again
+            self._register.amend(address)
+            self.address = address
 
     def _take(self, socket: Socket) -> None:
         route, *frames = socket.recv_multipart(copy=False)

@@ -1,6 +1,7 @@
 """A sheet in a watched folder: for each mosaic that appears, or for a file-per-core set."""
 
 import os
+import re
 import threading
 import time
 from collections.abc import Mapping
@@ -23,7 +24,9 @@ from kayser.daemon.array_results import Array, save_array, verdict, write_report
 from kayser.daemon.watching.lookout import Teller
 from kayser.drivers.folder import FolderWatcher, Key
 from kayser.drivers.folder_changes import FolderChanges
+from kayser.errors import DamageError
 from kayser.files import durable
+from kayser.files.formats import Format
 from kayser.files.runs.folder import RunFolder
 from kayser.files.runs.journal import CoresLocated, Doubt, Event, journal_of
 from kayser.files.vendor_image import VendorImage
@@ -33,7 +36,8 @@ _OLDER = "The mosaic may have been begun before the sheet was changed, on the ea
 _OWN_SHEET = "The run keeps the sheet and orientation that it began with. See kayser identify."
 _REPLACED = "Most files of an earlier set are gone or changed, so these may be of another slide."
 _INHERITED = "Some files were there before this sheet, so they may be of the earlier sheet's slide."
-_SHELF = "array-earlier"
+_SHELF, _FILED = "array-earlier", ".filed"
+_FORMAT = Format("the record of a set of cores", 1)
 
 
 class Mosaics:
@@ -98,13 +102,18 @@ class _Filed(msgspec.Struct):
     replaced: bool = False  # it follows another set of this sheet
 
 
-def _sets_in(out: Path) -> dict[Path, _Filed]:
+def _sets_in(out: Path, watched: str) -> dict[Path, _Filed]:
+    """Of one watched folder. A set that has lost its record may be, and of any sheet."""
     found = {}
-    for path in out.glob("array*/.filed"):
-        with suppress(OSError, msgspec.DecodeError):
-            if not path.parent.name.startswith(_SHELF):
-                found[path.parent] = msgspec.json.decode(path.read_bytes(), type=_Filed)
-    return found
+    for folder in out.glob("array*"):
+        if re.fullmatch(r"array(-\d+)?", folder.name) and not (folder / "run.json").exists():
+            try:
+                path = folder / _FILED
+                found[folder] = _FORMAT.decode(path, path.read_bytes(), _Filed)
+            except (OSError, DamageError):
+                if (stated := folder / FILE_NAME).exists():
+                    found[folder] = _Filed(watched, "", stated.stat().st_mtime_ns)
+    return {folder: filed for folder, filed in found.items() if filed.watched == watched}
 
 
 def _changed_ns(folder: Path) -> list[int]:
@@ -123,7 +132,7 @@ class CoreSet:
         self.stopping = threading.Event()
         digest = xxhash.xxh3_64_hexdigest
         new = _Filed(digest(bytes(watched)), digest(msgspec.json.encode(sheet)))
-        sets = {path: held for path, held in _sets_in(out).items() if held.watched == new.watched}
+        sets = _sets_in(out, new.watched)
         own = (path for path, held in sets.items() if held.sheet == new.sheet)
         self.folder = next(own, None) or durable.unused_path(out / "array")
         filed = sets.pop(self.folder, new)
@@ -201,5 +210,5 @@ class CoreSet:
 
     def _note(self, filed: _Filed) -> None:
         durable.make_folder(self.folder)
-        durable.write_atomically(self.folder / ".filed", msgspec.json.encode(filed))
+        durable.write_atomically(self.folder / _FILED, _FORMAT.encode(filed))
         self._filed = filed

@@ -195,6 +195,14 @@ def test_files_that_were_there_before_a_sheet_are_not_filed_under_it(lab, monkey
     assert "before this sheet" in lab.catch_up(array=earlier)[-1].text
 
 
+def test_a_lost_record_of_the_earlier_sheet_does_not_hand_its_files_on(lab):
+    write_files(lab.vendor, core_files(["A3", "B1"]))
+    lab.catch_up(array=lab.array())
+    (lab.out / "array/.filed").unlink()
+    assert "before this sheet" in lab.catch_up(array=with_a_label(lab.array()))[-1].text
+    assert filed_names(lab.out / "array-2") == []
+
+
 def test_a_set_that_is_overwritten_bit_by_bit_is_noticed(lab):
     names = ["A3", "B1", "B2"]
     write_files(lab.vendor, core_files(names))

@@ -10,9 +10,10 @@ from hypothesis import strategies as st
 
 import kayser
 from kayser.analysis import absorbance
-from kayser.errors import FormatError, NewerVersionError, RunFolderError
+from kayser.errors import DamageError, FormatError, NewerVersionError, RunFolderError
 from kayser.files.runs.folder import RunFolder
-from kayser.files.runs.records import Closed, now
+from kayser.files.runs.journal import Event, journal_of
+from kayser.files.runs.records import Closed, TileSetAside, now
 from kayser.files.runs.tile_file import Frames, Role, TileHeader
 from kayser.files.runs.verify import verify
 from kayser.files.runs.writer import RunWriter
@@ -107,6 +108,58 @@ def test_a_lost_tile_is_found(run, lost):
     (run.path / "tiles" / lost).unlink()
     (problem,) = verify(run.path).problems
     assert f"{lost} is missing" in problem
+
+
+def test_a_lost_tile_is_noted_in_the_map(run):
+    run.record(Closed("complete", run.last_tile))
+    (run.path / "tiles/000002.h5").unlink()
+    assert "000002.h5 is missing" in kayser.open(run.path).region.notes[-1]
+
+
+def test_a_damaged_header_displaces_no_other_tile(run):
+    run.commit(header(0), Frames(FRAMES, np.float32, DESCENDING))
+    path = run.path / "tiles/000003.h5"
+    path.write_bytes(path.read_bytes().replace(b'"supersedes":[1]', b'"supersedes":[2]'))
+    assert (RunFolder(run.path).usable_tiles(), [*RunFolder(run.path).damaged]) == ([1, 2], [3])
+
+
+def test_a_tile_under_another_name_or_from_another_run_is_not_used(run, tmp_path):
+    with RunWriter(tmp_path / "other", "a test") as other:
+        other.commit(header(0), Frames(FRAMES, np.float32, DESCENDING))
+    run.store.path(1).replace(run.store.path(2))
+    other.store.path(1).replace(run.store.path(1))
+    foreign, renamed = verify(run.path).problems
+    assert ("of another run" in foreign, "stored as 000001.h5" in renamed) == (True, True)
+    assert RunFolder(run.path).usable_tiles() == []
+
+
+def test_a_run_is_not_read_without_one_of_its_decisions(run):
+    run.record(TileSetAside(1, "was spoiled"))
+    run.record(Closed("complete", run.last_tile))
+    (run.path / "records/000002.json").unlink()
+    with pytest.raises(DamageError, match=r"000002\.json is missing"):
+        kayser.open(run.path)
+
+
+@pytest.mark.parametrize(
+    ("spoil", "kept"),
+    [
+        (lambda line: line[:-9], ["first"]),
+        (lambda line: bytes(9) + line[9:], ["first"]),
+        (lambda line: line[:-1], ["first", "second"]),
+        (lambda line: line[:-1] + b"\x0b", ["first", "second"]),
+    ],
+    ids=["cut short", "zeroed", "no newline", "flipped newline"],
+)
+def test_a_ledger_drops_only_a_line_that_was_never_finished(tmp_path, spoil, kept):
+    journal = journal_of(tmp_path)
+    journal.add(Event("first"))
+    journal.add(Event("second"))
+    first, second = journal.path.read_bytes().splitlines(keepends=True)
+    journal.path.write_bytes(first + spoil(second))
+    assert [event.text for event in journal.entries()] == kept
+    journal.add(Event("third"))
+    assert [event.text for event in journal.entries()] == [*kept, "third"]
 
 
 def test_a_new_tile_opens_a_closed_run_again(run):
