@@ -191,8 +191,10 @@ async def _read(request: web.Request, kind: Any, limit_bytes: int) -> Any:
         )
     body = await request.clone(client_max_size=limit_bytes + 1).read()
     try:
-        return msgspec.json.decode(body, type=kind)
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        message = msgspec.json.decode(body, type=kind)
+        msgspec.msgpack.encode(message)  # JSON has larger integers than the daemon can be sent
+        return message
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError, OverflowError) as error:
         raise web.HTTPBadRequest(
             text=f"That is not understood: {str(error)[:200]}. Nothing was done. Correct it, or "
             "reload the page."

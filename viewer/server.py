@@ -1,6 +1,7 @@
 """Running the gateway beside the threads that talk to its daemon."""
 
 import asyncio
+import logging
 import socket
 import threading
 from collections.abc import Callable
@@ -12,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from aiohttp import web
+from aiohttp.http import HttpProcessingError
 
 from kayser.errors import KayserError
 from kayser.processes import allow_many_connections
@@ -23,6 +25,11 @@ from kayser.viewer.scene import Scene
 QUESTIONS_AT_ONCE = 12
 _COMMANDS_AT_ONCE = 6  # more than a daemon lets wait, so a pause always finds a thread
 _BEAT_EVERY_S = 0.1
+_CALLERS_FAULTS = (HttpProcessingError, web.RequestPayloadError, ConnectionError)
+
+# aiohttp would log each broken request with a traceback and its bytes, the token among them.
+_log = logging.getLogger(__name__)
+_log.addFilter(lambda line: not (line.exc_info and isinstance(line.exc_info[1], _CALLERS_FAULTS)))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -72,7 +79,13 @@ class Viewer:
         feed = Feed(client, not self.daemon or self.daemon == client.address.service, tell)
         port = listener.getsockname()[1]
         gateway = Gateway(port, scene, ask, None if self.watch_only else command)
-        runner = web.AppRunner(gateway.application, access_log=None, shutdown_timeout=0.05)
+        runner = web.AppRunner(
+            gateway.application,
+            logger=_log,
+            access_log=None,
+            auto_decompress=False,  # so that a body is as large as it says
+            shutdown_timeout=0.05,
+        )
         await runner.setup()
         loops = [following.submit(feed.follow), following.submit(feed.follow_queue)]
         try:

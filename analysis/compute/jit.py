@@ -5,6 +5,7 @@ numba's cache misses edits to a callee in another file, so a kernel calls only i
 
 import logging
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 import numba
@@ -12,7 +13,7 @@ from numba.core import event
 
 import kayser
 from kayser.analysis.compute.kernel_cache import KernelCache
-from kayser.home import state_folder
+from kayser.home import private_folder, state_folder
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -54,6 +55,9 @@ def _compile(function: _Function, fastmath: set[str]) -> _Function:
     compiled = numba.njit(nogil=True, fastmath=fastmath, error_model="numpy")(function)
     users_folder = numba.config.CACHE_DIR
     numba.config.CACHE_DIR = users_folder or str(state_folder("kernels") / kayser.__version__)
+    if not users_folder:
+        with suppress(OSError):
+            private_folder("kernels")  # whoever can write to numba's cache can run code
     try:
         compiled._cache = KernelCache(function)
     except RuntimeError:

@@ -14,15 +14,18 @@ from kayser.files.drafts import PARTIAL_SUFFIX, draft_path
 
 
 @contextmanager
-def atomic_file(path: Path, reserve_bytes: int = 0) -> Iterator[BinaryIO]:
+def atomic_file(path: Path, reserve_bytes: int = 0, *, private: bool = False) -> Iterator[BinaryIO]:
     """Write under a temporary name, then sync and rename. An error leaves nothing behind.
 
-    Reserving the space makes a full disk show before the work of filling the file.
+    Reserving the space makes a full disk show before the work of filling the file. A `private`
+    file, as for keys and patients, can be opened only by its owner, from its first moment.
     """
-    partial = draft_path(path.parent)
+    partial, mode = draft_path(path.parent), 0o600 if private else 0o666
     try:
         with writing(path):
-            with partial.open("x+b") as file:
+            with open(
+                partial, "x+b", opener=lambda name, flags: os.open(name, flags, mode)
+            ) as file:
                 if reserve_bytes:
                     reserve(file, reserve_bytes)
                 yield file
@@ -60,8 +63,8 @@ def reserve(file: IO[bytes], size: int) -> None:
         file.truncate(size)
 
 
-def write_atomically(path: Path, content: bytes) -> None:
-    with atomic_file(path) as file:
+def write_atomically(path: Path, content: bytes, *, private: bool = False) -> None:
+    with atomic_file(path, private=private) as file:
         file.write(content)
 
 

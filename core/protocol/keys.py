@@ -1,5 +1,6 @@
 """CURVE keys, and sockets that admit only the holders of known keys."""
 
+import sys
 import threading
 from collections.abc import Callable, Collection
 from contextlib import suppress
@@ -41,10 +42,11 @@ class KeyPair(msgspec.Struct, frozen=True):
 def stored_keys(name: str) -> KeyPair:
     """This user's keys of a name, made on first use."""
     path = private_folder("keys") / f"{name}.json"
+    if sys.platform != "win32" and path.parent.stat().st_mode & 0o077:
+        path.parent.chmod(0o700)  # as after a restore from a backup, or a copy from a stick
     with filelock.FileLock(path.with_suffix(".lock")):
         if not path.exists():
-            write_atomically(path, msgspec.json.encode(KeyPair.new()))
-            path.chmod(0o600)
+            write_atomically(path, msgspec.json.encode(KeyPair.new()), private=True)
     _FORMAT.require_json(path, content := path.read_bytes())
     with suppress(msgspec.DecodeError, ValueError, zmq.ZMQError):
         keys = msgspec.json.decode(content, type=KeyPair)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from kayser.image import MAX_REGION_PIXELS
 from kayser.palette import MAX_CLUSTERS, NOT_SCANNED, REJECTED
 from kayser.protocol.layers import CLASSES, class_table, layer_table
 from kayser.protocol.messages import (
@@ -188,15 +189,16 @@ def apply_update(maps: dict[str, LiveMap], update: MapUpdate) -> LiveMap | None:
 
 def require_drawable(live: LiveMap, update: MapUpdate) -> None:
     """Raises a `ValueError` for what an update has spoilt, which would else show far from here."""
-    if min(live.status.rows, live.status.columns) < 0:
-        raise ValueError("a map has a negative size")
+    rows, columns = live.status.rows, live.status.columns
+    if not all(0 <= size <= MAX_REGION_PIXELS for size in (rows, columns, rows * columns)):
+        raise ValueError(f"no map has {rows} × {columns} pixels")
     if live.class_summary and len(live.class_summary.names) > 255:
         raise ValueError("a map has more classes than a byte can tell apart")
     for number in {*update.lookups, *update.layers, *(tile.tile for tile in update.tiles)}:
         fits = len(live.lookups.get(number, b"")) <= 256
         if tile := live.tiles.get(number):
             window = tile.window
-            fits &= min(window.top, window.left, *window.shape) >= 0
+            fits &= min(window.top, window.left) >= 0 and min(window.shape) > 0
             fits &= len(tile.codes) == window.pixels
             for name, layer in live.layers.get(number, {}).items():
                 size = len(layer.values)

@@ -95,7 +95,7 @@ def unpack(parcel: Parcel, folder: Path) -> None:
     checksums = {path.name: xxhash.xxh3_128_hexdigest(content) for path, content in copies.items()}
     for path, content in {home / _CHECKSUMS: _FORMAT.encode(_Listing(checksums)), **copies}.items():
         if not path.is_file() or path.read_bytes() != content:
-            write_atomically(path, content)
+            write_atomically(path, content, private=path.stem == "sheet")
 
 
 @contextmanager

@@ -51,8 +51,7 @@ def write_report(folder: Path) -> Report:
         }
         for name, content in reversed(files.items()):  # the page last, as it tells of the others
             if content:
-                write_atomically(out / name, content)
-                (out / name).chmod(0o600)
+                write_atomically(out / name, content, private=True)
             else:
                 (out / name).unlink(missing_ok=True)
     summary["files"] = [str(out / name) for name, content in files.items() if content]

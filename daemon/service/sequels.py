@@ -49,8 +49,10 @@ def _over(parcel: Parcel, command: ScanRegion, live: LiveMap, facts: Facts) -> P
     points, plan = np.array(command.polygon), parcel.plan
     if (layout := live.layout) is None:
         raise KayserError("This map has no place on the stage yet. Wait for its first tile.")
+    if not (np.abs(points) < 1e9).all():
+        raise KayserError("The corners of a region must be rows and columns of the map.")
     on_map = ((points >= 0) & (points <= (live.status.rows, live.status.columns))).all()
-    if not np.isfinite(points).all() or not (on_map or (facts.x_limits_um and facts.y_limits_um)):
+    if not (on_map or (facts.x_limits_um and facts.y_limits_um)):
         raise KayserError(
             "The region reaches beyond the map, and the stage has no limits to say that this is "
             "safe. Draw it inside the map."

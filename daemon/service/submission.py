@@ -25,10 +25,16 @@ from kayser.drivers.facts import Facts, facts_of
 from kayser.drivers.instrument import open_instrument
 from kayser.errors import ConfigError, KayserError
 from kayser.files.runs.records import now
-from kayser.files.toml import cause_of
+from kayser.files.toml import MAX_TOML_BYTES, cause_of
 from kayser.protocol.service import Answer, Submit, new_id
 
 _MARK = "Kayser: a dry run"
+
+
+class _Sealed(msgspec.Struct):
+    """A parcel whose plan is measured before it is read."""
+
+    plan: msgspec.Raw
 
 
 def submit(
@@ -85,6 +91,11 @@ def _checked(
     command: Submit, facts: Facts, settings: Settings, now: datetime, promised_bytes: int
 ) -> tuple[Job, Parcel, tuple[str, ...]]:
     try:
+        if len(msgspec.msgpack.decode(command.parcel, type=_Sealed).plan) > MAX_TOML_BYTES:
+            raise ConfigError(
+                f"The plan is over the limit of {MAX_TOML_BYTES:,} bytes, besides its files. "
+                "Nothing was submitted. Divide it between plans."
+            )
         parcel = msgspec.msgpack.decode(command.parcel, type=Parcel)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise ConfigError(f"That is not a plan: {cause_of(error)}.") from None

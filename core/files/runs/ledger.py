@@ -80,8 +80,9 @@ class PrivateLedger(Ledger[_Line]):
     """
 
     def add(self, entry: _Line) -> None:
-        with self._lock(), atomic_file(self.path) as file:
-            Path(file.name).chmod(self.path.stat().st_mode if self.path.exists() else 0o600)
+        with self._lock(), atomic_file(self.path, private=True) as file:
+            if self.path.exists():  # its owner may have shared it
+                Path(file.name).chmod(self.path.stat().st_mode)
             file.write(self._whole_lines(self._content()) + self._format.encode(entry) + b"\n")
 
     def _whole_lines(self, content: bytes) -> bytes:
