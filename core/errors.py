@@ -1,6 +1,7 @@
 """Errors that a user can act on. Each message names the cause and the remedy."""
 
 import errno
+from collections.abc import Iterable
 
 _ROOM = "Make room on it."
 _UNWRITABLE = {
@@ -73,3 +74,9 @@ def explain(error: KayserError | OSError) -> str:
         return f"{name} cannot be written: {cause}. What was stored before is kept. {remedy}"
     text = f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror}."
     return f"{text} {_REMEDIES.get(error.errno or 0, '')}".rstrip()
+
+
+def listed(names: Iterable[str], most: int = 8) -> str:
+    """For a message, which must stay short however many there are."""
+    every = list(names)
+    return ", ".join(every[:most]) + (f" and {len(every) - most:,} more" if every[most:] else "")

@@ -13,6 +13,7 @@ import numpy as np
 
 from kayser.analysis.arrays.placements import EMPTY, UNSURE, Indices, Lines, Place, Placements
 from kayser.analysis.arrays.sheet import CoreSheet, SheetEntry
+from kayser.errors import listed
 from kayser.files.runs.journal import Doubt
 
 Corner = Literal["top-left", "top-right", "bottom-left", "bottom-right"]
@@ -100,7 +101,7 @@ def match(
     if overruled:
         basis += " A person overruled the check against the sheet's pattern."
     if spare := [place_name(place) for place in places if place not in entries]:
-        basis += f" The sheet names no core at {_some(spare)}."
+        basis += f" The sheet names no core at {listed(spare)}."
     return Match(entries, basis=basis)
 
 
@@ -194,7 +195,7 @@ class _Overlay:
         fitting = better and self._all[better].fewest <= self._forgiven
         return (
             f"The pattern contradicts the sheet: with {orientation}, there is tissue at "
-            f"{_some(misfits)}, where the sheet has none. "
+            f"{listed(misfits)}, where the sheet has none. "
             + (f"It fits better with {better}. " if fitting else "")
             + f"Check that it is this slide's sheet, and how the slide lay. {_OVERRULE}"
         )
@@ -238,7 +239,3 @@ def _uneven_after(axis: int, numbers: Indices, doubts: Sequence[Doubt]) -> set[i
 
 def _differing(one: Indices, other: Indices) -> Indices:
     return np.flatnonzero(np.maximum(one, UNSURE) != np.maximum(other, UNSURE))
-
-
-def _some(names: Sequence[str]) -> str:
-    return ", ".join(names[:6]) + (f" and {len(names) - 6} more" if names[6:] else "")

@@ -13,8 +13,9 @@ from kayser.analysis.compute.blocks import require_sample
 from kayser.analysis.exports.cube import Cube
 from kayser.analysis.exports.formats import Format
 from kayser.analysis.exports.layers import Layer, stored_layers
-from kayser.analysis.exports.origins import Origin, Pick
+from kayser.analysis.exports.origins import Origin
 from kayser.analysis.exports.part import Part
+from kayser.analysis.exports.picks import Pick
 from kayser.analysis.exports.provenance import notes_of, provenance_of, require_nameless
 from kayser.analysis.exports.taught import TAUGHT, Taught, taught_on
 from kayser.analysis.model import Model

@@ -11,7 +11,8 @@ from kayser.analysis.compute.threads import single_threaded_blas
 from kayser.analysis.exports.contents import Contents
 from kayser.analysis.exports.destination import require_fit_place, require_free, write_manifest
 from kayser.analysis.exports.formats import CSV, format_of
-from kayser.analysis.exports.origins import origins_of, pick
+from kayser.analysis.exports.origins import origins_of
+from kayser.analysis.exports.picks import pick
 from kayser.analysis.exports.provenance import require_nameless, words_in
 from kayser.analysis.exports.staging import staged
 from kayser.analysis.exports.table import SPREADSHEET_ROWS

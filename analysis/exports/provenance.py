@@ -12,8 +12,9 @@ import msgspec
 
 from kayser.analysis.exports.cube import Cube
 from kayser.analysis.exports.layers import Layer
-from kayser.analysis.exports.origins import Core, Origin, Pick
+from kayser.analysis.exports.origins import Core, Origin
 from kayser.analysis.exports.part import SIGNATURE
+from kayser.analysis.exports.picks import Pick
 from kayser.analysis.recipe import Recipe, without_files
 from kayser.errors import KayserError
 from kayser.files.own_export import EXPORT_FORMAT, EXPORT_VERSION

@@ -15,7 +15,7 @@ import kayser
 from kayser.analysis.results.fingerprint import RecordedSource, fingerprint
 from kayser.analysis.results.folder import find_maps, image_names, labels_of, run_around
 from kayser.analysis.results.maps_file import open_maps
-from kayser.errors import KayserError
+from kayser.errors import KayserError, listed
 from kayser.image import Image
 
 _NAMES_LISTED = 24
@@ -113,13 +113,16 @@ def source_image(results: Path, name: str | None = None) -> Image:
 
 
 def _listing(file: h5py.File) -> str:
-    names = image_names(file)
-    return ", ".join(names[:_NAMES_LISTED]) + " …" * (len(names) > _NAMES_LISTED)
+    return listed(image_names(file), _NAMES_LISTED)
+
+
+def maps_of(path: Path) -> Path | None:
+    """Of a folder of results, or of a run; or that file itself."""
+    return find_maps(path) or find_maps(path / "results")
 
 
 def _maps_at(path: Path) -> Path:
-    maps = find_maps(path) or find_maps(path / "results")
-    if maps is None:
+    if (maps := maps_of(path)) is None:
         raise KayserError(
             f"There are no results at {path}. Name a folder that `kayser analyze` wrote, "
             "its maps.h5, or a finished run."

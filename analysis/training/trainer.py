@@ -29,7 +29,7 @@ from kayser.analysis.training.validation.familiarity import marks, provenance, s
 from kayser.analysis.training.validation.outcome import BandPoint, Outcome
 from kayser.analysis.training.validation.trial import Trial
 from kayser.analysis.training_settings import Training
-from kayser.errors import TrainingError
+from kayser.errors import TrainingError, listed
 from kayser.files.durable import write_atomically
 from kayser.palette import MAX_CLUSTERS
 
@@ -163,7 +163,7 @@ def sampled(
     if not 2 <= len(classes) <= MAX_CLUSTERS:
         raise TrainingError(
             f"Training takes 2 to {MAX_CLUSTERS} classes, and the labels make {len(classes)}: "
-            f"{', '.join(classes[:5])}{' …' * (len(classes) > 5)}. Check the labels."
+            f"{listed(classes)}. Check the labels."
         )
     if positive is not None:
         if wording(positive) not in map(wording, classes):

@@ -10,8 +10,7 @@ from numpy.typing import NDArray
 
 import kayser
 from kayser.analysis import shapes
-from kayser.analysis.results.folder import find_maps
-from kayser.analysis.results.stored import open_regions
+from kayser.analysis.results.stored import maps_of, open_regions
 from kayser.analysis.training.data import label_image
 from kayser.analysis.training.data.labelled import Annotation
 from kayser.analysis.training.data.spellings import wording
@@ -38,10 +37,6 @@ def parse_names(text: str) -> dict[str, str]:
     return _keyed(pairs)
 
 
-def has_results(path: Path) -> bool:
-    return _maps_of(path) is not None
-
-
 class Annotator:
     """Gives a cohort's images their annotations, and refuses what could only mislabel them."""
 
@@ -62,7 +57,7 @@ class Annotator:
     ) -> Callable[[Image], Annotation]:
         """`identity` is equal for the files of one image. `own_names` replace the shared ones."""
         names = own_names or self._shared
-        if maps := _maps_of(source):
+        if maps := maps_of(source):
             region = self._region(maps, image)
             self._claim(maps, region, image, identity)
             self._check_names(maps, region, names, shared=not own_names)
@@ -189,10 +184,6 @@ class Annotator:
         if len(classes) > MAX_CLASSES:
             raise FormatError(f"{source} is over the limit of {MAX_CLASSES} classes.")
         return np.array([classes.index(n) if n else -1 for n in spelled], np.int16), classes
-
-
-def _maps_of(path: Path) -> Path | None:
-    return find_maps(path) or find_maps(path / "results")
 
 
 def _keyed(pairs: Iterable[tuple[str, str]]) -> dict[str, str]:

@@ -5,7 +5,8 @@ from contextlib import closing, suppress
 from dataclasses import asdict
 from pathlib import Path
 
-from kayser.analysis.training.data.annotations import Annotator, has_results, parse_names
+from kayser.analysis.results.stored import maps_of
+from kayser.analysis.training.data.annotations import Annotator, parse_names
 from kayser.analysis.training.data.columns import Columns
 from kayser.analysis.training.data.labelled import Origin, Specimen
 from kayser.analysis.training.data.spellings import identity
@@ -88,7 +89,7 @@ class _Cohort:
         if not (source or names or self._names) and (taught := self._taught_image(image)):
             labels = self._annotator.from_viewer(taught)
             return Specimen(image=taught.image, annotations=labels, **asdict(origin))
-        if source is None and not ((names or self._names) and has_results(image)):
+        if source is None and not ((names or self._names) and maps_of(image)):
             raise TrainingError(
                 "it has no label. Fill in a column 'label' or 'annotations' (or, for a finished "
                 "run, 'names'), teach it in `kayser view`, or remove the row."

@@ -11,7 +11,7 @@ from kayser.analysis.training.data.spellings import (
     id_spellings,
     wording,
 )
-from kayser.errors import TrainingError
+from kayser.errors import TrainingError, listed
 from kayser.files.tables.headings import PERSON, is_heading_of
 from kayser.files.tables.sheet import Sheet, folded, is_missing, number
 
@@ -47,9 +47,8 @@ class Columns:
 
     @property
     def listing(self) -> str:
-        headings = [heading for heading in self.headings.values() if heading]
-        listed = ", ".join(map(repr, headings[:30])) + (", …" if headings[30:] else "")
-        return f"Its text columns are {listed}." if headings else "It has no text columns."
+        headings = listed(map(repr, filter(None, self.headings.values())), 30)
+        return f"Its text columns are {headings}." if headings else "It has no text columns."
 
     def filled(self, column: int | None) -> list[str]:
         """A column's cells, with "NA" and the like made empty."""

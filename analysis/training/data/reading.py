@@ -6,8 +6,9 @@ from itertools import chain, islice
 from pathlib import Path
 
 from kayser.analysis import shapes
+from kayser.analysis.results.stored import maps_of
 from kayser.analysis.training.data import label_image
-from kayser.analysis.training.data.annotations import Annotator, has_results
+from kayser.analysis.training.data.annotations import Annotator
 from kayser.analysis.training.data.cohort_sheet import image_identity, read_cohort
 from kayser.analysis.training.data.labelled import LabelledData, Specimen
 from kayser.analysis.training.data.spectra_table import read_table
@@ -74,7 +75,7 @@ def _read_images(
             specimens += [
                 Specimen(image=t.image, annotations=annotator.from_viewer(t)) for t in found
             ]
-        elif annotations or (is_run(path) and has_results(path)):
+        elif annotations or (is_run(path) and maps_of(path)):
             labels = annotator.annotations(annotations or path, path, identity)
             specimens.append(Specimen(image=path, annotations=labels))
         else:
@@ -83,12 +84,12 @@ def _read_images(
 
 
 def _what_is_missing(path: Path) -> str:
-    if (path / TEACHING_FOLDER).is_dir() and has_results(path):
+    if (path / TEACHING_FOLDER).is_dir() and maps_of(path):
         return (
             f"Nothing was taught on the images that {path} holds now: a file that has changed, or "
             f"is read another way, does not keep its teaching. Teach them in `kayser view {path}`."
         )
-    if has_results(path):
+    if maps_of(path):
         return f"{path} holds results, but no spectra. Name the images, and it as --annotations."
     return (
         f"{path} has no labels. Give --annotations (QuPath's GeoJSON, a label image, or results "

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from kayser.analysis.training.validation.metrics import FEWEST_OF_A_CLASS, FEWEST_PATIENTS, Json
+from kayser.errors import listed
 
 PLURALS = {
     "patient": "patients",
@@ -14,7 +15,6 @@ PLURALS = {
 }
 
 _MOST_UNKNOWN, _MOST_REJECTED = 0.1, 0.25
-_NAMES_SHOWN = 8
 
 
 def warnings_of(summary: Json) -> list[str]:
@@ -180,8 +180,3 @@ def _present(summary: Json) -> list[str]:
 
 def _range(interval: Sequence[float]) -> str:
     return f"{100 * interval[0]:.1f}–{percent(interval[1])}"
-
-
-def listed(names: Sequence[str]) -> str:
-    more = len(names) - _NAMES_SHOWN
-    return ", ".join(names[:_NAMES_SHOWN]) + (f" and {more} more" if more > 0 else "")

@@ -22,7 +22,7 @@ from kayser.analysis.reasons import Reason
 from kayser.analysis.tile_reader import TileReader
 from kayser.analysis.training.data.labelled import Origin, Specimen
 from kayser.analysis.training.sampling.examples import Site
-from kayser.errors import FormatError, TrainingError
+from kayser.errors import FormatError, TrainingError, listed
 from kayser.image import Image, Piece
 from kayser.tile import Window
 
@@ -155,7 +155,7 @@ def _places(image: Image, named: Sequence[str], cores: _Cores) -> dict[str, str]
             raise TrainingError(
                 f"{image.name} {kind} {name}.{withheld * bool(identities and not given)} Name its "
                 f"{len(cores)} cores by row and column as its map shows them, from the top left: "
-                f"{', '.join(list(cores)[:12])}{' …' * (len(cores) > 12)}."
+                f"{listed(cores, 12)}."
             )
         if names.setdefault(place, name) != name:
             raise TrainingError(

@@ -15,13 +15,12 @@ from kayser.analysis.preprocessing.resampling import on_axis
 from kayser.analysis.reasons import Reason
 from kayser.analysis.training.course import examine
 from kayser.analysis.training.learners.lesson import Numbers
-from kayser.analysis.training.report.warnings import listed
 from kayser.analysis.training.sampling.examples import Examples
 from kayser.analysis.training.sampling.folds import Splitter
 from kayser.analysis.training.unknowns import unlimited_novelty
 from kayser.analysis.training.validation.gallery import gallery
 from kayser.analysis.training.validation.outcome import Outcome
-from kayser.errors import TrainingError
+from kayser.errors import TrainingError, listed
 
 _ROWS = 20_000  # at a time
 
