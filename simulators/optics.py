@@ -1,6 +1,7 @@
 """The simulated optics that every detector shares."""
 
 from collections.abc import Callable
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -108,12 +109,18 @@ class Bench:
         if line_shape is None:
             light = self._scene.true_transmittance(position, wavenumber)
         else:
-            fine = np.arange(600.0, 4000.0, min(2.0, 0.2 / line_shape.longest_path_cm))
-            weights = _line_shape(wavenumber, fine, line_shape) * passband(fine)
-            weights = (weights / weights.sum(axis=1, keepdims=True)).astype(np.float32)
+            fine, weights = _convolution(tuple(wavenumber), line_shape)
             light = np.tensordot(weights, self._scene.true_transmittance(position, fine), axes=1)
         with np.errstate(invalid="ignore"):  # a boxcar can ring below zero in a strong band
             return np.moveaxis(-np.log10(light), 0, 2)
+
+
+@lru_cache(maxsize=1)
+def _convolution(centres: tuple[float, ...], line_shape: LineShape) -> tuple[Axis, Frame]:
+    """A fine axis, and each centre's weights on it."""
+    fine = np.arange(600.0, 4000.0, min(2.0, 0.2 / line_shape.longest_path_cm))
+    weights = _line_shape(np.array(centres), fine, line_shape) * passband(fine)
+    return fine, (weights / weights.sum(axis=1, keepdims=True)).astype(np.float32)
 
 
 def _line_shape(centres: Axis, fine: Axis, line_shape: LineShape) -> Axis:
