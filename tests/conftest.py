@@ -1,6 +1,10 @@
 import os
+import subprocess
+import sys
 from pathlib import Path
+from types import SimpleNamespace
 
+import forked_helpers
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -26,6 +30,15 @@ def home(tmp_path_factory, monkeypatch):
     folder = tmp_path_factory.mktemp("home")
     monkeypatch.setenv("KAYSER_HOME", str(folder))
     return folder
+
+
+@pytest.fixture(autouse=True, scope="session")
+def quick_helpers():
+    with pytest.MonkeyPatch.context() as patch:
+        if sys.platform == "linux" and os.environ.get("LEAD"):
+            forking = SimpleNamespace(**vars(subprocess) | {"Popen": forked_helpers.popen})
+            patch.setattr("kayser.daemon.helper_process.subprocess", forking)
+        yield
 
 
 @pytest.fixture(scope="session")

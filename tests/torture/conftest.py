@@ -11,6 +11,11 @@ def pytest_addoption(parser):
     parser.addoption("--short", action="store_true", help="a few rounds of each fault, as in CI")
 
 
+@pytest.fixture(scope="session")
+def quick_helpers():
+    """Here, every process starts as it does in a lab."""
+
+
 @pytest.fixture
 def rng(request):
     return random.Random(f"{request.config.getoption('seed')} {request.node.name}")
