@@ -1,3 +1,4 @@
+import itertools
 import os
 import subprocess
 import sys
@@ -10,6 +11,8 @@ from hypothesis import HealthCheck, settings
 
 ROOT = Path(__file__).parent.parent
 DATA = Path(os.environ.get("KAYSER_TEST_DATA", ROOT.parent / "shared/data")).absolute()
+
+_HOMES = itertools.count()  # pytest would list all earlier folders to number each one
 
 # Each test has a home of its own, but all share the compiled kernels.
 os.environ.setdefault("NUMBA_CACHE_DIR", str(ROOT / "build/kernels"))
@@ -27,7 +30,7 @@ settings.load_profile("kayser")
 
 @pytest.fixture(autouse=True)
 def home(tmp_path_factory, monkeypatch):
-    folder = tmp_path_factory.mktemp("home")
+    folder = tmp_path_factory.mktemp(f"home-{next(_HOMES)}", numbered=False)
     monkeypatch.setenv("KAYSER_HOME", str(folder))
     return folder
 
