@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 import h5py
-import msgspec
 
 import kayser
 from kayser.analysis.arrays.identities import Identities, identities_of
@@ -23,7 +22,7 @@ from kayser.analysis.results.fingerprint import (
 )
 from kayser.analysis.results.folder import find_maps, read_summary, run_around
 from kayser.analysis.results.maps_file import open_maps
-from kayser.analysis.results.stored import source_image
+from kayser.analysis.results.stored import source_image, source_of
 from kayser.errors import KayserError
 from kayser.files.durable import safe_name
 from kayser.files.runs.folder import RunFolder
@@ -112,8 +111,7 @@ class Origin:
     def recorded_source(self) -> RecordedSource | None:
         assert self.results is not None
         with self.results.open() as file:
-            text = file[self.name].attrs.get("source")
-        return None if text is None else msgspec.json.decode(text, type=RecordedSource)
+            return source_of(file[self.name])
 
     def model_path(self) -> Path | None:
         if self.results is None:

@@ -84,6 +84,12 @@ def open_regions(paths: Sequence[Path], name: str | None = None) -> Iterator[lis
         yield regions
 
 
+def source_of(group: h5py.Group) -> RecordedSource | None:
+    """Of an image's group. There is none for an array that was analysed in memory."""
+    text = group.attrs.get("source")
+    return None if text is None else msgspec.json.decode(text, type=RecordedSource)
+
+
 def source_image(results: Path, name: str | None = None) -> Image:
     """The image that results were made from, read as it was then. A core gives its whole image.
 
@@ -95,12 +101,11 @@ def source_image(results: Path, name: str | None = None) -> Image:
             name = images[0]
         if name not in list(file):
             raise KayserError(f"Name one of the images in {results}: {_listing(file)}.")
-        text = file[file[name].attrs.get("image", name)].attrs.get("source")
+        source = source_of(file[file[name].attrs.get("image", name)])
     if run := run_around(maps.resolve().parent):
         return kayser.open(run)  # wherever the run has moved
-    if text is None:
+    if source is None:
         raise KayserError(f"{name} was analysed from an array in memory, so it has no file.")
-    source = msgspec.json.decode(text, type=RecordedSource)
     if not Path(source.path).exists():
         raise KayserError(
             f"{name} was analysed from {source.path}, which is no longer there. "

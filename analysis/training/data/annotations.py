@@ -10,7 +10,9 @@ from numpy.typing import NDArray
 
 import kayser
 from kayser.analysis import shapes
-from kayser.analysis.results.stored import maps_of, open_regions
+from kayser.analysis.arrays.sources import run_of
+from kayser.analysis.results.fingerprint import RecordedSource, recorded_source
+from kayser.analysis.results.stored import maps_of, open_regions, source_of
 from kayser.analysis.training.data import label_image
 from kayser.analysis.training.data.labelled import Annotation
 from kayser.analysis.training.data.spellings import wording
@@ -149,12 +151,15 @@ class Annotator:
         self, maps: Path, region: str, names: Mapping[str, str], image: Image
     ) -> Annotation:
         with open_regions([maps], region) as (stored,):
-            labels, clusters = stored.labels, len(stored.colours)
+            labels, clusters, then = stored.labels, len(stored.colours), source_of(stored.group)
         if labels.shape != image.shape[:2]:
             raise TrainingError(
                 f"Region {region} of {maps} is {labels.shape[0]} × {labels.shape[1]} pixels, but "
                 f"{image.name} is {image.shape[0]} × {image.shape[1]}. Name that image's results."
             )
+        is_own = (run := run_of(image)) and maps.resolve().parent == run.resolve() / "results"
+        if then and not is_own and (now := recorded_source(image)):
+            _require_same_pixels(then, now, maps)
         lookup, classes = self._indexed([names.get(str(c), "") for c in range(clusters)], maps)
         return Annotation(np.where(labels < 0, np.int16(-1), lookup[labels.clip(0)]), classes)
 
@@ -184,6 +189,21 @@ class Annotator:
         if len(classes) > MAX_CLASSES:
             raise FormatError(f"{source} is over the limit of {MAX_CLASSES} classes.")
         return np.array([classes.index(n) if n else -1 for n in spelled], np.int16), classes
+
+
+def _require_same_pixels(then: RecordedSource, now: RecordedSource, maps: Path) -> None:
+    """Another image of the same size, or this one turned over, would be mislabelled in silence."""
+    for option in ("flip", "transpose", "grid", "serpentine"):
+        if then.reading.get(option, "none") != now.reading.get(option, "none"):
+            raise TrainingError(
+                f"{maps} was made with another --{option} than {now.path} is read with now. Save "
+                "that option with `kayser info --save`, or analyse the image again without it."
+            )
+    if then.fingerprint != now.fingerprint:
+        raise TrainingError(
+            f"{maps} was not made from {now.path} as it is now. Name that image's results, or "
+            f"give it the same clusters with `kayser analyze --model {maps.parent}`."
+        )
 
 
 def _keyed(pairs: Iterable[tuple[str, str]]) -> dict[str, str]:

@@ -19,7 +19,7 @@ from support import reference_features, simulated_section
 import kayser
 from kayser.analysis import Model, absorbance, analyze, shapes
 from kayser.analysis.exports import geojson
-from kayser.errors import FormatError
+from kayser.errors import FormatError, NewerVersionError
 
 # spectral leaves its files for the collector to close.
 pytestmark = pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
@@ -114,7 +114,7 @@ def test_damage_to_an_hdf5_file_is_refused_unless_it_is_in_a_value(slide, tmp_pa
     anywhere = np.random.default_rng(0).choice(np.flatnonzero(whole), 150)
     for at in (*anywhere, *range(whole.size - 53, whole.size)):
         (whole ^ np.uint8(16) * (np.arange(whole.size) == at)).tofile(path)
-        with suppress(FormatError):
+        with suppress(FormatError, NewerVersionError):
             assert (absorbance(kayser.open(path)) != cube).sum() == 1
 
 

@@ -1,3 +1,4 @@
+import os
 import shutil
 
 import h5py
@@ -135,6 +136,18 @@ def test_names_are_shared_only_by_results_of_one_model(study, tmp_path):
     model = kayser.analysis.Model.load(study / "run-a")
     analyze(kayser.open(study / "scans/b.hdr"), model=model).save(tmp_path / "run/results")
     assert len(read_labelled([study / "run-a", tmp_path / "run"], names=NAMES)) == 2
+
+
+def test_the_clusters_of_the_image_turned_over_or_of_another_are_refused(study, tmp_path):
+    path = study / "scans/a.hdr"
+    analyze(kayser.open(path, flip="vertical"), clusters=4).save(tmp_path / "flipped")
+    other = write_files(tmp_path / "in", envi_files(simulated_section(16, 20, 5)[0], AXIS, "a"))
+    os.utime(other / "a.img", (0, 0))
+    analyze(kayser.open(other), clusters=4).save(tmp_path / "other")
+    for results, cause in ("flipped", "another --flip"), ("other", "was not made from"):
+        (specimen,) = read_labelled([path], annotations=tmp_path / results, names={"0": "a"})
+        with pytest.raises(KayserError, match=cause):
+            specimen.annotations(kayser.open(path))
 
 
 def test_the_clusters_of_another_size_of_image_are_refused(study):
