@@ -1,7 +1,6 @@
 """Kayser as its users get it: installed into new environments outside the checkout.
 
-`make test-install` runs these, and `make test` leaves them out. Nothing is pinned, so they meet
-the newest release of each dependency.
+`make test-install` runs these, and `make test` leaves them out.
 """
 
 import os
@@ -21,6 +20,11 @@ SCRIPTS = "Scripts" if sys.platform == "win32" else "bin"
 
 def pytest_addoption(parser):
     parser.addoption("--python", default=sys.executable, help="to make the environments with")
+    parser.addoption(
+        "--unpinned",
+        action="store_true",
+        help="try the newest and the oldest dependencies, in place of constraints.txt",
+    )
 
 
 def run(*command, **options):
@@ -37,6 +41,7 @@ class Account:
     """A user with an activated environment, an empty folder to work in, and no state."""
 
     root: Path
+    pins: tuple
 
     @property
     def venv(self):
@@ -61,15 +66,22 @@ class Account:
         return run(self.program(name), *arguments, **self.options)
 
     def install(self, *arguments):
-        self.run("python", "-m", "pip", "install", "--no-compile", *arguments)
+        self.run("python", "-m", "pip", "install", "--no-compile", *self.pins, *arguments)
 
 
 @pytest.fixture(scope="session")
-def new_account(request, tmp_path_factory):
+def pins(request):
+    return (
+        () if request.config.getoption("unpinned") else ("--constraint", ROOT / "constraints.txt")
+    )
+
+
+@pytest.fixture(scope="session")
+def new_account(request, tmp_path_factory, pins):
     accounts = []
 
     def make():
-        accounts.append(account := Account(tmp_path_factory.mktemp("user") / "Jürgen's PC"))
+        accounts.append(account := Account(tmp_path_factory.mktemp("user") / "Jürgen's PC", pins))
         (account.root / "work").mkdir(parents=True)
         run(request.config.getoption("python"), "-m", "venv", account.venv)
         return account
@@ -117,11 +129,11 @@ def from_git(new_account, repository):
 
 
 @pytest.fixture(scope="session")
-def offline(new_account, repository):
+def offline(new_account, repository, pins):
     """By the commands of docs/installing.md."""
     online, account = new_account(), new_account()
-    wheels, pins = online.root / "wheels", repository / "constraints.txt"
-    online.run("python", "-m", "pip", "wheel", "-c", pins, "--wheel-dir", wheels, repository)
+    wheels = online.root / "wheels"
+    online.run("python", "-m", "pip", "wheel", *pins, "--wheel-dir", wheels, repository)
     # Isolated, so that no index or folder in this machine's own settings can make up for a gap.
     (ours,) = wheels.glob("kayser-*.whl")
     account.install("--isolated", "--no-index", "--find-links", wheels, ours)
@@ -129,8 +141,10 @@ def offline(new_account, repository):
 
 
 @pytest.fixture(scope="session")
-def oldest(new_account, wheel):
+def oldest(new_account, wheel, pins):
     """With each dependency at its lower bound."""
+    if pins:
+        pytest.skip("only with --unpinned")
     account = new_account()
     if not account.run("python", "--version").startswith("Python 3.11."):
         pytest.skip("the oldest releases have wheels only for the oldest Python")

@@ -79,9 +79,9 @@ def test_the_self_test_names_a_file_that_has_changed_or_gone(from_git):
 
 
 @pytest.mark.parametrize("python", ["3.11", "3.14"])
-def test_windows_needs_no_compiler(python, wheel, tmp_path):
+def test_windows_needs_no_compiler(python, wheel, pins, tmp_path):
     """pip takes environment markers from this machine, so this says nothing of those."""
     windows = ["--platform", "win_amd64", "--python-version", python, "--only-binary", ":all:"]
-    pip = [sys.executable, "-m", "pip", "install", "--dry-run", "--target", tmp_path]
+    pip = [sys.executable, "-m", "pip", "install", "--dry-run", *pins, "--target", tmp_path]
     done = subprocess.run([*pip, *windows, f"{wheel}[camera]"], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
