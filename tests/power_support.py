@@ -7,7 +7,8 @@ within them. Of all the rest, any part may survive, down to single sectors; only
 import os
 import shutil
 import stat
-from contextlib import ExitStack, contextmanager, suppress
+import threading
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from unittest import mock
@@ -53,13 +54,18 @@ def _torn(old, new, rng, odds):
 
 
 class Mains(ExitStack):
-    """Notes a `Cut` before every sync within a folder, and one on leaving."""
+    """Notes a `Cut` before each `sync` within a folder, as by `os.fsync`, and one on leaving."""
 
     def __init__(self, folder, promised=lambda: None):
         super().__init__()
         self.cuts, self._folder, self._promised, self._latest = [], folder, promised, {}
         self._root = self._look(folder)
-        self._synced = dict(self._latest)
+        self._synced, self._mutex = dict(self._latest), threading.Lock()
+
+    def __enter__(self):
+        own = Path("/proc/self/fd")
+        self.enter_context(mock.patch("os.fsync", lambda number: self.sync(own / str(number))))
+        return self
 
     def __exit__(self, *exception):
         self.cut()
@@ -72,9 +78,10 @@ class Mains(ExitStack):
 
     def sync(self, path):
         if path.resolve().is_relative_to(self._folder):
-            self.cut()
-            if (inode := path.stat().st_ino) in self._latest:
-                self._synced[inode] = self._latest[inode]
+            with self._mutex:
+                self.cut()
+                if (inode := path.stat().st_ino) in self._latest:
+                    self._synced[inode] = self._latest[inode]
 
     def _look(self, path):
         descriptor = os.open(path, os.O_RDONLY)
@@ -96,15 +103,6 @@ class Mains(ExitStack):
         if content != known:
             self._latest[facts.st_ino] = content
         return facts.st_ino
-
-
-@contextmanager
-def cuts_in_this_process(folder, promised=lambda: None):
-    def fsync(descriptor):
-        mains.sync(Path(f"/proc/self/fd/{descriptor}"))
-
-    with Mains(folder, promised) as mains, mock.patch.object(os, "fsync", fsync):
-        yield mains.cuts
 
 
 def restore(tree, folder):

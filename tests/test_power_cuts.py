@@ -5,7 +5,7 @@ import sys
 
 import numpy as np
 import pytest
-from power_support import cuts_in_this_process, restore, visible
+from power_support import Mains, restore, visible
 from support import AXIS, simulated_section
 
 import kayser
@@ -55,10 +55,10 @@ def commit(run, column):
 
 def test_committed_tiles_survive_in_folders_that_are_new(disk):
     path, tiles = disk / "2031/may/run", []
-    with cuts_in_this_process(disk, tiles.copy) as cuts, RunWriter(path, "s") as run:
+    with Mains(disk, tiles.copy) as mains, RunWriter(path, "s") as run:
         tiles += [commit(run, 0)]
         tiles += [commit(run, 2)]
-    for promised in after_each(cuts, disk):
+    for promised in after_each(mains.cuts, disk):
         with RunWriter(path, "s") as run:
             assert set(promised) <= run.headers.keys()
         assert verify(path).ok
@@ -67,20 +67,20 @@ def test_committed_tiles_survive_in_folders_that_are_new(disk):
 def test_teaching_that_was_set_aside_does_not_come_back_over_new_tiles(disk):
     RunWriter(disk / "run", "s").release()
     (disk / "run/teaching").mkdir()
-    with RunWriter(disk / "run", "s") as run, cuts_in_this_process(disk) as cuts:
+    with RunWriter(disk / "run", "s") as run, Mains(disk) as mains:
         run.shelve_teaching()
         commit(run, 0)
-    for _ in after_each(cuts, disk):
+    for _ in after_each(mains.cuts, disk):
         assert not (RunFolder(disk / "run").headers and (disk / "run/teaching").exists())
 
 
 def test_a_ledger_keeps_its_lines_and_takes_more(disk):
     texts, journal = [], journal_of(disk)
-    with cuts_in_this_process(disk, texts.copy) as cuts:
+    with Mains(disk, texts.copy) as mains:
         for text in ("a" * 700, "b" * 1500, "c" * 1500):  # across sectors
             journal.add(Event(text))
             texts.append(text)
-    for promised in after_each(cuts * 3, disk):
+    for promised in after_each(mains.cuts * 3, disk):
         journal.add(Event("later"))
         *found, last = (event.text for event in journal.all(Event))
         assert (found[: len(promised)], last) == (promised, "later")
@@ -92,10 +92,10 @@ def test_a_lesson_survives_with_the_map_that_it_names(disk):
     def decide(state):
         return ClustersNamed(map=notebook.keep_clusters(np.ones((2, 2), "u1")), names={1: "gland"})
 
-    with cuts_in_this_process(disk, revisions.copy) as cuts:
+    with Mains(disk, revisions.copy) as mains:
         revisions.append(notebook.add("first", decide))
     whole = visible(disk)
-    for promised in after_each(cuts, disk):
+    for promised in after_each(mains.cuts, disk):
         assert notebook.state().revision >= len(promised)
         assert not notebook.state().revision or visible(disk) == whole
 
@@ -103,20 +103,20 @@ def test_a_lesson_survives_with_the_map_that_it_names(disk):
 def test_a_key_that_was_handed_out_stays_the_same(disk, monkeypatch):
     monkeypatch.setenv("KAYSER_HOME", str(disk / "share/kayser"))
     keys = []
-    with cuts_in_this_process(disk, keys.copy) as cuts:
+    with Mains(disk, keys.copy) as mains:
         keys.append(stored_keys("server"))
-    for promised in after_each(cuts, disk):
+    for promised in after_each(mains.cuts, disk):
         assert promised in ([], [stored_keys("server")])
 
 
 def test_results_are_one_whole_set_or_say_that_they_are_not(disk, image):
     out, saved = disk / "new/results", []
     results = [analyze(image, clusters=count) for count in (2, 3)]
-    with cuts_in_this_process(disk, lambda: len(saved)) as cuts:
+    with Mains(disk, lambda: len(saved)) as mains:
         for result in results:
             result.save(out)
             saved.append(visible(out))
-    for promised in after_each(cuts, disk):
+    for promised in after_each(mains.cuts, disk):
         if (out / "summary.json").exists():
             assert visible(out) in saved[max(0, promised - 1) :]
         else:
@@ -128,13 +128,13 @@ def test_an_export_is_the_old_or_the_new_and_the_next_one_finds_it(disk, image):
     from kayser.analysis.exports.staging import staged
 
     header, saved = disk / "new/a.hdr", []
-    with cuts_in_this_process(disk, lambda: len(saved)) as cuts:
+    with Mains(disk, lambda: len(saved)) as mains:
         for columns in (8, 9):
             cube = np.ones((2, columns, AXIS.size), "f4")
             kayser.export(kayser.Image.from_array(cube, AXIS), header, overwrite=True)
             saved.append(visible(header.parent))
     names = sorted(saved[0], key=lambda name: name == header.name)
-    for promised in after_each(cuts, disk):
+    for promised in after_each(mains.cuts, disk):
         allowed = [{}, *saved][promised:]
         assert not header.exists() or visible(header.parent) in allowed
         with staged([header.with_name(name) for name in names]):

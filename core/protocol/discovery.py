@@ -7,7 +7,7 @@ from pathlib import Path
 import filelock
 import msgspec
 
-from kayser.errors import DaemonError
+from kayser.errors import DaemonError, is_unwritable
 from kayser.files.durable import make_folder, write_atomically
 from kayser.home import private_folder
 
@@ -73,19 +73,25 @@ class Register:
         write_atomically(path, content)
 
     def running(self) -> list[Address]:
+        try:
+            self._withdraw_the_dead()
+        except OSError as error:
+            if not is_unwritable(error):  # a daemon whose disk fails must still be reached
+                raise
         found = []
+        for path in self._folder.glob("*.json"):
+            with suppress(OSError, msgspec.DecodeError, UnicodeDecodeError):
+                found.append(msgspec.json.decode(path.read_bytes(), type=Address))
+        return sorted(found, key=lambda address: address.started_s)
+
+    def _withdraw_the_dead(self) -> None:
         # Two seekers probing at once would each take the other's hold for a living daemon's.
         with filelock.FileLock(self._folder / "search.lock"):
             for path in list(self._folder.glob("*.json")):
-                try:
+                with suppress(filelock.Timeout):
                     with filelock.FileLock(path.with_suffix(".lock"), blocking=False):
                         pass
-                except filelock.Timeout:
-                    with suppress(OSError, msgspec.DecodeError, UnicodeDecodeError):
-                        found.append(msgspec.json.decode(path.read_bytes(), type=Address))
-                else:
                     _withdraw(path)
-        return sorted(found, key=lambda address: address.started_s)
 
     def _path(self, address: Address) -> Path:
         return self._folder / f"{address.daemon}.json"

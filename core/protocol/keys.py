@@ -44,9 +44,10 @@ def stored_keys(name: str) -> KeyPair:
     path = private_folder("keys") / f"{name}.json"
     if sys.platform != "win32" and path.parent.stat().st_mode & 0o077:
         path.parent.chmod(0o700)  # as after a restore from a backup, or a copy from a stick
-    with filelock.FileLock(path.with_suffix(".lock")):
-        if not path.exists():
-            write_atomically(path, msgspec.json.encode(KeyPair.new()), private=True)
+    if not path.exists():  # a lock needs a disk that can be written
+        with filelock.FileLock(path.with_suffix(".lock")):
+            if not path.exists():
+                write_atomically(path, msgspec.json.encode(KeyPair.new()), private=True)
     _FORMAT.require_json(path, content := path.read_bytes())
     with suppress(msgspec.DecodeError, ValueError, zmq.ZMQError):
         keys = msgspec.json.decode(content, type=KeyPair)

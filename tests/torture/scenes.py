@@ -142,7 +142,7 @@ class Daemon(Process):
 
     def _follow(self):
         while self.alive:
-            with suppress(DaemonError), kayser.Client(timeout_s=0.2) as client:
+            with suppress(DaemonError, OSError), kayser.Client(timeout_s=0.2) as client:
                 for live in client.subscribe(self.alerts.append):
                     run = Path(live.run)
                     self.announced |= {(run, n): tile.window for n, tile in live.tiles.items()}

@@ -1,6 +1,7 @@
 """A file that only ever gains lines of JSON, each with its version and checksum."""
 
 import os
+from contextlib import ExitStack
 from pathlib import Path
 from typing import BinaryIO, Generic, TypeVar
 
@@ -21,12 +22,15 @@ class Ledger(Generic[_Line]):
         self.path, self._kind, self._format = path, kind, form
 
     def add(self, entry: _Line) -> None:
-        with writing(self.path), self._lock(), self.path.open("a+b") as file:
-            self._mend_end(file)
-            if not file.seek(0, os.SEEK_END):
-                sync_folder(self.path.parent)
-            file.write(self._format.encode(entry) + b"\n")
-            sync_file(file)
+        with writing(self.path), self._lock(), ExitStack() as on_error:
+            with self.path.open("a+b") as file:
+                self._mend_end(file)
+                if not (size := file.seek(0, os.SEEK_END)):
+                    sync_folder(self.path.parent)
+                on_error.callback(os.truncate, self.path, size)  # what is refused must not stand
+                file.write(self._format.encode(entry) + b"\n")
+                sync_file(file)
+            on_error.pop_all()
 
     def entries(self) -> list[_Line]:
         lines = self._whole_lines(self._content()).split(b"\n")[:-1]
