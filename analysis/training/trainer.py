@@ -61,8 +61,9 @@ class Validated:
         )
 
         numbers = msgspec.json.format(msgspec.json.encode(self.report))
-        write_atomically(Path(page).with_suffix(".json"), numbers)
-        write_atomically(Path(page), report_page.page(self.outcome, self.report).encode())
+        html = report_page.page(self.outcome, self.report).encode()
+        write_atomically(Path(page).with_suffix(".json"), numbers, private=True)
+        write_atomically(Path(page), html, private=True)  # both name patients
 
 
 def train(

@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -56,6 +57,7 @@ def test_from_a_table_to_a_model_and_its_reports():
     said = kayser_says("evaluate m/t.kayser table.csv --label what --group who")
     assert said.startswith("Warning: The model was trained on 12 of these patients")
     assert Path("t-evaluation.html").exists()
+    assert os.name != "posix" or not Path("t-evaluation.html").stat().st_mode & 0o077
 
 
 def test_only_an_earlier_model_and_report_are_replaced():

@@ -1,4 +1,5 @@
 import dataclasses
+import os
 import re
 from datetime import time
 from itertools import product
@@ -151,6 +152,19 @@ def test_files_over_the_limit_are_refused(written, tmp_path):
         file.truncate(MAX_PARCEL_BYTES)
     with pytest.raises(ConfigError, match="over the limit"):
         written({RECIPE: 'model = "big"'})
+
+
+@pytest.mark.parametrize("limit", ["MAX_CORES", "MAX_CORE_FIELDS"])
+def test_an_array_over_a_limit_is_refused(written, monkeypatch, limit):
+    monkeypatch.setattr(f"kayser.daemon.night.sketch.{limit}", 5)
+    with pytest.raises(ConfigError, match=r"the limit is 5\."):
+        checked(written(more=GRID))
+
+
+@pytest.mark.skipif(os.name != "posix", reason="Windows has no mode bits")
+def test_only_its_owner_can_read_the_copy_of_a_sheet(written):
+    with unpacked(written()) as folder:
+        assert (folder / "sheet.csv").stat().st_mode & 0o077 == 0
 
 
 def test_a_list_follows_a_sheet_that_has_no_row_i(written):

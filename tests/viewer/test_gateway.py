@@ -3,6 +3,7 @@
 import gzip
 import http.client
 import json
+import socket
 import subprocess
 import sys
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -22,10 +23,13 @@ from kayser.daemon.bus.hub import Hub
 from kayser.daemon.inquiry.link import Inquiry
 from kayser.protocol.access import Keyring
 from kayser.protocol.service import Answer, Steer
-from kayser.viewer.gateway import MAX_COMMAND_JSON_BYTES, MAX_QUESTION_JSON_BYTES
+from kayser.protocol.turnstile import Turnstile
+from kayser.viewer import gateway
+from kayser.viewer.gateway import MAX_COMMAND_JSON_BYTES, MAX_QUESTION_JSON_BYTES, MAX_SQUARES
 from kayser.viewer.server import QUESTIONS_AT_ONCE, Viewer
 
 PAUSE = {"request": "steer", "action": "pause", "id": "1"}
+PIXEL = {"request": "pixel", "run": "run", "row": 0, "column": 0}
 SQUARES = {
     "run": "run",
     "layer": {"kind": "clusters"},
@@ -102,9 +106,30 @@ def test_what_is_oversized_or_malformed_is_refused_in_words(steered):
             for body in (b"", b"\xff", b"[" * 100_000, b'{"request": "format"}'):
                 assert call(url, path, body)[0] == 400
         assert call(url, "/api/ask", PAUSE)[0] == 400
+        assert call(url, "/api/ask", PIXEL | {"row": 10**30})[0] == 400
+        assert call(url, "/api/ask", b"{}", Content_Encoding="gzip")[0] == 400
+        crowded = SQUARES | {"squares": SQUARES["squares"] * (MAX_SQUARES + 1)}
+        assert f"<= {MAX_SQUARES}" in call(url, "/api/squares", crowded)[1]
         assert call(url, "/api/ask", {"request": "status"}) == (409, "This daemon has no queue.")
         assert call(url, "/api/squares", SQUARES | {"run": "another"})[0] == 409
     assert steered == []
+
+
+def test_too_many_requests_are_refused_by_route_and_a_broken_one_is_not_logged(
+    steered, monkeypatch, caplog
+):
+    monkeypatch.setattr("kayser.protocol.turnstile.MAX_REQUESTS_PER_S", 5)
+    monkeypatch.setattr(gateway, "Turnstile", lambda: Turnstile(lambda: 0))
+    monkeypatch.setattr(gateway, "MAX_OPEN_QUESTIONS", 0)
+    with viewing() as url:
+        assert {call(url, "/api/state", Authorization=None)[0] for _ in range(6)} == {401}
+        assert [call(url, "/api/state")[0] for _ in range(6)] == [200] * 5 + [429]
+        assert "busy with 0" in call(url, "/api/ask", PIXEL)[1]
+        assert call(url, "/api/command", PAUSE)[0] == 200
+        with socket.create_connection(("127.0.0.1", urlsplit(url).port)) as link:
+            link.sendall(b"GET / HTTP/1.1\r\nAuthorization: Bearer secret\0\r\n\r\n")
+            assert b" 400 " in link.recv(100)
+    assert "secret" not in caplog.text
 
 
 def test_of_the_state_only_what_a_page_lacks_is_sent(steered):

@@ -138,6 +138,7 @@ def test_nonsense_is_refused_and_the_next_request_answered():
 
 @pytest.mark.skipif(os.name != "posix", reason="Windows has no mode bits")
 def test_keys_are_readable_by_their_owner_alone(home):
+    (home / "keys").mkdir(0o755)  # as if restored from a backup
     stored_keys("local")
     assert stat.S_IMODE((home / "keys").stat().st_mode) == 0o700
     assert stat.S_IMODE((home / "keys/local.json").stat().st_mode) == 0o600

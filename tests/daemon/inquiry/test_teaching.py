@@ -111,6 +111,23 @@ def test_a_viewed_file_is_trained_on_and_nothing_is_written_beside_it(file, teac
     assert sorted(path.name for path in file.parent.iterdir()) == ["section.hdr", "section.img"]
 
 
+def test_teaching_past_a_limit_is_refused_and_what_was_taught_stays(teacher, monkeypatch):
+    for limit in ("MAX_CLASSES", "MAX_SHAPES", "MAX_REGIONS"):
+        monkeypatch.setattr(f"kayser.daemon.inquiry.teaching_commands.{limit}", 1)
+    teacher.name({0: "stroma"})
+    with pytest.raises(KayserError, match="limit is 1 classes"):
+        teacher.name({1: "tumour"})
+    with pytest.raises(KayserError, match="2 shapes, and the limit is 1"):
+        teacher.annotate()
+    teacher.do(wire.LabelRegion, name="stroma", polygon=box(10, 20, 15, 40))
+    with pytest.raises(KayserError, match="limit is 1 regions"):
+        teacher.do(wire.LabelRegion, name="stroma", polygon=box(20, 20, 25, 40))
+    assert ([each.name for each in teacher.ask().classes], len(teacher.ask().regions)) == (
+        ["stroma"],
+        1,
+    )
+
+
 def test_names_stay_with_their_pixels_through_a_scan_and_its_final_pass(tmp_path):
     with small_scan() as (engine, _), running(engine, tmp_path / "run", clusters=4) as scan:
         scan.scan()

@@ -403,6 +403,9 @@ def test_the_control_socket_wants_its_own_key_and_answers_nonsense(ftir, plan):
             assert client.submit(plan, cron="0 0 29 2 *").job.number == 1
             socket.send(late)
             assert socket.recv() == refusal
+        parcel = msgspec.msgpack.encode({"plan": [0] * (1 << 20)})
+        with pytest.raises(KayserError, match="plan is over the limit"):
+            client.command(Submit(id="c", parcel=parcel))
 
 
 @linux

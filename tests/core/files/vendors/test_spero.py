@@ -63,6 +63,12 @@ def test_steps_that_are_no_objectives_field_need_the_pixel_size(tmp_path):
         kayser.open(tmp_path, pixel_size_um=1000)
 
 
+def test_a_mosaic_of_too_many_files_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr("kayser.files.vendors.spero.MAX_FIELDS", 2)
+    with pytest.raises(FormatError, match="holds over 2"):
+        kayser.open(write_files(tmp_path, spero_files(CUBE, 4, AXIS)))
+
+
 def test_two_slides_in_one_folder_are_not_mixed(tmp_path):
     files = spero_files(CUBE, 4, AXIS)
     with pytest.raises(FormatError, match="folder of its own"):
