@@ -55,7 +55,9 @@ class Register:
     def advertising(self, address: Address) -> Iterator[None]:
         try:
             with self._locks:
-                self.amend(address)
+                with self._searching():  # or its lock might be taken for a dead daemon's
+                    self._withdraw_the_dead()
+                    self.amend(address)
                 yield
         finally:
             _withdraw(self._path(address))
@@ -74,7 +76,8 @@ class Register:
 
     def running(self) -> list[Address]:
         try:
-            self._withdraw_the_dead()
+            with self._searching():
+                self._withdraw_the_dead()
         except OSError as error:
             if not is_unwritable(error):  # a daemon whose disk fails must still be reached
                 raise
@@ -84,14 +87,16 @@ class Register:
                 found.append(msgspec.json.decode(path.read_bytes(), type=Address))
         return sorted(found, key=lambda address: address.started_s)
 
+    def _searching(self) -> filelock.BaseFileLock:
+        """Two seekers probing at once would each take the other's hold for a living daemon's."""
+        return filelock.FileLock(self._folder / "search.lock")
+
     def _withdraw_the_dead(self) -> None:
-        # Two seekers probing at once would each take the other's hold for a living daemon's.
-        with filelock.FileLock(self._folder / "search.lock"):
-            for path in list(self._folder.glob("*.json")):
-                with suppress(filelock.Timeout):
-                    with filelock.FileLock(path.with_suffix(".lock"), blocking=False):
-                        pass
-                    _withdraw(path)
+        for name in {path.stem for path in self._folder.glob("[!.]*")} - {"search"}:
+            with suppress(filelock.Timeout):
+                with filelock.FileLock(self._folder / f"{name}.lock", blocking=False):
+                    pass
+                _withdraw(self._folder / f"{name}.json")
 
     def _path(self, address: Address) -> Path:
         return self._folder / f"{address.daemon}.json"
