@@ -1,5 +1,6 @@
 """What becomes of jobs with time, and after a restart: which starts, which waits, which ends."""
 
+import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta, tzinfo
@@ -22,6 +23,10 @@ _AFTER_RESTART = "It would arm the laser, and the daemon has restarted."
 _AFTER_SAFE = "`kayser safe` has ended the process that held the instrument."
 _AGAIN = ("Submit it again.", "Its schedule goes on; to scan now, submit it again without one.")
 _FRUITLESS_STARTS = 3
+_FRUITLESS = (
+    f"The daemon died {_FRUITLESS_STARTS} times in it, without a new tile. Its tiles are kept. "
+    "Look for the cause in the daemon's log, and submit the plan again."
+)
 _LONGEST_SETBACK = timedelta(days=7)  # that a schedule waits out, so as to start nothing twice
 
 
@@ -61,12 +66,14 @@ class Schedule:
     def recover(self, halted: bool = False) -> None:
         """If a person has `halted` the instrument, nothing may move until a person says so."""
         with self.changing():
+            for job in self.store.jobs():  # the daemon may have died before their reports
+                if job.state in ("cancelled", "failed") and _lacks_report(job):
+                    self.unreported.append((job, Ended(job.state, job.text)))
             for job in self.store.unfinished():
                 if job.state == "cancelling":
                     self.abandon(job, Ended("cancelled", job.text))
                 elif job.fruitless_starts >= _FRUITLESS_STARTS:
-                    why = f"The daemon died {_FRUITLESS_STARTS} times in it, without a new tile."
-                    self.abandon(job, Ended("failed", why))
+                    self.abandon(job, Ended("failed", _FRUITLESS))
                 elif job.arm or halted:
                     job.paused = job.paused or (_AFTER_SAFE if halted else _AFTER_RESTART)
                     self.store.save(job)
@@ -233,7 +240,12 @@ class Schedule:
         self.say(job, f"It follows job {last.number}, at {local_text(job.due, self.zone)}.")
 
     def _ask_for_resume(self, job: Job, alert: str) -> None:
-        self.say(job, f"It waits for `kayser resume {job.number}`. {job.paused}", alert)
+        kept = " Its tiles are kept." * bool(job.started)
+        self.say(job, f"It waits for `kayser resume {job.number}`. {job.paused}{kept}", alert)
+
+
+def _lacks_report(job: Job) -> bool:
+    return bool(job.run) and not job.report and os.access(Path(job.run, "run.json"), os.R_OK)
 
 
 def _take_progress(job: Job, attempt: Attempt) -> None:

@@ -350,3 +350,27 @@ def test_cancelling_a_job_that_waits_for_a_person_lets_no_other_start(queue, by_
     queue.steer("cancel")
     queue.finish("cancelled")
     assert queue.starts() == starts
+
+
+def test_a_report_that_a_crash_prevented_is_written_after_the_restart(queue):
+    queue.submit()
+    queue.starts()
+    (run := Path(queue[1].run)).mkdir()
+    (run / "run.json").touch()
+    queue.restart()
+    queue.steer("cancel")
+    queue.restart()
+    assert [(job.number, end.outcome) for job, end in queue.schedule.unreported] == [
+        (1, "cancelled")
+    ]
+    queue.schedule.note_report(queue.schedule.unreported[0][0], run / "report.html")
+    queue.restart()
+    assert queue.schedule.unreported == []
+
+
+def test_a_job_that_a_person_resumes_after_each_crash_is_not_given_up(queue):
+    queue.submit(arm=True)
+    for _ in range(4):
+        assert queue.starts() == 1
+        queue.restart()
+        queue.steer("resume")
