@@ -14,7 +14,7 @@ import xxhash
 from msgspec.structs import replace
 
 from kayser.analysis.arrays.core_files import place_files, positions_in, unfiled
-from kayser.analysis.arrays.identities import FILE_NAME, attach, statements_in, unsettle
+from kayser.analysis.arrays.identities import FILE_NAME, Statement, attach, statements_in, unsettle
 from kayser.analysis.arrays.matching import Orientation
 from kayser.analysis.arrays.sheet import CoreSheet
 from kayser.analysis.arrays.sources import vendor_files
@@ -60,7 +60,8 @@ class Mosaics:
                 self._tell(run, Event(text=_OWN_SHEET))
             return []
         folders = (path.parent for path in run.parent.glob(f"*/{FILE_NAME}"))
-        sheets = [statement.sheet for folder in folders for statement in statements_in(folder)]
+        stated = {folder: statements_in(folder) for folder in folders}
+        sheets = [statement.sheet for statements in stated.values() for statement in statements]
         begun_ns = min(s.changed_ns for piece in image.pieces for s in piece.stamps.values())
         if self._sheet not in sheets:
             # Times alone would not do: a share has its own clock, and any clock can be set.
@@ -71,13 +72,21 @@ class Mosaics:
                 attach(run, self._sheet, self._orientation)
                 self._first = run, self._watcher.present
             return []
-        sharing = [run]
+        rivals = []
         if self._first and key in self._first[1]:  # both were there, so neither was first
-            sharing.append(self._first[0])
-            self._first = None
-        for each in sharing:
+            rivals, self._first = [self._first[0]], None
+        elif not self._first and key in (self._watcher.found_at_start or ()):
+            # The last watcher may have died between the two, and then only the times can tell.
+            rivals = [folder for folder, own in stated.items() if self._given_after(own, begun_ns)]
+        for each in (*rivals, run):  # its own statement comes last, since that ends the matter
             unsettle(each, self._sheet, self._orientation, _SHARED)
-        return sharing[1:]
+        return rivals
+
+    def _given_after(self, statements: list[Statement], time_ns: int) -> bool:
+        """Whether a run got this sheet after then, and nobody has doubted or corrected that."""
+        only = statements[0] if len(statements) == 1 else None
+        given = only is not None and only.sheet == self._sheet and not only.caution
+        return given and time_ns < 1e9 * statements[0].time.timestamp()
 
 
 def report_run(run: Path, tell: Teller, outdated: bool) -> None:
@@ -102,11 +111,11 @@ class _Filed(msgspec.Struct):
     replaced: bool = False  # it follows another set of this sheet
 
 
-def _sets_in(out: Path, watched: str) -> dict[Path, _Filed]:
+def _sets_in(out: Path, watched: str, name: str = "array") -> dict[Path, _Filed]:
     """Of one watched folder. A set that has lost its record may be, and of any sheet."""
     found = {}
     for folder in out.glob("array*"):
-        if re.fullmatch(r"array(-\d+)?", folder.name) and not (folder / "run.json").exists():
+        if re.fullmatch(rf"{name}(-\d+)?", folder.name) and not (folder / "run.json").exists():
             try:
                 path = folder / _FILED
                 found[folder] = _FORMAT.decode(path, path.read_bytes(), _Filed)
@@ -135,6 +144,9 @@ class CoreSet:
         sets = _sets_in(out, new.watched)
         own = (path for path, held in sets.items() if held.sheet == new.sheet)
         self.folder = next(own, None) or durable.unused_path(out / "array")
+        for held in _sets_in(out, new.watched, _SHELF).values():
+            if held.sheet == new.sheet:  # in case its successor's record was never written
+                new = replace(new, since_ns=max(new.since_ns, held.since_ns), replaced=True)
         filed = sets.pop(self.folder, new)
         if any(other.since_ns >= filed.since_ns for other in sets.values()):
             # After all that is there, even if a clock has been set back.
