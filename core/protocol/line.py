@@ -149,7 +149,8 @@ class Line:
         if found := self.find(lambda other: other.goes_by(name), wait_s):
             return found[-1]
         raise DaemonError(
-            "The daemon has stopped. Its tiles and results are in its run folders."
+            "The daemon has stopped. Its tiles and results are in its run folders. Start it again "
+            "to take up what is unfinished."
             if not self._machine.advice
             else f"The daemon no longer {self._machine.absence}.{self._machine.advice}"
         )

@@ -16,6 +16,10 @@ _KILLS_TO_SET_ASIDE = 2
 _FINAL_PASS_ATTEMPTS = 5
 _RECOLOUR_EVERY_S = 0.5  # while there is a backlog; otherwise after every tile
 _KILLER = "ended the analysis process twice"
+_HOPELESS = (
+    "The final pass kept ending the analysis process. The tiles are kept. Run `kayser analyze` on "
+    "the run folder, with more memory free."
+)
 
 
 @dataclass
@@ -119,16 +123,15 @@ class Job:
                 self._failed[task.add] = _KILLER
         elif isinstance(task, FinalPass):
             self._kills[None] += 1
-            # The final pass gave the suspects a last chance, in case they were only unlucky.
-            for tile in [
-                t for t, why in self._failed.items() if why == _KILLER and t in self._usable
-            ]:
+            # The final pass gives the suspects more chances, in case they were only unlucky.
+            suspects = [t for t in self._usable if self._failed.get(t) == _KILLER]
+            for tile in suspects if self._kills[None] >= _KILLS_TO_SET_ASIDE else ():
                 ending = self._ending
                 self.run.record(TileSetAside(tile, _KILLER))
                 self.refresh()
                 self._ending = ending
             if self._kills[None] >= _FINAL_PASS_ATTEMPTS:
-                self._close("The final pass kept ending the analysis process. The tiles are kept.")
+                self._close(_HOPELESS)
         self._recount()
 
     def status(self) -> Status:

@@ -4,6 +4,7 @@ The run folder is the queue. Announcing a tile only wakes a thread that feeds th
 so a slow or dead analysis never holds up acquisition, and costs no memory.
 """
 
+import logging
 import threading
 from collections.abc import Callable
 from contextlib import nullcontext, suppress
@@ -20,6 +21,12 @@ from kayser.files.runs.records import Ending
 from kayser.files.runs.writer import RunWriter
 from kayser.protocol.messages import MapUpdate, Preview, State, Status
 
+_log = logging.getLogger(__name__)
+
+_LOST = (
+    "The analysis process has ended or hung, and another takes over. Every tile is kept. If this "
+    "happens again, see whether the computer runs out of memory."
+)
 _STARTS_BEFORE_GIVING_UP = 5
 _IDLE_CHECK_S = 1.0
 
@@ -152,6 +159,7 @@ class Pipeline:
                 self._settle(culprit, lambda job: job.done(task, done))  # noqa: B023
                 culprit = None
         if not self._stopping.is_set():
+            _log.warning(_LOST)
             with self._changed:
                 for job in list(self._jobs.values()):
                     self._settle(job, lambda job: job.lost(task if job is culprit else None))

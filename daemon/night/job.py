@@ -44,6 +44,8 @@ def run_night(parcel: Parcel, folder: Path, host: Host, *, arm: bool) -> Ended:
         duty = Duty(parcel.plan, folder.absolute(), host)
         run = stack.enter_context(duty.despite_disk(partial(RunWriter, folder, source)))
         duty.despite_disk(partial(unpack, parcel, run.path))
+        if run.resumption:
+            duty.tell(run.resumption)
         night = _Night(duty, run, stack)
         ended = night.measure()
         duty.herald.end()

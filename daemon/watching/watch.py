@@ -296,7 +296,10 @@ class Watch:
         if key not in self._open:
             if image is None or image.region.signal is Signal.SINGLE_BEAM:
                 return
-            self._start(key, self._runs.get(key) or self._latest_run(key))
+            met_before = key in self._runs
+            run = self._start(key, self._runs.get(key) or self._latest_run(key))
+            if run.resumption and not met_before:
+                self._tell(run.path, Event(run.resumption))
         run = self._open[key]
         if image is not None:
             if is_another_slide(run, image, key in self._emptied):

@@ -56,11 +56,9 @@ class RunFolder:
     @property
     def resumption(self) -> str:
         """What to tell whoever takes the run up. Empty for a new one, or one that has ended."""
-        if self.closed or not (tiles := len(self.usable_tiles())):
+        if self.closed or not self.region or not (tiles := len(self.usable_tiles())):
             return ""
-        return (
-            f"{self.path} was interrupted. Its {tiles} tile(s) are kept, and it goes on from there."
-        )
+        return f"{self.region.name} was interrupted. It keeps its {tiles} tile(s), and goes on."
 
     def usable_tiles(self) -> list[int]:
         """The samples that make up the region as it was last declared."""
