@@ -13,6 +13,8 @@ from kayser.home import private_folder
 
 PROTOCOL_VERSION = 1
 
+_SEARCH_S = 5.0
+
 
 class Address(msgspec.Struct, frozen=True, kw_only=True):
     protocol: int = PROTOCOL_VERSION
@@ -87,9 +89,13 @@ class Register:
                 found.append(msgspec.json.decode(path.read_bytes(), type=Address))
         return sorted(found, key=lambda address: address.started_s)
 
-    def _searching(self) -> filelock.BaseFileLock:
+    @contextmanager
+    def _searching(self) -> Iterator[None]:
         """Two seekers probing at once would each take the other's hold for a living daemon's."""
-        return filelock.FileLock(self._folder / "search.lock")
+        with ExitStack() as stack:
+            with suppress(filelock.Timeout):  # a seeker stopped by Ctrl-Z must not bar a pause
+                stack.enter_context(filelock.FileLock(self._folder / "search.lock", _SEARCH_S))
+            yield
 
     def _withdraw_the_dead(self) -> None:
         for name in {path.stem for path in self._folder.glob("[!.]*")} - {"search"}:

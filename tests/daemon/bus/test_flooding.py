@@ -6,6 +6,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
+import filelock
 import msgspec
 import pytest
 import zmq
@@ -79,6 +80,12 @@ def test_only_so_many_steering_commands_wait(hub, monkeypatch):
         (refused,) = until(lambda: [each for each in sent if each.done()])
         done.set()
     assert "busy with 2" in str(refused.exception())
+
+
+def test_a_client_that_is_stopped_while_it_seeks_bars_no_other(hub, home, monkeypatch):
+    monkeypatch.setattr("kayser.protocol.discovery._SEARCH_S", 0.01)
+    with filelock.FileLock(home / "daemons/search.lock"), kayser.Client(timeout_s=60) as client:
+        assert client.maps()
 
 
 def test_a_long_subscription_ends_its_connection(hub):
