@@ -186,7 +186,6 @@ def watch(
     check_folders(folder, out)
     settings = WatchSettings(settle, idle, axis, Overrides.of(**overrides))
     with ExitStack() as afterwards, daemon(method, headless) as (pipeline, board):
-        note(f"Watching {folder}. Runs go to {out}. Press Ctrl-C to stop.")
         afterwards.enter_context(noting(Alerts.__module__))
         alerts, told = afterwards.enter_context(Alerts(alert_command)), []
 
@@ -200,6 +199,7 @@ def watch(
         )
         afterwards.callback(following.release)
         with board.bars, suppress(KeyboardInterrupt):
+            note(f"Watching {folder}. Runs go to {out}. Press Ctrl-C to stop.")
             following.run(until_idle)
         if array:
             with suppress(KeyboardInterrupt):

@@ -163,8 +163,8 @@ def _mention_interrupted(engine: "Engine") -> None:
 
 
 def _stay() -> None:
-    note("The viewer stays open. Press Ctrl-C to end.")
     with suppress(KeyboardInterrupt):
+        note("The viewer stays open. Press Ctrl-C to end.")
         while True:
             time.sleep(60)
 
