@@ -57,7 +57,7 @@ $(BIN)/python:
 	$(PIP) --editable ".[$*]"
 	touch $@ .venv/run.installed
 
-build/peers/installed: benchmarks/peers.txt constraints.txt
+build/peers/installed: benchmarks/peers/requirements.txt constraints.txt
 	$(PYTHON) -m venv build/peers
 	build/peers/bin/python -m pip install --quiet --constraint constraints.txt --requirement $<
 	touch $@

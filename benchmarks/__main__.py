@@ -8,35 +8,37 @@ from threadpoolctl import threadpool_info
 
 from benchmarks import (
     accuracy,
-    arrays,
     classifiers,
     cluster,
     cnn,
     command_line,
     daemon,
     exports,
+    files,
     fuzzy,
     hierarchy,
+    identities,
     interferograms,
     large,
-    limits,
+    machine,
     mie,
     night,
     pipeline,
     pls,
+    recipes,
     scaling,
     steps,
     subscribers,
     sustained,
     svm,
+    training,
     viewer,
-    wide,
 )
-from benchmarks.harness import Bench
+from benchmarks.harness import Harness
 from kayser.analysis.compute.threads import thread_count
 
 SUITES = {
-    "limits": limits.machine,
+    "limits": machine.limits,
     "label": pipeline.label,
     "analyze": pipeline.analyze_field,
     "interferograms": interferograms.transform,
@@ -56,14 +58,14 @@ SUITES = {
     "daemon": daemon.latency,
     "sustained": sustained.full_tilt,
     "scaling": scaling.tenfold,
-    "recipes": wide.recipes,
-    "files": wide.files,
-    "training": wide.training,
+    "recipes": recipes.recipes,
+    "files": files.files,
+    "training": training.training,
     "subscribers": subscribers.subscribers,
     "viewer": viewer.slide,
     "tables": accuracy.tables,
     "colon": accuracy.colon,
-    "identities": arrays.identities,
+    "identities": identities.identities,
     "exports": exports.read_back,
     "large": large.ten_times_the_cap,
     "cluster": cluster.throughput,
@@ -77,15 +79,17 @@ def main() -> None:
     parser.add_argument("--peers", required=True, help="the Python that has the peers installed")
     parser.add_argument("suites", nargs="*", help=f"any of {', '.join(SUITES)}; by default all")
     arguments = parser.parse_args()
+    if unknown := [name for name in arguments.suites if name not in SUITES]:
+        parser.error(f"there is no suite {unknown[0]}; --help lists them")
     kernels = {library.get("architecture", "?") for library in threadpool_info()}
     print(f"{platform.machine()}, {thread_count()} threads, BLAS kernel {', '.join(kernels)}")
     Path("build").mkdir(exist_ok=True)
     with tempfile.TemporaryDirectory(dir="build") as scratch:  # a real disk, which /tmp may not be
         os.environ["KAYSER_HOME"] = str(Path(scratch, "home").absolute())
-        bench = Bench(arguments.peers, Path(scratch))
+        harness = Harness(arguments.peers, Path(scratch))
         for name in arguments.suites or SUITES:
-            SUITES[name](bench)
-    raise SystemExit(0 if bench.all_agree else 1)
+            SUITES[name](harness)
+    raise SystemExit(0 if harness.all_agree else 1)
 
 
 if __name__ == "__main__":  # a spawned process imports this too

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from benchmarks.fields import DATA
-from benchmarks.harness import Bench, verdict
+from benchmarks.harness import Harness, verdict
 from kayser.analysis import Classifier
 from kayser.analysis.training import Specimen, SpectraTable, read_labelled, train
 from kayser.simulators.cohorts import COLON_TEST_SEEDS, COLON_TRAINING_SEED, colon_task
@@ -14,7 +14,7 @@ SPLITS, SHUFFLES, LINES = 10, 20, 16
 QUICK = ("lda", "plsda", "svm", "forest", "auto", "cnn1d")
 
 
-def tables(bench: Bench) -> None:
+def tables(harness: Harness) -> None:
     if not DATA.is_dir():
         print("\nThe tables are skipped: set KAYSER_TEST_DATA.")
         return
@@ -30,7 +30,7 @@ def tables(bench: Bench) -> None:
         print(f"  brain, {SHUFFLES} shuffles between samples, {method}: {np.mean(found):.3f}")
 
 
-def colon(bench: Bench) -> None:
+def colon(harness: Harness) -> None:
     taught = colon_task(COLON_TRAINING_SEED)
     unseen = [core for seed in COLON_TEST_SEEDS for core in colon_task(seed)]
     print("\nEvery tissue pixel of 40 simulated patients, after training on 40 others")

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from benchmarks.fields import simulated_counts
-from benchmarks.harness import Bench, median_s, verdict
+from benchmarks.harness import Harness, median_s, verdict
 from kayser import Image
 from kayser.analysis import Classifier, Recipe
 from kayser.analysis.training import SpectraTable, train
@@ -18,7 +18,7 @@ from kayser.simulators.slides import ColonTma, TmaLayout
 ACQUISITION_S = 45
 
 
-def field_times(bench: Bench) -> None:
+def field_times(harness: Harness) -> None:
     cores = measured_cores(ColonTma(TmaLayout(4, 6, 600, 400, missing_fraction=0)), AXIS, 8)
     field = Image.from_counts(**simulated_counts())
     print(f"\nA simulated field that is all tissue; the limit is {ACQUISITION_S / 10} s")

@@ -17,7 +17,7 @@ import h5py
 import numpy as np
 import xxhash
 
-from benchmarks.harness import Bench, verdict
+from benchmarks.harness import Harness, verdict
 from kayser.analysis import load_recipe
 from kayser.analysis.cohorts.analysing import analyze_cohort
 from kayser.daemon.cluster import cluster_at
@@ -38,13 +38,13 @@ _MEASURED = (
 )
 
 
-def throughput(bench: Bench) -> None:
-    slides = _write_slides(bench.scratch / "slides", SLIDES, GRID, SIDE)
-    pixels, out = SLIDES * GRID[0] * GRID[1] * SIDE**2, bench.scratch / "out"
+def throughput(harness: Harness) -> None:
+    slides = _write_slides(harness.scratch / "slides", SLIDES, GRID, SIDE)
+    pixels, out = SLIDES * GRID[0] * GRID[1] * SIDE**2, harness.scratch / "out"
     print(f"\n{SLIDES} slides, {pixels / 1e6:.1f} million pixels × {AXIS.size} bands, float32")
     times_s: dict[int, list[float]] = {0: [], 1: [], 2: []}  # by workers
     digests = set()
-    with _cluster(1, bench.scratch) as one, _cluster(2, bench.scratch) as two:
+    with _cluster(1, harness.scratch) as one, _cluster(2, harness.scratch) as two:
         options = {0: [], 1: ["--scheduler", one.address], 2: ["--scheduler", two.address]}
         for workers in (1, 2):
             _analyze(slides[:4], out, *options[workers])  # they load their kernels
@@ -55,7 +55,7 @@ def throughput(bench: Bench) -> None:
         stages_s = _stage_times_s(slides, out, one.address)
         worker_bytes = _peak_bytes(*one.client.run(_STATUS.read_text).values())
     here_s, one_s, two_s = map(statistics.median, times_s.values())
-    bench.all_agree &= len(digests) == 1
+    harness.all_agree &= len(digests) == 1
     print(
         f"  the whole command: {here_s:.1f} s in one process, {one_s:.1f} s on one worker of one "
         f"thread, {two_s:.1f} s on two: {one_s / two_s:.2f}× "
@@ -64,7 +64,7 @@ def throughput(bench: Bench) -> None:
     )
     _print_sizing(stages_s, pixels, (out / "maps.h5").stat().st_size, worker_bytes)
     shutil.rmtree(slides[0].parent)
-    _print_memory(bench.scratch / "small", out)
+    _print_memory(harness.scratch / "small", out)
 
 
 def _print_sizing(stages_s: dict[str, float], pixels: int, size: int, worker_bytes: int) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from benchmarks.classifiers import AXIS, as_measured
-from benchmarks.harness import Bench, median_s
+from benchmarks.harness import Harness, median_s
 from kayser.analysis.classifying.network import Network
 from kayser.analysis.training.learners.graph import INPUT, Graph
 from kayser.analysis.training.learners.lesson import Lesson
@@ -20,7 +20,7 @@ PIXELS, BANDS = 48_000, 426
 TAUGHT = 2000
 
 
-def study_cnn(bench: Bench) -> None:
+def study_cnn(harness: Harness) -> None:
     from kayser.analysis.training.learners.cnn_study import fit  # torch is slow to import
 
     spectra, labels = _spectra()
@@ -33,9 +33,11 @@ def study_cnn(bench: Bench) -> None:
         return classifier.predict_spectra(spectra, AXIS).probabilities
 
     ours_s = median_s(classify, 5)
-    peer = bench.peer("cnn.literal", spectra=spectra, onnx=np.frombuffer(_literal(study), np.uint8))
+    peer = harness.peer(
+        "cnn.literal", spectra=spectra, onnx=np.frombuffer(_literal(study), np.uint8)
+    )
     error = np.abs(classify() - peer["probabilities"]).max()
-    bench.compare(
+    harness.compare(
         f"The study's CNN, {PIXELS:,} × {BANDS} made-up spectra; "
         f"peer: onnxruntime on the literal network, in blocks of {peer['block']}",
         ours_s, peer["seconds"], 2.5, error < 1e-4,

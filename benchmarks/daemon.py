@@ -12,14 +12,14 @@ from numpy.typing import NDArray
 
 import kayser
 from benchmarks.fields import FIELD_UM, QCL, simulated_counts
-from benchmarks.harness import Bench, verdict
+from benchmarks.harness import Harness, verdict
 from kayser.analysis import load_recipe
 from kayser.daemon.live.pipeline import Pipeline
 from kayser.daemon.scan.engine import Engine
-from kayser.drivers.geometry import Rectangle
 from kayser.drivers.instrument import Instrument
 from kayser.drivers.microscopes import Sampling, Sweep
-from kayser.drivers.plan import Plan
+from kayser.drivers.planning.geometry import Rectangle
+from kayser.drivers.planning.plan import Plan
 from kayser.drivers.registry import driver_settings
 from kayser.files.runs.writer import RunWriter
 from kayser.simulators import stages
@@ -76,7 +76,7 @@ def replaying(
         yield pipeline, lambda: Engine(Instrument(QCL, stage, microscope), plan).run(run, pipeline)
 
 
-def latency(bench: Bench) -> None:
+def latency(harness: Harness) -> None:
     microscope, mapped_s = Replay(), {}
 
     def subscribe(client: kayser.Client) -> None:
@@ -86,7 +86,7 @@ def latency(bench: Bench) -> None:
                     assert live.labels.max() >= 0
                     mapped_s[len(live.lookups)] = time.monotonic()
 
-    with replaying(microscope, 3, 3, bench.scratch / "run") as (_, scan):
+    with replaying(microscope, 3, 3, harness.scratch / "run") as (_, scan):
         subscriber = threading.Thread(target=subscribe, args=[kayser.Client()])
         subscriber.start()
         scan()

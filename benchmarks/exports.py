@@ -3,7 +3,7 @@
 import numpy as np
 
 import kayser
-from benchmarks.harness import Bench
+from benchmarks.harness import Harness
 from kayser.analysis import analyze
 from kayser.simulators.slides import BowelWall
 
@@ -11,8 +11,8 @@ ROWS, COLUMNS, PITCH_UM = 270, 410, (5.0, 4.0)
 AXIS = np.arange(950.0, 1801.0, 10.0)
 
 
-def read_back(bench: Bench) -> None:
-    (folder := bench.scratch / "exports").mkdir()
+def read_back(harness: Harness) -> None:
+    (folder := harness.scratch / "exports").mkdir()
     y_um, x_um = PITCH_UM[0] * np.arange(ROWS), PITCH_UM[1] * np.arange(COLUMNS)
     cube = np.stack(list(BowelWall(x_um[-1], y_um[-1]).absorbance(x_um, y_um, AXIS)), axis=2)
     cube += 0.002 * np.random.default_rng(0).standard_normal(cube.shape, np.float32)
@@ -22,7 +22,7 @@ def read_back(bench: Bench) -> None:
     for name in ("a.hdr", "a.mat", "a.ome.tif", "a.geojson"):
         kayser.export(image, folder / name, results=folder)
     kayser.export(folder, folder / "map.hdr")
-    read = bench.peer("exports.read_back", folder=str(folder), shape=cube.shape[:2])
+    read = harness.peer("exports.read_back", folder=str(folder), shape=cube.shape[:2])
 
     (row, column), labels = np.indices(cube.shape[:2]).reshape(2, -1), result.labels.ravel()
     spectra = {"values": cube[row, column], "axis": AXIS}
@@ -37,6 +37,6 @@ def read_back(bench: Bench) -> None:
     print(f"\nExports of {ROWS} × {COLUMNS} pixels of {PITCH_UM[0]:g} × {PITCH_UM[1]:g} µm")
     for reader, facts in expected.items():
         same = {k: np.array_equal(read[f"{reader}: {k}"], v, True) for k, v in facts.items()}
-        bench.all_agree &= all(same.values())
+        harness.all_agree &= all(same.values())
         said = ", ".join(f"{key} {'ok' if ok else 'DISAGREES'}" for key, ok in same.items())
         print(f"  {reader}: {said}", flush=True)

@@ -4,8 +4,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 import kayser
-from benchmarks.fields import DATA
-from benchmarks.harness import Bench, median_s
+from benchmarks.fields import SECTION
+from benchmarks.harness import Harness, median_s
 from kayser.analysis import absorbance, analyze
 from kayser.analysis.clustering.redundancy import CEILING
 from kayser.analysis.estimators.fuzzy import FuzzyCMeans, RedundancySearch
@@ -14,23 +14,23 @@ SPECTRA, CLUSTERS, M = 30000, 11, 2.0
 SAMPLED_FITS = 6
 
 
-def fuzzy(bench: Bench) -> None:
-    if not (path := DATA / "tissue/waxed-section.fsm").exists():
+def fuzzy(harness: Harness) -> None:
+    if not SECTION.exists():
         print("\nSkipped fuzzy c-means: KAYSER_TEST_DATA does not hold the section.")
         return
-    section = _dewaxed(kayser.open(path))
-    _one_fit(bench, section)
-    _search(bench, section)
+    section = _dewaxed(kayser.open(SECTION))
+    _one_fit(harness, section)
+    _search(harness, section)
 
 
-def _one_fit(bench: Bench, section: NDArray) -> None:
+def _one_fit(harness: Harness, section: NDArray) -> None:
     spectra = np.resize(section, (SPECTRA, section.shape[1]))
     spectra += 0.0005 * np.random.default_rng(0).standard_normal(spectra.shape, np.float32)
     ours = FuzzyCMeans(CLUSTERS, m=M)
     ours_s = median_s(lambda: ours.fit(spectra), 5)
-    peer = bench.peer("fuzzy.fits", spectra=spectra, clusters=[CLUSTERS], ms=[M])
+    peer = harness.peer("fuzzy.fits", spectra=spectra, clusters=[CLUSTERS], ms=[M])
     difference = abs(ours.memberships_ - peer["last_memberships"]).max()
-    bench.compare(
+    harness.compare(
         f"Fuzzy c-means to convergence, {SPECTRA:,} × {spectra.shape[1]}, K = {CLUSTERS}; "
         "peer: scikit-fuzzy, from its own start",
         ours_s, peer["seconds"][0], 10, difference < 0.01,
@@ -38,7 +38,7 @@ def _one_fit(bench: Bench, section: NDArray) -> None:
     )  # fmt: skip
 
 
-def _search(bench: Bench, spectra: NDArray) -> None:
+def _search(harness: Harness, spectra: NDArray) -> None:
     ours = RedundancySearch()
     ours_s = median_s(lambda: ours.fit(spectra), 3)
     starts = np.minimum(np.insert(ours.curves_[:, :-1] + 2, 0, CEILING, axis=1), CEILING)
@@ -50,10 +50,10 @@ def _search(bench: Bench, spectra: NDArray) -> None:
     middles = (np.arange(SAMPLED_FITS) + 0.5) * len(asked) / SAMPLED_FITS
     sample = [asked[int(middle)] for middle in middles]
     clusters, ms = zip(*sample, strict=True)
-    peer = bench.peer("fuzzy.fits", spectra=spectra, clusters=clusters, ms=ms)
+    peer = harness.peer("fuzzy.fits", spectra=spectra, clusters=clusters, ms=ms)
     objectives = [FuzzyCMeans(int(k), m=m).fit(spectra).objective_ for k, m in sample]
     excess = objectives / peer["objectives"] - 1
-    bench.compare(
+    harness.compare(
         f"Redundancy search, {len(spectra):,} × {spectra.shape[1]} ({ours.n_fits_} distinct fits); "
         f"peer: scikit-fuzzy, estimated from a sample of {SAMPLED_FITS} of its {len(asked)} fits",
         ours_s, peer["seconds"].mean() * len(asked), 100, excess.max() < 0.01,

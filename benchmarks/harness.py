@@ -23,13 +23,13 @@ def median_s(call: Callable[[], object], repeats: int = 9) -> float:
 
 
 @dataclass
-class Bench:
+class Harness:
     peer_python: str
     scratch: Path
     all_agree: bool = True
 
     def peer(self, job: str, **arrays: Any) -> dict[str, Any]:
-        """Run a function of ``peers.py``, or ``NAME.function`` of ``peers_NAME.py``, on arrays."""
+        """Run ``module.function`` of ``benchmarks.peers`` on arrays."""
         given, made = self.scratch / "given.npz", self.scratch / "made.npz"
         np.savez(given, **arrays)
         subprocess.run([self.peer_python, "-m", "benchmarks.peers", job, given, made], check=True)

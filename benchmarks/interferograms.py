@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from benchmarks.harness import Bench, median_s
+from benchmarks.harness import Harness, median_s
 from kayser import Image, Transform
 from kayser.analysis import absorbance
 
@@ -13,7 +13,7 @@ ZERO_FILLING = 2  # Quasar's default, as are the window and the phase correction
 AGREEMENT = 1e-3  # in absorbance: Quasar centres its window half a point after zero path
 
 
-def transform(bench: Bench) -> None:
+def transform(harness: Harness) -> None:
     for points in (1536, 4096):
         # Double-sided, because Quasar has no ramp and so is another method on single-sided data.
         settings = Transform(
@@ -29,12 +29,12 @@ def transform(bench: Bench) -> None:
             return absorbance(Image.from_interferograms(f, s, background=b))
 
         ours_s = median_s(ours)
-        peer = bench.peer(
-            "interferograms", frames=frames, background=background, bins=settings.bins,
-            step_cm=STEP_CM, zero_path=settings.zero_path, zero_filling=ZERO_FILLING,
+        peer = harness.peer(
+            "interferograms.transform", frames=frames, background=background, step_cm=STEP_CM,
+            bins=settings.bins, zero_path=settings.zero_path, zero_filling=ZERO_FILLING,
         )  # fmt: skip
         error = np.abs(ours().reshape(SIDE * SIDE, -1) - peer["absorbance"]).max()
-        bench.compare(
+        harness.compare(
             f"{SIDE} × {SIDE} interferograms of {points:,} points, and their background → "
             f"{settings.bins.size:,} bands; peer: Quasar in blocks of {peer['block']}",
             ours_s, peer["seconds"], 15, error < AGREEMENT, f"absorbance within {error:.1e}",

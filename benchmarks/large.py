@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from PIL import Image as Picture
 from scipy.io import loadmat
 
-from benchmarks.harness import Bench
+from benchmarks.harness import Harness
 from kayser.simulators.agilent_files import metadata_bytes, tile_bytes
 from kayser.simulators.slides import BowelWall
 
@@ -30,25 +30,25 @@ _CAPPED = (
 )
 
 
-def ten_times_the_cap(bench: Bench) -> None:
-    (folder := bench.scratch / "large").mkdir()
+def ten_times_the_cap(harness: Harness) -> None:
+    (folder := harness.scratch / "large").mkdir()
     try:
         for row, column in np.ndindex(GRID):
             (folder / f"m_{column:04}_{row:04}.dmd").write_bytes(tile_bytes(_tile(row, column)))
         (folder / "m.dmt").write_bytes(metadata_bytes(AXIS, GRID))
         size = sum(path.stat().st_size for path in folder.iterdir())
         print(f"\nA mosaic of {size / 1e9:.2f} GB under an RLIMIT_DATA of {CAP_BYTES / 1e6:.0f} MB")
-        _analyse_and_export(bench, folder)
+        _analyse_and_export(harness, folder)
     finally:
         shutil.rmtree(folder)
 
 
-def _analyse_and_export(bench: Bench, folder: Path) -> None:
+def _analyse_and_export(harness: Harness, folder: Path) -> None:
     def step(line: str, is_right: Callable[[], Any]) -> None:
         command = [sys.executable, "-P", "-c", _CAPPED, *line.split()]
         status = subprocess.run(command, cwd=folder, stdout=subprocess.DEVNULL).returncode
         verdict = "FAILED" if status else "ok" if is_right() else "DISAGREES"
-        bench.all_agree &= verdict == "ok"
+        harness.all_agree &= verdict == "ok"
         print(f"  kayser {line}: {verdict}", flush=True)
 
     def labels(results: str = "found") -> NDArray:

@@ -3,10 +3,10 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from benchmarks.harness import Bench, median_s
+from benchmarks.harness import Harness, median_s
 from kayser.analysis.estimators.mie import MEEMSC
-from kayser.simulators.scatter import mie_spectra
-from kayser.simulators.spectra import COMPONENTS, component_spectra
+from kayser.simulators.slides.scatter import mie_spectra
+from kayser.simulators.slides.spectra import COMPONENTS, component_spectra
 
 AXIS = np.arange(1000.0, 4000.0, 3.857)
 SPECTRA = 7680
@@ -15,19 +15,19 @@ ITERATIONS = 5
 AGREEMENT = 1e-3  # in absorbance, where amide I is 1
 
 
-def correct(bench: Bench) -> None:
+def correct(harness: Harness) -> None:
     reference, spectra = _cells()
 
     def ours() -> NDArray:
         return MEEMSC(AXIS, reference, iterations=ITERATIONS).fit_transform(spectra)
 
     ours_s = median_s(ours, 5) * PEER_SPECTRA / SPECTRA
-    peer = bench.peer(
+    peer = harness.peer(
         "mie.correct", wavenumber=AXIS, reference=reference, spectra=spectra[:PEER_SPECTRA],
         iterations=ITERATIONS,
     )  # fmt: skip
     error = np.abs(ours()[:PEER_SPECTRA] - peer["corrected"]).max()
-    bench.compare(
+    harness.compare(
         f"ME-EMSC, {ITERATIONS} iterations on {AXIS.size} bands, per {PEER_SPECTRA} spectra "
         f"(Kayser timed on {SPECTRA:,}); peer: Quasar",
         ours_s, peer["seconds"], 100, error < AGREEMENT, f"absorbance within {error:.1e}",

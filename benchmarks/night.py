@@ -16,7 +16,7 @@ from unittest.mock import patch
 
 import numpy as np
 
-from benchmarks.harness import Bench, verdict
+from benchmarks.harness import Harness, verdict
 from kayser.analysis import Classifier
 from kayser.analysis.training import train
 from kayser.daemon.bus.hub import Hub
@@ -24,10 +24,10 @@ from kayser.daemon.night.host import Host
 from kayser.daemon.night.job import run_night
 from kayser.daemon.night.parcel import read_plan
 from kayser.drivers.config import LineSettings, MicroscopeSettings, QclSettings
-from kayser.drivers.geometry import Rectangle
 from kayser.drivers.instrument import open_instrument
 from kayser.drivers.microscopes import ArrayMicroscope, QclMicroscope
-from kayser.drivers.plan import lay_out
+from kayser.drivers.planning.geometry import Rectangle
+from kayser.drivers.planning.plan import lay_out
 from kayser.drivers.stages.stage import SerialStage
 from kayser.simulators.cohorts import QCL_AXIS, measured_cores
 from kayser.simulators.instruments import VirtualInstrument, virtual_instrument
@@ -104,15 +104,15 @@ def timed(
             yield watch
 
 
-def line_scan(bench: Bench) -> None:
+def line_scan(harness: Harness) -> None:
     tma = _tma(10)
     # As long as a real line, but twice as wide. It halves the work and doubles the survey's share.
     settings = LineSettings(pixel_size_um=12.5, points=256, zero_path=32, coadds=4)
     raster_s = _raster_s(settings, tma, (8, 1))
-    _job(bench, "A line scan, skipping alone", settings, tma, (8, 1), raster_s, 0.5)
+    _job(harness, "A line scan, skipping alone", settings, tma, (8, 1), raster_s, 0.5)
 
 
-def selected_lines(bench: Bench) -> None:
+def selected_lines(harness: Harness) -> None:
     tma, shape = _tma(10), (120, 120)
     settings = QclSettings(
         pixel_size_um=PIXEL_UM, name="simulated QCL microscope", mode="transmission"
@@ -121,7 +121,9 @@ def selected_lines(bench: Bench) -> None:
     raster_s, calls = _raster_s(settings, tma, shape), []
     for title, lines, target in (("skipping alone", 0, 1.0), (f"{LINES} lines", LINES, 0.1)):
         model = train(taught, "cnn-spatial", bands=lines, settings={"folds": 2}).classifier
-        calls.append(_job(bench, f"A QCL, {title}", settings, tma, shape, raster_s, target, model))
+        calls.append(
+            _job(harness, f"A QCL, {title}", settings, tma, shape, raster_s, target, model)
+        )
     truth = [core.label for core in tma.cores]
     same = sum(a == b for a, b in zip(*calls, strict=True))
     right = " and ".join(str(sum(map(str.__eq__, each, truth))) for each in calls)
@@ -152,7 +154,7 @@ def _raster_s(settings: MicroscopeSettings, tma: ColonTma, shape: tuple[int, int
 
 
 def _job(
-    bench: Bench,
+    harness: Harness,
     title: str,
     settings: MicroscopeSettings,
     tma: ColonTma,
@@ -161,7 +163,7 @@ def _job(
     target: float,
     model: Classifier | None = None,
 ) -> list[str]:
-    folder = Path(bench.scratch, title.replace(" ", "-"))
+    folder = Path(harness.scratch, title.replace(" ", "-"))
     folder.mkdir()
     if model:
         model.save(folder / "model.kayser")
@@ -185,7 +187,7 @@ def _job(
     rows = list(
         csv.DictReader((folder / "run/report/cores.csv").read_text("utf-8-sig").splitlines())
     )
-    bench.all_agree &= ended.outcome == "complete" and len(rows) == len(tma.cores)
+    harness.all_agree &= ended.outcome == "complete" and len(rows) == len(tma.cores)
     print(
         f"\n{title}: {ended.outcome}, {len(rows)} cores. {ended.text}\n"
         f"  {total_s / 60:.1f} min, a raster {raster_s / 60:.1f}: {total_s / raster_s:.3f} "

@@ -4,8 +4,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from benchmarks.harness import Bench, median_s, verdict
-from benchmarks.wide import AXIS, pushed_s, section
+from benchmarks.fields import CUBE_AXIS, bowel_cube
+from benchmarks.harness import Harness, median_s, verdict
+from benchmarks.wide import pushed_s
 from kayser import Image
 from kayser.analysis import absorbance, analyze
 from kayser.analysis.training import train
@@ -15,17 +16,17 @@ from kayser.simulators.slides import ColonTma, TmaLayout
 _LIMIT = 12
 
 
-def tenfold(bench: Bench) -> None:
+def tenfold(harness: Harness) -> None:
     print(f"\nTen times the work; the limit is {_LIMIT} times the time")
-    cube = section(400, 400)
+    cube = bowel_cube(400, 400)
 
     def pixels(scale: int) -> float:
-        image = Image.from_array(np.tile(cube, (scale, 1, 1)), AXIS)
-        return median_s(lambda: analyze(image).save(bench.scratch / "pixels"), 3)
+        image = Image.from_array(np.tile(cube, (scale, 1, 1)), CUBE_AXIS)
+        return median_s(lambda: analyze(image).save(harness.scratch / "pixels"), 3)
 
     _growth("160,000 pixels, analysed and saved", pixels)
     _growth(
-        "1,000 tiles of 4 × 4, live", lambda scale: pushed_s(bench, cube[:: 10 // scale], (4, 4))
+        "1,000 tiles of 4 × 4, live", lambda scale: pushed_s(harness, cube[:: 10 // scale], (4, 4))
     )
 
     cores = measured_cores(ColonTma(TmaLayout(4, 5, 600, 400, missing_fraction=0)), QCL_AXIS, 12)
@@ -40,7 +41,7 @@ def tenfold(bench: Bench) -> None:
         grid = (1, 1, 1) if scale == 1 else (5, 2, 1)
         image = Image.from_array(np.tile(array, grid), QCL_AXIS, pixel_size_um=12)
         assert len(model.predict(image).cores) == 20 * scale
-        return median_s(lambda: analyze(image, model=model).save(bench.scratch / "cores"), 3)
+        return median_s(lambda: analyze(image, model=model).save(harness.scratch / "cores"), 3)
 
     _growth("20 cores, classified and saved", classified)
 

@@ -17,7 +17,7 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 import kayser
-from benchmarks.harness import Bench, verdict
+from benchmarks.harness import Harness, verdict
 from kayser.daemon.bus.hub import Hub
 from kayser.protocol.messages import (
     MAX_BROADCAST_BYTES,
@@ -33,19 +33,19 @@ SUBSCRIBERS, STALLED = 50, 10
 _SIDE = 480
 
 
-def subscribers(bench: Bench) -> None:
+def subscribers(harness: Harness) -> None:
     """About nine minutes."""
-    from benchmarks.daemon import FIELD_S
+    from benchmarks.daemon import FIELD_S  # the crowd's process does without the daemon
 
-    acquisition(bench, 1, 3, FIELD_S)
-    acquisition(bench, 3, 3, 2.0)
-    flood(bench)
+    acquisition(harness, 1, 3, FIELD_S)
+    acquisition(harness, 3, 3, 2.0)
+    flood(harness)
 
 
-def acquisition(bench: Bench, rows: int, columns: int, sweep_s: float) -> None:
+def acquisition(harness: Harness, rows: int, columns: int, sweep_s: float) -> None:
     from benchmarks.daemon import Replay, replaying
 
-    taken_s, peaks, folder = [], [], bench.scratch / "run"
+    taken_s, peaks, folder = [], [], harness.scratch / "run"
     for crowded in (False, True):
         microscope = Replay(sweep_s)
         with (
@@ -63,7 +63,7 @@ def acquisition(bench: Bench, rows: int, columns: int, sweep_s: float) -> None:
                     right = right_maps(region["labels"][:])
         shutil.rmtree(folder)
     slower = taken_s[1] / taken_s[0] - 1
-    bench.all_agree &= right == SUBSCRIBERS
+    harness.all_agree &= right == SUBSCRIBERS
     print(
         f"\n{rows * columns} QCL fields of {sweep_s:g} s, to the last frame\n"
         f"  alone {taken_s[0]:.2f} s; with {SUBSCRIBERS} subscribers, {STALLED} of them stalled, "
@@ -74,7 +74,7 @@ def acquisition(bench: Bench, rows: int, columns: int, sweep_s: float) -> None:
     )
 
 
-def flood(bench: Bench, across: int = 10, rounds: int = 4) -> None:
+def flood(harness: Harness, across: int = 10, rounds: int = 4) -> None:
     """All join a whole slide at once, and then every tile changes until the queues are full."""
     codes = np.random.default_rng(0).integers(0, 8, (across * _SIDE,) * 2, np.uint8)
     windows = [Window(r * _SIDE, c * _SIDE, _SIDE, _SIDE) for r, c in np.ndindex(across, across)]
@@ -96,7 +96,7 @@ def flood(bench: Bench, across: int = 10, rounds: int = 4) -> None:
             right = right_maps(codes)
             peak = max(added)
     bound = STALLED * QUEUED_UPDATES * MAX_BROADCAST_BYTES
-    bench.all_agree &= right == SUBSCRIBERS
+    harness.all_agree &= right == SUBSCRIBERS
     print(
         f"\n{SUBSCRIBERS} join {len(tiles)} fields at once, and {STALLED} stall through "
         f"{rounds * len(tiles)} new tiles\n"

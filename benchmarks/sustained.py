@@ -16,7 +16,7 @@ import psutil
 import kayser
 from benchmarks.daemon import FIELD_S, Replay, replaying
 from benchmarks.fields import simulated_counts
-from benchmarks.harness import Bench, verdict
+from benchmarks.harness import Harness, verdict
 
 _IDLE_S = 20
 _FIELD_PIXELS = 480 * 480
@@ -31,17 +31,17 @@ class Scan:
     read_bytes: int  # from the disk itself
 
 
-def full_tilt(bench: Bench) -> None:
-    field = bench.scratch / "field"
+def full_tilt(harness: Harness) -> None:
+    field = harness.scratch / "field"
     field.mkdir()
     for name, values in simulated_counts().items():
         np.save(field / name, values)
     scans = {}
     for grid in ((1, 2), (2, 5), (10, 10)):  # the first only compiles
         with ProcessPoolExecutor(1, get_context("spawn")) as fresh:
-            scans[grid] = fresh.submit(scan, field, grid, bench.scratch / "run").result()
+            scans[grid] = fresh.submit(scan, field, grid, harness.scratch / "run").result()
     few, many = scans[2, 5], scans[10, 10]
-    plain_s = _plain_write_s(bench.scratch / "plain", 100)
+    plain_s = _plain_write_s(harness.scratch / "plain", 100)
     rate, share = 100 * FIELD_S / many.mapped_s, plain_s / many.mapped_s
     further = (many.peak_bytes - few.peak_bytes) / (90 * _FIELD_PIXELS)
     growth = (many.mapped_s + many.final_s) / (few.mapped_s + few.final_s)

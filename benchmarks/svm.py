@@ -4,14 +4,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from benchmarks.classifiers import AXIS, as_measured
-from benchmarks.harness import Bench, median_s
+from benchmarks.harness import Harness, median_s
 
 BANDS = 426
 PIXELS = 57_600
 TRAINING_ROWS = 4000
 
 
-def classify(bench: Bench) -> None:
+def classify(harness: Harness) -> None:
     spectra, labels = _overlapping_classes(TRAINING_ROWS + PIXELS)
     taught, unseen, labels = (
         spectra[:TRAINING_ROWS],
@@ -24,12 +24,12 @@ def classify(bench: Bench) -> None:
         return classifier.predict_spectra(unseen, AXIS).classes
 
     ours_s = median_s(predict)
-    peer = bench.peer("svm.classify", taught=taught, labels=labels, unseen=unseen)
+    peer = harness.peer("svm.classify", taught=taught, labels=labels, unseen=unseen)
     same = np.mean(
         classifier.predict_spectra(unseen, AXIS).probabilities.argmax(axis=1) == peer["classes"]
     )
     vectors = classifier.facts["support_vectors"]
-    bench.compare(
+    harness.compare(
         f"PCA(10) + RBF SVM, {vectors:,} support vectors, {PIXELS:,} × {BANDS} synthetic spectra; "
         "peer: scikit-learn on the same threads",
         ours_s, peer["seconds"], 50, same > 0.999,

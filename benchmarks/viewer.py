@@ -12,7 +12,7 @@ import numpy as np
 
 import kayser
 from benchmarks.fields import QCL
-from benchmarks.harness import Bench, median_s, verdict
+from benchmarks.harness import Harness, median_s, verdict
 from kayser.daemon import live_run
 from kayser.daemon.showing import showing
 from kayser.protocol.live_map import LiveMap
@@ -46,8 +46,8 @@ _WATCH_FRAMES = """() => {
 _SETTLED = "#map[aria-busy=false]"
 
 
-def slide(bench: Bench, side: int = 10) -> None:
-    run = bench.scratch / "slide"
+def slide(harness: Harness, side: int = 10) -> None:
+    run = harness.scratch / "slide"
     print(f"\nA slide of {side**2} fields, {(side * _FIELD) ** 2:,} pixels of {_AXIS.size} bands")
     _scan(run, side)
     started_s = time.perf_counter()

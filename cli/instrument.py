@@ -182,9 +182,9 @@ def scan(
     from kayser.cli.session import run_scan
     from kayser.daemon.scan.engine import Engine, with_lines_of
     from kayser.drivers.config import load_config
-    from kayser.drivers.geometry import Area, Circle, Polygon, Rectangle
     from kayser.drivers.instrument import open_instrument
-    from kayser.drivers.plan import Plan
+    from kayser.drivers.planning.geometry import Area, Circle, Polygon, Rectangle
+    from kayser.drivers.planning.plan import Plan
 
     areas: list[Area] = []
     if corners := asked["rectangle"]:

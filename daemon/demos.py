@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from kayser.drivers.config import Config
-from kayser.drivers.plan import Plan
+from kayser.drivers.planning.plan import Plan
 from kayser.errors import KayserError
 
 

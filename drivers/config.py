@@ -8,7 +8,7 @@ import numpy as np
 from msgspec import Meta
 
 from kayser.axis import MAX_BANDS, Axis
-from kayser.drivers.geometry import Mounting
+from kayser.drivers.planning.geometry import Mounting
 from kayser.drivers.registry import Kind, driver_settings
 from kayser.errors import ConfigError
 from kayser.files.toml import cause_of, read_toml

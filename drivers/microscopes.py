@@ -11,9 +11,9 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from kayser.axis import Axis, same_axis, span_text, within
+from kayser.drivers.camera.frames import FreshFrames, coadded_interferograms
 from kayser.drivers.config import FpaSettings, LineSettings, PointSettings, QclSettings
 from kayser.drivers.devices import Camera, Laser, Spectrometer
-from kayser.drivers.frames import FreshFrames, coadded_interferograms
 from kayser.errors import ConfigError, DeviceError
 from kayser.tile import Signal
 from kayser.transform import Transform

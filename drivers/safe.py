@@ -10,7 +10,7 @@ from typing import Literal
 
 import filelock
 
-from kayser.drivers.laser.holders import Hold, Holder, Kind, holders
+from kayser.drivers.holders import Hold, Holder, Kind, holders
 from kayser.drivers.laser.limits import EmissionUnknownError, cause_of, limits_of
 from kayser.drivers.laser.supervisor import turn_off
 from kayser.drivers.registry import DriverSettings, driver_settings

@@ -22,8 +22,8 @@ from kayser.drivers.config import (
     PointSettings,
     QclSettings,
 )
-from kayser.drivers.geometry import Rectangle
-from kayser.drivers.plan import Plan
+from kayser.drivers.planning.geometry import Rectangle
+from kayser.drivers.planning.plan import Plan
 from kayser.errors import FormatError
 from kayser.simulators.instruments import VirtualInstrument, virtual_instrument
 from kayser.simulators.optics import IDEAL, Artefacts

@@ -10,7 +10,7 @@ from dataclasses import asdict, dataclass, field, replace
 from typing import Any, TypeVar
 
 from kayser.drivers.config import Config, MicroscopeSettings, PointSettings, QclSettings
-from kayser.drivers.geometry import Mounting
+from kayser.drivers.planning.geometry import Mounting
 from kayser.files.drafts import draft_folder
 from kayser.simulators import camera, laser, opus, stages
 from kayser.simulators.optics import (

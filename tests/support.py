@@ -15,9 +15,9 @@ from kayser.analysis import load_recipe
 from kayser.daemon.live.pipeline import Pipeline
 from kayser.daemon.scan.engine import Engine
 from kayser.drivers.config import QclSettings
-from kayser.drivers.geometry import Rectangle
 from kayser.drivers.instrument import open_instrument
-from kayser.drivers.plan import Plan
+from kayser.drivers.planning.geometry import Rectangle
+from kayser.drivers.planning.plan import Plan
 from kayser.files.runs.writer import RunWriter
 from kayser.simulators.agilent_files import metadata_bytes, tile_bytes
 from kayser.simulators.instruments import virtual_instrument

@@ -13,7 +13,7 @@ from kayser.daemon.scan.control import Control, Phase
 from kayser.drivers.devices import Laser
 from kayser.drivers.instrument import Instrument
 from kayser.drivers.laser.guarded import GuardedLaser
-from kayser.drivers.plan import Step
+from kayser.drivers.planning.plan import Step
 from kayser.protocol.messages import Activity, Layout, MapUpdate
 
 

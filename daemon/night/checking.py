@@ -21,8 +21,8 @@ from kayser.daemon.night.sketch import Sketch, area_of, sketch_of
 from kayser.daemon.scan.engine import with_lines_of
 from kayser.daemon.service.timing import first_start
 from kayser.drivers.config import Config, QclSettings
-from kayser.drivers.facts import Facts, Limits
-from kayser.drivers.timing import reached
+from kayser.drivers.planning.facts import Facts, Limits
+from kayser.drivers.planning.timing import reached
 from kayser.errors import ConfigError
 from kayser.files.runs.records import now
 from kayser.image import Region

@@ -15,8 +15,8 @@ from kayser.analysis.figures.scales import FAINT, INK
 from kayser.daemon.night.parcel import sheet_of, unpacked
 from kayser.daemon.night.plan import NightPlan, Parcel
 from kayser.daemon.night.sketch import Sketch, area_of, sketch_of
-from kayser.drivers.facts import Facts
-from kayser.drivers.geometry import Points
+from kayser.drivers.planning.facts import Facts
+from kayser.drivers.planning.geometry import Points
 
 _TILE, _ROUTE, _CORE, _A1, _SPOT = "#7fb2d9", "#1f5f99", "#f0c9a0", "#c2182b", "#1b7f4b"
 _SIDE_IN, _DPI = 8.0, 150

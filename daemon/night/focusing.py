@@ -6,8 +6,8 @@ from kayser.analysis.gauges.focus import best_height, fit_plane, sharpness_of
 from kayser.daemon.night.duty import Duty
 from kayser.daemon.night.supervisor import Supervisor
 from kayser.daemon.night.survey import QuickLook
-from kayser.drivers.geometry import Points
 from kayser.drivers.instrument import Instrument
+from kayser.drivers.planning.geometry import Points
 
 Plane = tuple[float, float, float]
 

@@ -8,8 +8,8 @@ import numpy as np
 from kayser.analysis.gauges.beams import GAUGE_LINES_CM1, SURVEY_LINES_CM1
 from kayser.daemon.night.plan import NightPlan
 from kayser.daemon.night.sketch import Sketch, area_of
-from kayser.drivers.facts import Facts
-from kayser.drivers.timing import Pace, move_s, pace_of
+from kayser.drivers.planning.facts import Facts
+from kayser.drivers.planning.timing import Pace, move_s, pace_of
 
 _SAMPLES_PER_CORE = 8  # of the survey, along a diameter
 _FOCUS_LOOKS = 5 * 7  # cores, and heights on each

@@ -8,9 +8,9 @@ import numpy as np
 from kayser.analysis.arrays.identities import Identities
 from kayser.analysis.arrays.names import place_named
 from kayser.daemon.night.plan import NightPlan
-from kayser.drivers.covering import SCANNED_RADIUS, Canvas, cover
-from kayser.drivers.plan import Step
-from kayser.drivers.routing import ordered
+from kayser.drivers.planning.covering import SCANNED_RADIUS, Canvas, cover
+from kayser.drivers.planning.plan import Step
+from kayser.drivers.planning.routing import ordered
 from kayser.files.runs.journal import CoresLocated
 
 _PLACE = re.compile(r"r\d+c\d+")

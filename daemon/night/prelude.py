@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from kayser.daemon.night.duty import Duty
 from kayser.daemon.night.sketch import area_of
-from kayser.drivers.plan import Canvas
+from kayser.drivers.planning.plan import Canvas
 from kayser.files.runs.journal import Ended
 from kayser.image import Region
 from kayser.protocol.messages import MapUpdate, State, Status

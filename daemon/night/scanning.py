@@ -15,7 +15,7 @@ from kayser.analysis.gauges.tiles import TileGauges, gauge_tile
 from kayser.daemon.night.duty import Duty, Released
 from kayser.daemon.night.supervisor import Supervisor
 from kayser.daemon.scan.measuring import TileTaker
-from kayser.drivers.plan import Step
+from kayser.drivers.planning.plan import Step
 from kayser.errors import FormatError
 from kayser.files.runs.folder import RunFolder
 from kayser.files.runs.journal import Beam, Reading, journal_of

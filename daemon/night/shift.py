@@ -28,11 +28,11 @@ from kayser.daemon.night.survey import survey
 from kayser.daemon.night.survey_picture import SurveyPicture
 from kayser.daemon.scan.measuring import TileTaker, region_of
 from kayser.daemon.scan.recorder import Recorder
-from kayser.drivers.covering import Canvas
-from kayser.drivers.facts import facts_of
-from kayser.drivers.geometry import Area, Points, Polygon
 from kayser.drivers.instrument import Instrument
-from kayser.drivers.plan import Step, lay_out
+from kayser.drivers.planning.covering import Canvas
+from kayser.drivers.planning.facts import facts_of
+from kayser.drivers.planning.geometry import Area, Points, Polygon
+from kayser.drivers.planning.plan import Step, lay_out
 from kayser.errors import RunFolderError
 from kayser.files.runs.folder import RunFolder
 from kayser.files.runs.journal import CoresLocated, FocusFitted, journal_of

@@ -11,12 +11,12 @@ from kayser.analysis.arrays.names import name_of, place_named
 from kayser.analysis.arrays.sheet import CoreSheet
 from kayser.daemon.night.parcel import hand_placed
 from kayser.daemon.night.plan import ArrayPlan, NightPlan
-from kayser.drivers.covering import SCANNED_RADIUS, Canvas, cover
 from kayser.drivers.devices import Position
-from kayser.drivers.facts import Facts
-from kayser.drivers.geometry import Points, Rectangle
-from kayser.drivers.plan import Step, lay_out
-from kayser.drivers.routing import ordered
+from kayser.drivers.planning.covering import SCANNED_RADIUS, Canvas, cover
+from kayser.drivers.planning.facts import Facts
+from kayser.drivers.planning.geometry import Points, Rectangle
+from kayser.drivers.planning.plan import Step, lay_out
+from kayser.drivers.planning.routing import ordered
 from kayser.errors import ConfigError, KayserError
 from kayser.image import MAX_REGION_PIXELS
 

@@ -14,10 +14,10 @@ from kayser.daemon.night.duty import Duty, GivenUpError
 from kayser.daemon.night.parcel import hand_placed, sheet_of
 from kayser.daemon.night.supervisor import Supervisor
 from kayser.daemon.night.survey_picture import SurveyPicture
-from kayser.drivers.covering import SCANNED_RADIUS, Canvas
 from kayser.drivers.devices import Position
-from kayser.drivers.geometry import Rectangle
 from kayser.drivers.instrument import Instrument
+from kayser.drivers.planning.covering import SCANNED_RADIUS, Canvas
+from kayser.drivers.planning.geometry import Rectangle
 from kayser.files.runs.journal import CoresLocated, PlacedCore
 from kayser.tile import Window
 

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from kayser.drivers.plan import Canvas
+from kayser.drivers.planning.plan import Canvas
 from kayser.files.durable import write_atomically
 
 FILE_NAME = "survey.png"

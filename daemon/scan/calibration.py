@@ -11,9 +11,9 @@ from kayser.analysis.registration import displacement
 from kayser.daemon.scan.engine import require_permission
 from kayser.daemon.scan.measuring import field_frames
 from kayser.drivers.devices import Position
-from kayser.drivers.geometry import Mounting
 from kayser.drivers.instrument import Instrument
 from kayser.drivers.microscopes import Microscope
+from kayser.drivers.planning.geometry import Mounting
 from kayser.errors import ConfigError, DeviceError
 from kayser.image import Image
 

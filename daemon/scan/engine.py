@@ -19,7 +19,7 @@ from kayser.daemon.scan.measuring import TileTaker, region_of
 from kayser.daemon.scan.recorder import Recorder
 from kayser.drivers.config import Config, QclSettings
 from kayser.drivers.instrument import Instrument
-from kayser.drivers.plan import Plan, Step, lay_out
+from kayser.drivers.planning.plan import Plan, Step, lay_out
 from kayser.errors import ConfigError, RunFolderError
 from kayser.files.runs.records import Ending, now
 from kayser.files.runs.writer import RunWriter

@@ -17,7 +17,7 @@ from kayser.daemon.scan.recorder import Recorder
 from kayser.drivers.devices import Position
 from kayser.drivers.instrument import Instrument
 from kayser.drivers.microscopes import Frame, Microscope, Sweep
-from kayser.drivers.plan import Step
+from kayser.drivers.planning.plan import Step
 from kayser.errors import DeviceError
 from kayser.files.runs.records import now
 from kayser.files.runs.tile_file import Frames, Role, TileHeader

@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 
 from kayser.drivers.config import Config
-from kayser.drivers.facts import Facts, facts_of
 from kayser.drivers.instrument import open_claimed, open_device
+from kayser.drivers.planning.facts import Facts, facts_of
 from kayser.drivers.safe import make_safe
 from kayser.errors import DeviceError, KayserError, explain
 from kayser.files.runs.journal import Event

@@ -11,7 +11,7 @@ from kayser.analysis.arrays.identities import located_in
 from kayser.daemon.night import precedent
 from kayser.daemon.night.parcel import kept_plan
 from kayser.daemon.night.plan import Parcel, SchedulePlan
-from kayser.drivers.facts import Facts
+from kayser.drivers.planning.facts import Facts
 from kayser.errors import KayserError
 from kayser.protocol.live_map import LiveMap
 from kayser.protocol.night import RedoCores, ScanRegion

@@ -21,8 +21,8 @@ from kayser.daemon.service.jobs import Job, statuses
 from kayser.daemon.service.settings import Settings, settings_of
 from kayser.daemon.service.timing import first_start
 from kayser.drivers.config import load_config
-from kayser.drivers.facts import Facts, facts_of
 from kayser.drivers.instrument import open_instrument
+from kayser.drivers.planning.facts import Facts, facts_of
 from kayser.errors import ConfigError, KayserError
 from kayser.files.runs.records import now
 from kayser.files.toml import MAX_TOML_BYTES, cause_of

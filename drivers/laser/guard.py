@@ -14,7 +14,7 @@ from typing import Any
 
 import msgspec
 
-from kayser.drivers.laser.holders import Hold
+from kayser.drivers.holders import Hold
 from kayser.drivers.laser.limits import EmissionUnknownError, LaserSettings, cause_of, limits_of
 from kayser.drivers.laser.messages import (
     Answer,

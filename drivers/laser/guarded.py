@@ -11,7 +11,7 @@ from typing import IO, Any, Literal
 
 import msgspec
 
-from kayser.drivers.laser.holders import Hold
+from kayser.drivers.holders import Hold
 from kayser.drivers.laser.limits import (
     Chips,
     EmissionUnknownError,

@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from kayser.simulators.slides.section import Amounts, Section, cut
 from kayser.simulators.slides.slide import Coordinates, Frame
+from kayser.simulators.slides.spectra import BIOCHEMICALS
 from kayser.simulators.slides.texture import Points, smooth_step
-from kayser.simulators.spectra import BIOCHEMICALS
 
 
 class CervixLayer(IntEnum):

@@ -8,10 +8,10 @@ from numpy.typing import NDArray
 
 from kayser.analysis.compute.threads import single_threaded_blas
 from kayser.axis import Axis
-from kayser.simulators.scatter import RADII_UM, mie_spectra
+from kayser.simulators.slides.scatter import RADII_UM, mie_spectra
 from kayser.simulators.slides.slide import Blur, Coordinates, Frame, Slide, View, sharp
+from kayser.simulators.slides.spectra import BIOCHEMICALS, COMPONENTS, component_spectra
 from kayser.simulators.slides.texture import Points
-from kayser.simulators.spectra import BIOCHEMICALS, COMPONENTS, component_spectra
 
 Amounts = dict[str, NDArray[np.floating]]  # rows × columns, by name in `COMPONENTS`
 

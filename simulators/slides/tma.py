@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 from kayser.errors import ConfigError
 from kayser.simulators.slides.section import Amounts, Section, cut, embedding
 from kayser.simulators.slides.slide import Coordinates, Frame
+from kayser.simulators.slides.spectra import BIOCHEMICALS
 from kayser.simulators.slides.texture import Points
 from kayser.simulators.slides.tissues import Tissue
-from kayser.simulators.spectra import BIOCHEMICALS
 
 # Between patients, as standard deviations.
 _AMOUNT_SPREAD = 0.15  # of the logarithm of each component

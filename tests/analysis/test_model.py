@@ -14,7 +14,7 @@ from kayser import Image, KayserError
 from kayser.analysis import FuzzyCMeans, Model, Reason, analyze
 from kayser.analysis.model_file import model_bytes, model_from_bytes
 from kayser.errors import FormatError, NewerVersionError, RecipeError
-from kayser.simulators.spectra import COMPONENTS, component_spectra
+from kayser.simulators.slides.spectra import COMPONENTS, component_spectra
 
 CUBE, TRUTH = simulated_section(32, 40)
 IMAGE, OTHER = (

@@ -27,8 +27,8 @@ from kayser.daemon.night.parcel import (
 )
 from kayser.daemon.night.sketch import sketch_of
 from kayser.drivers.config import FpaSettings, LineSettings, QclSettings
-from kayser.drivers.facts import Facts
-from kayser.drivers.timing import move_s, pace_of
+from kayser.drivers.planning.facts import Facts
+from kayser.drivers.planning.timing import move_s, pace_of
 from kayser.errors import ConfigError, KayserError
 from kayser.simulators.laser.model import CHIPS_CM1
 from kayser.simulators.stages.mechanics import Mechanics

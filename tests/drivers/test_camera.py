@@ -12,11 +12,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kayser.drivers.frames import FreshFrames
-from kayser.drivers.genicam_camera import frames_between
+from kayser.drivers.camera.frames import FreshFrames
+from kayser.drivers.camera.streaming import frames_between
 from kayser.drivers.registry import driver_settings
 from kayser.errors import ConfigError, DeviceError
-from kayser.simulators import camera as simulator
+from kayser.simulators.camera import acquirer as simulator
 
 SHAPE = (100, 104)
 SCENE = np.random.default_rng(0).integers(1000, 15_000, SHAPE, np.uint16)

@@ -5,10 +5,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from kayser.drivers.covering import Canvas, cover
-from kayser.drivers.geometry import Mounting, Rectangle
-from kayser.drivers.plan import MAX_FIELDS_PER_TILE
-from kayser.drivers.routing import ordered
+from kayser.drivers.planning.covering import Canvas, cover
+from kayser.drivers.planning.geometry import Mounting, Rectangle
+from kayser.drivers.planning.plan import MAX_FIELDS_PER_TILE
+from kayser.drivers.planning.routing import ordered
 from kayser.errors import ConfigError
 
 AREA = Rectangle((-500, 300), (1500, 1900))

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kayser.drivers.frames import FreshFrames, coadded_interferograms
+from kayser.drivers.camera.frames import FreshFrames, coadded_interferograms
 from kayser.drivers.registry import driver_settings
 from kayser.errors import ConfigError, DeviceError
 from kayser.simulators.camera import stand_in

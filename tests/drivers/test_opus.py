@@ -8,12 +8,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kayser.drivers.opus import read_single_beam
-from kayser.drivers.opus_link import ask, parameter_list
 from kayser.drivers.registry import driver_settings
+from kayser.drivers.spectrometer.link import ask, parameter_list
+from kayser.drivers.spectrometer.opus import read_single_beam
 from kayser.errors import ConfigError, DeviceError
 from kayser.simulators.opus import stand_in
-from kayser.simulators.opus_files import opus_bytes
+from kayser.simulators.opus.files import opus_bytes
 
 
 def scene(resolution_cm1, coadds):

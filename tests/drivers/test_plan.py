@@ -4,8 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from matplotlib.path import Path as Outline
 
-from kayser.drivers.geometry import Circle, Mounting, Polygon, Rectangle
-from kayser.drivers.plan import lay_out
+from kayser.drivers.planning.geometry import Circle, Mounting, Polygon, Rectangle
+from kayser.drivers.planning.plan import lay_out
 from kayser.errors import ConfigError
 
 MOUNTINGS = st.builds(Mounting, st.floats(2, 20), st.floats(-179, 179), st.booleans())

@@ -9,7 +9,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from kayser.drivers.laser.holders import holders
+from kayser.drivers.holders import holders
 from kayser.drivers.registry import driver_settings
 from kayser.drivers.safe import claim_instrument, clear_halt, is_halted, make_safe
 from kayser.errors import DeviceError

@@ -10,8 +10,9 @@ from kayser.analysis import absorbance
 from kayser.simulators.agilent_files import Sweep, metadata_bytes
 from kayser.simulators.optics import IDEAL, Bench, Geometry, LineShape
 from kayser.simulators.slides import Skin
-from kayser.simulators.vendor import Habits, main, write_mosaic
-from kayser.simulators.vendor_mosaic import Imager, Mosaic, blackman_harris
+from kayser.simulators.vendor.__main__ import main
+from kayser.simulators.vendor.mosaic import Imager, Mosaic, blackman_harris
+from kayser.simulators.vendor.writing import Habits, write_mosaic
 
 SMALL = Mosaic(2, 3, pixels=8, pixel_size_um=45.0, resolution_cm1=16, artefacts=IDEAL)
 

@@ -31,7 +31,11 @@ if __name__ == "__main__":
 
         name, shape = bench.recv()
         with camera.stand_in(
-            look, shape=shape, full_scale=BOLOMETER_FULL_SCALE, frame_rate_hz=60, time_scale=0
-        ) as stand_in:
-            camera._CAMERAS[name] = stand_in
+            look,
+            shape=shape,
+            full_scale=BOLOMETER_FULL_SCALE,
+            frame_rate_hz=60,
+            time_scale=0,
+            name=name,
+        ):
             main()

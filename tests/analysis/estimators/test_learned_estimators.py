@@ -15,7 +15,7 @@ from kayser.analysis import VectorNorm
 from kayser.analysis.estimators.learned import MNFDenoise, PCADenoise, VapourCorrection
 from kayser.analysis.estimators.mie import MEEMSC
 from kayser.analysis.estimators.steps import AlignPeak
-from kayser.simulators.vapour import air_absorbance
+from kayser.simulators.optics.vapour import air_absorbance
 
 SPECTRA = simulated_section(32, 40)[0].reshape(-1, AXIS.size).astype(np.float64)
 AIR = air_absorbance(AXIS)

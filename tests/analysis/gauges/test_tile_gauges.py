@@ -9,7 +9,7 @@ from kayser.analysis.gauges.beams import SURVEY_LINES_CM1
 from kayser.analysis.gauges.pixels import amide_heights
 from kayser.analysis.gauges.tiles import TileGauges, Trend, blurred
 from kayser.simulators.slides import ColonTma
-from kayser.simulators.spectra import COMPONENTS, component_spectra
+from kayser.simulators.slides.spectra import COMPONENTS, component_spectra
 
 SLIDE = ColonTma()
 CORES_UM = [core.centre_um for core in SLIDE.cores]

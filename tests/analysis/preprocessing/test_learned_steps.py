@@ -19,7 +19,7 @@ from kayser.analysis.preprocessing.learned_steps import for_restoring, named_fil
 from kayser.analysis.recipe import Recipe
 from kayser.analysis.sampling import Sample
 from kayser.errors import FormatError, RecipeError
-from kayser.simulators.vapour import air_absorbance
+from kayser.simulators.optics.vapour import air_absorbance
 from kayser.tile import Tile, Window
 
 TISSUE, NORMALISE = {"step": "tissue"}, {"step": "normalise"}

@@ -16,8 +16,8 @@ from kayser.analysis.recipe import Recipe
 from kayser.drivers.microscopes import chip_for
 from kayser.simulators.laser.model import CHIPS_CM1
 from kayser.simulators.optics import Artefacts, Bench, Geometry
+from kayser.simulators.optics.vapour import air_absorbance
 from kayser.simulators.slides import Cervix, Skin
-from kayser.simulators.vapour import air_absorbance
 
 FTIR = np.arange(900.0, 2200.0, 1.929)
 RANGES = pytest.mark.parametrize("axis", [AXIS, FTIR], ids=["qcl", "ftir"])

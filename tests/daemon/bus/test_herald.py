@@ -8,8 +8,8 @@ from night_support import night
 from support import before_sweeps, running, small_scan
 
 from kayser.daemon.bus.herald import layout_of
-from kayser.drivers.geometry import Mounting, Rectangle
-from kayser.drivers.plan import lay_out
+from kayser.drivers.planning.geometry import Mounting, Rectangle
+from kayser.drivers.planning.plan import lay_out
 from kayser.errors import KayserError
 
 

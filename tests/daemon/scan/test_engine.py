@@ -15,9 +15,9 @@ from kayser.daemon.scan.calibration import calibrate
 from kayser.daemon.scan.control import Control
 from kayser.daemon.scan.engine import Engine
 from kayser.drivers.config import FpaSettings
-from kayser.drivers.geometry import Circle, Mounting, Rectangle
 from kayser.drivers.instrument import open_instrument
-from kayser.drivers.plan import Plan
+from kayser.drivers.planning.geometry import Circle, Mounting, Rectangle
+from kayser.drivers.planning.plan import Plan
 from kayser.errors import ConfigError, DeviceError
 from kayser.files.runs.folder import RunFolder
 from kayser.files.runs.tile_file import Role

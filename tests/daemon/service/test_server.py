@@ -31,8 +31,8 @@ from kayser.daemon.service.server import Server
 from kayser.daemon.service.settings import settings_of
 from kayser.drivers import safe
 from kayser.drivers.config import FpaSettings
-from kayser.drivers.facts import facts_of
 from kayser.drivers.instrument import open_claimed
+from kayser.drivers.planning.facts import facts_of
 from kayser.errors import ConfigError, DaemonError, DeviceError, KayserError
 from kayser.files.runs.journal import Ended, Event, journal_of
 from kayser.files.toml import toml_text

@@ -9,8 +9,8 @@ from contextlib import closing, contextmanager
 
 import pytest
 
+from kayser.drivers.holders import holders
 from kayser.drivers.laser.guarded import open_guarded
-from kayser.drivers.laser.holders import holders
 from kayser.drivers.laser.limits import EmissionUnknownError
 from kayser.errors import DeviceError
 from kayser.simulators.laser import stand_in

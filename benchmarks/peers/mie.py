@@ -1,6 +1,5 @@
 """Quasar's ME-EMSC."""
 
-import os
 import time
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -12,7 +11,6 @@ from benchmarks.peers import THREADS, Arrays
 
 
 def correct(given: Arrays) -> Arrays:
-    os.environ["QT_QPA_PLATFORM"] = "offscreen"
     from Orange.data import ContinuousVariable, Domain, Table
     from orangecontrib.spectroscopy.preprocess.me_emsc import ME_EMSC
 

@@ -9,8 +9,8 @@ from typing import Annotated, Any
 
 from msgspec import Meta
 
-from kayser.drivers.genicam_camera import GenicamCamera
-from kayser.drivers.genicam_features import CameraSettings, cause
+from kayser.drivers.camera.features import CameraSettings, cause
+from kayser.drivers.camera.streaming import GenicamCamera
 from kayser.errors import DeviceError
 from kayser.extras import how_to_install
 

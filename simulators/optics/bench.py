@@ -1,4 +1,4 @@
-"""The simulated optics that every detector shares."""
+"""A slide under each kind of detector, and the absorbance that a perfect one would find."""
 
 from collections.abc import Callable
 from functools import lru_cache
@@ -8,8 +8,7 @@ from numpy.typing import NDArray
 
 from kayser.axis import Axis
 from kayser.simulators.laser.model import CHIPS_CM1
-from kayser.simulators.optics_ftir import (
-    FPA_FULL_SCALE,
+from kayser.simulators.optics.ftir import (
     LineShape,
     MctArray,
     PointMct,
@@ -17,21 +16,11 @@ from kayser.simulators.optics_ftir import (
     happ_genzel,
     passband,
 )
-from kayser.simulators.optics_qcl import BOLOMETER_FULL_SCALE, Bolometer, Chips, Light
-from kayser.simulators.optics_scene import Scene, StagePosition
-from kayser.simulators.optics_sensor import Sensor
-from kayser.simulators.optics_settings import IDEAL, Artefacts, Geometry
+from kayser.simulators.optics.qcl import Bolometer, Chips, Light
+from kayser.simulators.optics.scene import Scene, StagePosition
+from kayser.simulators.optics.sensor import Sensor
+from kayser.simulators.optics.settings import Artefacts, Geometry
 from kayser.simulators.slides.slide import Frame, Slide
-
-__all__ = [
-    "BOLOMETER_FULL_SCALE",
-    "FPA_FULL_SCALE",
-    "IDEAL",
-    "Artefacts",
-    "Bench",
-    "Geometry",
-    "LineShape",
-]
 
 _TYPICAL = Artefacts()
 

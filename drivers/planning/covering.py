@@ -14,8 +14,8 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
-from kayser.drivers.geometry import Points
-from kayser.drivers.plan import Canvas, Step
+from kayser.drivers.planning.geometry import Points
+from kayser.drivers.planning.plan import Canvas, Step
 from kayser.errors import ConfigError
 
 __all__ = ["SCANNED_RADIUS", "Canvas", "Patch", "cover"]

@@ -11,8 +11,8 @@ from scipy import fft
 
 from kayser.axis import Axis, within
 from kayser.errors import ConfigError
-from kayser.simulators.optics_scene import Conditions, Scene, StagePosition
-from kayser.simulators.optics_sensor import Sensor
+from kayser.simulators.optics.scene import Conditions, Scene, StagePosition
+from kayser.simulators.optics.sensor import Sensor
 from kayser.simulators.slides.slide import Frame
 from kayser.simulators.slides.texture import smooth_step
 

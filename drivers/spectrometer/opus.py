@@ -10,8 +10,8 @@ from msgspec import Meta
 from numpy.typing import NDArray
 
 from kayser.axis import Axis, ascending
-from kayser.drivers.opus_link import Parameters, ask, parameter_list, unexpected
 from kayser.drivers.registry import DriverSettings
+from kayser.drivers.spectrometer.link import Parameters, ask, parameter_list, unexpected
 from kayser.errors import DeviceError, FormatError, explain
 
 _OWN_PARAMETERS = {

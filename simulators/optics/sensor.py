@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from kayser.simulators.optics_settings import Artefacts, Geometry
+from kayser.simulators.optics.settings import Artefacts, Geometry
 from kayser.simulators.slides.slide import Frame
 
 _DARK_COUNTS = 1500

@@ -6,8 +6,8 @@ from collections.abc import Mapping
 import numpy as np
 from numpy.typing import NDArray
 
-from kayser.simulators.optics_scene import Scene, StagePosition
-from kayser.simulators.optics_sensor import Sensor
+from kayser.simulators.optics.scene import Scene, StagePosition
+from kayser.simulators.optics.sensor import Sensor
 from kayser.simulators.slides.slide import Frame
 
 BOLOMETER_FULL_SCALE = (1 << 14) - 1

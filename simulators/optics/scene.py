@@ -10,9 +10,9 @@ import numpy as np
 from scipy.ndimage import gaussian_filter
 
 from kayser.axis import Axis
-from kayser.simulators.optics_settings import Artefacts, Geometry
+from kayser.simulators.optics.settings import Artefacts, Geometry
+from kayser.simulators.optics.vapour import air_absorbance
 from kayser.simulators.slides.slide import Coordinates, Frame, Slide, View, sharp
-from kayser.simulators.vapour import air_absorbance
 
 StagePosition = tuple[float, float, float]  # x, y and z in µm
 

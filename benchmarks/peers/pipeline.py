@@ -1,11 +1,7 @@
-"""The peers' side. It runs in an environment of its own, and imports nothing from Kayser."""
+"""A QCL field with chemotools, scipy and scikit-learn."""
 
-import os
-import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
-from importlib import import_module
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,10 +9,7 @@ from scipy.signal import savgol_filter
 from threadpoolctl import threadpool_limits
 
 from benchmarks.harness import inertia, median_s
-
-Arrays = dict[str, Any]
-
-THREADS = min(8, len(os.sched_getaffinity(0)))
+from benchmarks.peers import THREADS, Arrays
 
 
 def label(given: Arrays) -> Arrays:
@@ -72,36 +65,6 @@ def analyze(given: Arrays) -> Arrays:
     }
 
 
-def interferograms(given: Arrays) -> Arrays:
-    os.environ["QT_QPA_PLATFORM"] = "offscreen"
-    from orangecontrib.spectroscopy.irfft import ApodFunc, MultiIRFFT
-
-    # Quasar's tables have one record in each row, and laying them out so is not timed.
-    sample, blank = (
-        np.ascontiguousarray(given[name].reshape(len(given[name]), -1).T)
-        for name in ("frames", "background")
-    )
-    bins = slice(given["bins"][0], given["bins"][-1] + 1)
-
-    def one_block(pixels: slice) -> NDArray:
-        fft = MultiIRFFT(given["step_cm"], ApodFunc.BLACKMAN_HARRIS_3, given["zero_filling"], 32)
-        beams = [fft(each[pixels], zpd=given["zero_path"])[0][:, bins] for each in (sample, blank)]
-        return -np.log10(beams[0] / beams[1])
-
-    def whole_tile(block: int, threads: int) -> NDArray:
-        blocks = [slice(start, start + block) for start in range(0, len(sample), block)]
-        with ThreadPoolExecutor(threads) as pool:
-            return np.concatenate(list(pool.map(one_block, blocks)))
-
-    seconds, block = min((median_s(lambda b=b: whole_tile(b, THREADS), 3), b) for b in (25, 100))
-    return {
-        "seconds": seconds,
-        "block": block,
-        "one_thread_seconds": median_s(lambda: whole_tile(100, 1), 3),
-        "absorbance": whole_tile(block, THREADS),
-    }
-
-
 def _absorbance(given: Arrays, pixels: slice) -> NDArray:
     """Spectra × bands, ascending."""
     frames, background = (
@@ -123,15 +86,3 @@ def _tissue(spectra: NDArray, axis: NDArray, analysed: NDArray) -> NDArray:
 
 def _unit(spectra: NDArray) -> NDArray:
     return spectra / np.linalg.norm(spectra, axis=1, keepdims=True)
-
-
-if __name__ == "__main__":
-    job, given_path, made_path = sys.argv[1:]
-    with np.load(given_path) as stored:
-        module, _, name = job.rpartition(".")
-        function = (
-            getattr(import_module(f"benchmarks.peers_{module}"), name)
-            if module
-            else globals()[name]
-        )
-        np.savez(made_path, **function(dict(stored)))

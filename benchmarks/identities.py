@@ -1,10 +1,10 @@
 """How many cores of random tissue microarrays get their own identity, and how many another."""
 
-from benchmarks.harness import Bench, verdict
+from benchmarks.harness import Harness, verdict
 from kayser.simulators.identity_trials import Tally, pattern_trial, surveyed_trial, tally
 
 
-def identities(bench: Bench) -> None:
+def identities(harness: Harness) -> None:
     surveyed = tally(map(surveyed_trial, range(200)))
     safe = not (surveyed.wrong or surveyed.misstated)
     met = (
@@ -13,7 +13,7 @@ def identities(bench: Bench) -> None:
     _print(f"simulated surveys (target 99 % found, 95 % named, 0 wrong: {verdict(met)})", surveyed)
     _print("surveys of other seeds", tally(map(surveyed_trial, range(1000, 1400))))
     _print("harsh patterns", tally(map(pattern_trial, range(4000))))
-    bench.all_agree &= safe
+    harness.all_agree &= safe
 
 
 def _print(title: str, total: Tally) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from kayser.drivers.devices import Position
-from kayser.drivers.geometry import Area, Mounting, Points, cells_touched
+from kayser.drivers.planning.geometry import Area, Mounting, Points, cells_touched
 from kayser.errors import ConfigError
 from kayser.tile import Window
 

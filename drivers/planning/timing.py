@@ -7,8 +7,8 @@ from msgspec.structs import replace
 from numpy.typing import ArrayLike, NDArray
 
 from kayser.drivers.config import MicroscopeSettings, PointSettings, QclSettings
-from kayser.drivers.facts import Facts
 from kayser.drivers.microscopes import chip_for
+from kayser.drivers.planning.facts import Facts
 
 _TUNE_S, _TUNING_CM1_PER_S, _CHIP_CHANGE_S, _LIGHTING_S = 0.25, 1000.0, 1.5, 0.5
 _BOLOMETER_HZ, _ARRAY_HZ = 60.0, 1250.0

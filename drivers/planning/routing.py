@@ -7,9 +7,9 @@ from itertools import groupby
 import numpy as np
 from numpy.typing import NDArray
 
-from kayser.drivers.covering import Patch
 from kayser.drivers.devices import Position
-from kayser.drivers.plan import Step
+from kayser.drivers.planning.covering import Patch
+from kayser.drivers.planning.plan import Step
 
 _Places = NDArray[np.complex128]
 _Order = NDArray[np.intp]

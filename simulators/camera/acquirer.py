@@ -16,11 +16,11 @@ from typing import Annotated, Literal
 import numpy as np
 from msgspec import Meta
 
-from kayser.drivers.genicam_camera import GenicamCamera
-from kayser.drivers.genicam_features import CameraSettings
+from kayser.drivers.camera.features import CameraSettings
+from kayser.drivers.camera.streaming import GenicamCamera
 from kayser.errors import DeviceError
-from kayser.simulators.camera_nodes import FORMATS, CameraError, Command, NodeMap
-from kayser.simulators.camera_sensors import Bolometer, Picture, Readout, Scene, TriggeredArray
+from kayser.simulators.camera.nodes import FORMATS, CameraError, Command, NodeMap
+from kayser.simulators.camera.sensors import Bolometer, Picture, Readout, Scene, TriggeredArray
 
 Fault = Literal["incomplete", "lost", "garbage", "stall", "repeated", "shutter", "untriggered"]
 
@@ -242,6 +242,7 @@ def stand_in(
     noise_counts: float = 0.0,
     lag_s: float = 0.01,
     seed: int = 0,
+    name: str = "",
 ) -> Iterator[StandInCamera]:
     """A camera whose ``table`` is a configuration's ``[camera]``.
 
@@ -254,7 +255,7 @@ def stand_in(
         raise ValueError(f"A full scale of {full_scale} is not that of 8 to 16 bits.")
     readout = Readout(full_scale, noise_counts, seed)
     camera = StandInCamera(scene, shape, readout, 1 / frame_rate_hz, lag_s, time_scale)
-    name = next(_names)
+    name = name or next(_names)
     camera.table = {"driver": "genicam-stand-in", "name": name, "detect_repeats": noise_counts > 0}
     if f"Mono{bits}" in FORMATS:
         camera.table["pixel_format"] = f"Mono{bits}"

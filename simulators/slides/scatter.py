@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kayser.axis import Axis
-from kayser.simulators.spectra import COMPONENTS, component_spectra
+from kayser.simulators.slides.spectra import COMPONENTS, component_spectra
 
 RADII_UM = (2.5, 4.0, 5.5, 7.0)
 

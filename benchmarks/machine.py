@@ -4,11 +4,11 @@ from collections.abc import Callable
 
 import numpy as np
 
-from benchmarks.harness import Bench, median_s
+from benchmarks.harness import Harness, median_s
 from kayser.analysis.compute.threads import in_shares, thread_count
 
 
-def machine(bench: Bench) -> None:
+def limits(harness: Harness) -> None:
     parts = [np.ones(100_000_000 // thread_count(), np.float32) for _ in range(thread_count())]
     square = np.ones((1536, 1536), np.float32)
 

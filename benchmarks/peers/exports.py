@@ -1,18 +1,16 @@
 """Reading Kayser's exports with the consumers' own readers."""
 
 import json
-import os
 from importlib.metadata import distribution
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-Arrays = dict[str, Any]
+from benchmarks.peers import Arrays
 
 
 def read_back(given: Arrays) -> Arrays:
-    os.environ["QT_QPA_PLATFORM"] = "offscreen"
     folder = Path(str(given["folder"]))
     read = {
         "Quasar, ENVI": _quasar(folder / "a.hdr"),

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from kayser.drivers.camera.features import CameraSettings, Failures, Features, cause
 from kayser.drivers.devices import CameraFrame
-from kayser.drivers.genicam_features import CameraSettings, Failures, Features, cause
 from kayser.errors import DeviceError
 
 _FEW_BUFFERS = 8

@@ -1,4 +1,4 @@
-"""A stand-in for Bruker's OPUS: its HTTP interface on a loopback port, and its files."""
+"""OPUS's HTTP interface, on a loopback port."""
 
 import itertools
 import re
@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Literal
 from urllib.parse import unquote
 
-from kayser.simulators.opus_files import Spectrum, opus_bytes
+from kayser.simulators.opus.files import Spectrum, opus_bytes
 
 Scene = Callable[[float, int], Spectrum]  # of the resolution in cm⁻¹ and the co-adds
 Fault = Literal["silence", "garbage", "error", "hang-up", "damaged file", "no single channel"]

@@ -1,0 +1,1 @@
+"""FTIRs with a single detector."""
