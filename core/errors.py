@@ -59,9 +59,14 @@ class UnwritableError(KayserError):
     """A disk takes no more. That is no fault of the data, so none is left out for it."""
 
 
+class FailedWriteError(OSError):
+    """An input/output error in writing. In reading, it would only cost the file at hand."""
+
+
 def is_unwritable(error: BaseException) -> bool:
-    """Whether a disk that is full or read-only is the cause, so that another try may succeed."""
-    return isinstance(error, UnwritableError) or getattr(error, "errno", None) in _UNWRITABLE
+    """Whether a disk that is full, read-only or failing is the cause. That may pass."""
+    code = getattr(error, "errno", None)
+    return code in _UNWRITABLE or isinstance(error, UnwritableError | FailedWriteError)
 
 
 def explain(error: KayserError | OSError) -> str:

@@ -10,6 +10,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import IO, BinaryIO
 
+from kayser.errors import FailedWriteError
 from kayser.files.drafts import PARTIAL_SUFFIX, draft_path
 
 
@@ -44,6 +45,8 @@ def writing(path: Path) -> Iterator[None]:
     except OSError as error:
         if error.filename is None or PARTIAL_SUFFIX in str(error.filename):
             error.filename = str(path)
+        if error.errno == errno.EIO:
+            raise FailedWriteError(error.errno, error.strerror, error.filename) from None
         raise
 
 

@@ -14,7 +14,7 @@ from kayser.daemon.night.host import Host, Progress
 from kayser.daemon.night.plan import NightPlan
 from kayser.daemon.scan.control import Phase
 from kayser.errors import KayserError, explain, is_unwritable
-from kayser.files.durable import PARTIAL_SUFFIX, reserve, writing
+from kayser.files.durable import PARTIAL_SUFFIX, reserve, sync_file, writing
 from kayser.files.runs.journal import Entry, Event, journal_of
 from kayser.files.runs.ledger import Ledger
 
@@ -124,7 +124,7 @@ class Duty:
         self.tell("The disk has room again, and the job goes on.")
 
     def despite_disk(self, store: Callable[[], _Stored]) -> _Stored:
-        """Try again and again while a disk is full or read-only, until the patience is spent."""
+        """Try again and again while a disk cannot be written, until the patience is spent."""
         clock, wait_s = self.host.clock, _FIRST_DISK_LOOK_S
         while True:
             try:
@@ -158,3 +158,4 @@ class Duty:
         """Free space tells nothing of a quota, or of a disk that is read-only."""
         with writing(self.folder), TemporaryFile(dir=self.folder, suffix=PARTIAL_SUFFIX) as file:
             reserve(file, _LEAST_ROOM_BYTES)
+            sync_file(file)
