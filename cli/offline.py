@@ -187,7 +187,7 @@ def verify(run: Path, as_json: bool) -> None:
     else:
         intact = f"All {found.tiles} tile files" if found.tiles else "The folder's files"
         click.echo("\n".join(found.problems) or f"{intact} are intact.")
-        if not found.finished:
+        if found.ok and not found.finished:
             note("The run has not had its final pass.")
     if not found.ok:
         raise SystemExit(1)

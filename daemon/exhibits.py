@@ -35,6 +35,10 @@ from kayser.tile import Signal, Window
 MAX_IMAGES, MAX_PIXELS = 256, 1 << 28  # of a results folder whose images are all shown
 
 _UNFINISHED = "This run has not ended. Its tiles so far were analysed for this view alone."
+_LOST = (
+    "The run's own results are damaged or missing. Its tiles are kept, and were analysed for this "
+    "view by the default recipe. Run `kayser analyze` with the run's results folder as --out."
+)
 _ANEW = "Analysed anew for this view. The run's own results are as they were."
 
 
@@ -123,10 +127,12 @@ def _of_run(run: RunFolder, image: Image, method: Method | None) -> Exhibit:
         {tile: header.window for tile, header in headers.items()},
         layout=_layout_of(list(headers.values())),
     )
-    analysed = run.closed and not run.closed.analysis_error and _are_sound(run.results_path)
-    if analysed and method is None:
-        return exhibit
-    status = structs.replace(exhibit.status, notes=(_ANEW if run.closed else _UNFINISHED,))
+    note = _ANEW if run.closed else _UNFINISHED
+    if run.closed and not run.closed.analysis_error and method is None:
+        if _are_sound(run.results_path):
+            return exhibit
+        note = _LOST
+    status = structs.replace(exhibit.status, notes=(note,))
     exhibit = replace(exhibit, results=viewed_results(run.path), status=status)
     return _analysed_if_due(exhibit, image, method)
 

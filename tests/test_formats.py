@@ -160,6 +160,20 @@ def test_a_person_can_vouch_for_a_damaged_record():
     assert kayser.open(RUN).region.name == "demo"
 
 
+def test_a_person_can_stand_in_for_a_lost_opening():
+    created = re.search(rb'"run":("[^"]+")', (RUN / "tiles/000001.h5").read_bytes())[1].decode()
+    (RUN / "run.json").write_text(
+        f'{{"version": 1, "format": "kayser-run", "kayser": "", "created": {created}, '
+        '"source": "", "checksum": "none"}'
+    )
+    command("verify", RUN)
+
+
+def test_verify_misses_a_jobs_identities():
+    (RUN / "identities.jsonl").unlink()
+    assert "identities.jsonl is missing" in command("verify", RUN, status=1)
+
+
 def test_damaged_results_are_analysed_over():
     for name in ("summary.json", "maps.h5"):
         (RUN / "results" / name).write_bytes((RUN / "results" / name).read_bytes()[:900])

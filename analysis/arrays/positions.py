@@ -10,9 +10,9 @@ from kayser.analysis.arrays.identities import identities_of, located_in
 from kayser.analysis.csv_text import Table
 from kayser.analysis.results.stored import open_regions
 from kayser.errors import KayserError
-from kayser.files.opening import is_run
 from kayser.files.runs.folder import RunFolder
 from kayser.files.runs.journal import Pair
+from kayser.files.runs.records import is_run
 
 _UNKNOWN = (math.nan, math.nan)
 

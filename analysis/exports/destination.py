@@ -9,7 +9,7 @@ from kayser.analysis.exports.formats import ENVI, Format
 from kayser.analysis.exports.part import CREDIT, SIGNATURE
 from kayser.errors import KayserError
 from kayser.files.fileset import group_files
-from kayser.files.opening import is_run
+from kayser.files.runs.records import is_run
 
 _MANIFEST = "export.json"
 _HEAD_BYTES = 1 << 14

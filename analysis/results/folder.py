@@ -48,7 +48,7 @@ from kayser.files.durable import (
     write_atomically,
     writing,
 )
-from kayser.files.opening import is_run
+from kayser.files.runs.records import is_run
 
 CORES_TABLE = "cores.csv"
 _MARKS = rb'"format": *"kayser-results"|"checksum": *"[0-9a-f]{16}"\s*}\s*\Z'

@@ -21,7 +21,9 @@ from kayser.files.formats import Format, has_seal, is_sealed, seal
 SUMMARY, MAPS = "summary.json", "maps.h5"
 RESULTS_NAME = "kayser-results"
 RESULTS_FORMAT = Format(
-    "a set of results", 1, "The measurement is not affected. Run `kayser analyze` on it again."
+    "a set of results",
+    1,
+    "The measurement is not affected. Run `kayser analyze` on it again, with this folder as --out.",
 )
 
 _METADATA_BYTES = 1 << 13  # for each dataset, and far more than it needs

@@ -16,9 +16,9 @@ from kayser.analysis.teaching.steps import Entry, FileName
 from kayser.analysis.views import view_folder
 from kayser.files.durable import make_folder, write_atomically
 from kayser.files.formats import Format
-from kayser.files.opening import is_run
 from kayser.files.runs.folder import TEACHING_FOLDER
 from kayser.files.runs.ledger import Ledger
+from kayser.files.runs.records import is_run
 from kayser.image import Image
 from kayser.protocol.teaching import Outline
 

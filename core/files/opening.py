@@ -15,6 +15,7 @@ from kayser.files.fileset import FileSet, Kind, kind_of, set_of, sets_in
 from kayser.files.overrides import Overrides, Ratio
 from kayser.files.raw import FilePiece, RawCube
 from kayser.files.reading import SetReader
+from kayser.files.runs.records import is_run
 from kayser.files.vendor_image import VendorImage
 from kayser.files.vendors import agilent
 from kayser.files.vendors.agilent_interferograms import matching_backgrounds
@@ -103,10 +104,6 @@ def save_overrides(
         raise FormatError(f"{location} is a run. Save overrides from one of the vendor's files.")
     read = _reader(location, overrides, from_interferograms, background)
     return saved_overrides.save(read, overrides)
-
-
-def is_run(location: Path) -> bool:
-    return (location / "run.json").exists()
 
 
 def files_of(image: Image) -> list[Path]:

@@ -12,7 +12,8 @@ from kayser.analysis.training.data.labelled import Origin, Specimen
 from kayser.analysis.training.data.spellings import identity
 from kayser.analysis.training.data.taught import TaughtImage
 from kayser.errors import FormatError, KayserError, TrainingError
-from kayser.files.opening import find_file_set, is_run
+from kayser.files.opening import find_file_set
+from kayser.files.runs.records import is_run
 from kayser.files.tables.headings import is_record
 from kayser.files.tables.sheet import Row, Sheet
 

@@ -13,8 +13,8 @@ from kayser.analysis.training.data.cohort_sheet import image_identity, read_coho
 from kayser.analysis.training.data.labelled import LabelledData, Specimen
 from kayser.analysis.training.data.spectra_table import read_table
 from kayser.errors import FormatError, TrainingError
-from kayser.files.opening import is_run
 from kayser.files.runs.folder import TEACHING_FOLDER
+from kayser.files.runs.records import is_run
 from kayser.files.tables.cells import wavenumber_in
 from kayser.files.tables.headings import is_heading_of
 from kayser.files.tables.sheet import SHEET_SUFFIXES, Row, Sheet, folded, sheets_in

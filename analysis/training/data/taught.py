@@ -15,8 +15,8 @@ from kayser.analysis.teaching.painting import Labels, Painting
 from kayser.analysis.teaching.state import State
 from kayser.analysis.views import view_folder
 from kayser.errors import KayserError, TrainingError
-from kayser.files.opening import is_run
 from kayser.files.runs.folder import TEACHING_FOLDER
+from kayser.files.runs.records import is_run
 from kayser.image import Image
 
 

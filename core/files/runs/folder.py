@@ -12,6 +12,7 @@ from kayser.files.runs.records import (
     Record,
     RegionDeclared,
     TileSetAside,
+    noted_last_tile,
 )
 from kayser.files.runs.tile_file import Role, TileHeader
 from kayser.files.runs.tile_store import TileStore
@@ -42,7 +43,7 @@ class RunFolder:
 
     def catch_up(self) -> None:
         """Take in the tiles and records that have been written since."""
-        self._read_tiles(last_number(self.store.folder, ".h5"))
+        self._read_tiles(max(last_number(self.store.folder, ".h5"), noted_last_tile(self.path)))
         for number in range(self.last_record + 1, last_number(self.path / "records", ".json") + 1):
             record = read_record(self.path, number)
             if isinstance(record, Closed):  # the number of a lost tile is never given to another

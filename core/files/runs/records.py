@@ -1,16 +1,18 @@
 """What a run folder says besides its tiles: how it began, and each decision since."""
 
+from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Literal
 
 import msgspec
 
-from kayser.errors import RunFolderError
+from kayser.errors import KayserError, RunFolderError
 from kayser.files.formats import Format
 from kayser.image import Region
 
 RUN_FORMAT = Format("a run folder", 1)
+_LAST_TILE = "last-tile.json"
 
 Ending = Literal["complete", "idle", "cancelled"]
 
@@ -28,16 +30,33 @@ class Opening(msgspec.Struct, frozen=True, kw_only=True):
     source: str  # what is being measured, and how; only the same source may resume the run
 
 
-def is_or_was_run(folder: Path) -> bool:
+def is_run(folder: Path) -> bool:
+    """Also one that has lost its ``run.json``."""
     return (folder / "run.json").exists() or (folder / "records/000001.json").exists()
 
 
 def read_opening(run: Path) -> Opening:
     if (path := run / "run.json").is_file():
         return RUN_FORMAT.decode(path, path.read_bytes(), Opening)
-    if is_or_was_run(run):
+    if is_run(run):
         raise RUN_FORMAT.damaged(run, "it has lost its run.json")
     raise RunFolderError(f"{run} is not a run folder: it has no run.json.")
+
+
+class _Count(msgspec.Struct):
+    tiles: int
+
+
+def note_last_tile(run: Path, number: int) -> None:
+    """So that its loss shows. It follows the commit, so it may lag, and needs no sync."""
+    with suppress(OSError):
+        (run / _LAST_TILE).write_bytes(RUN_FORMAT.encode(_Count(number)))
+
+
+def noted_last_tile(run: Path) -> int:
+    with suppress(OSError, KayserError):
+        return RUN_FORMAT.decode(run, (run / _LAST_TILE).read_bytes(), _Count).tiles
+    return 0
 
 
 class _Record(msgspec.Struct, frozen=True, kw_only=True, tag_field="record"):

@@ -46,7 +46,7 @@ def verify(path: Path, progress: Callable[[float], None] = lambda done: None) ->
     for number in range(1, tiles + 1):
         problems += filter(None, [problem_of(partial(check, number))])
         progress(number / tiles)
-    return Verification(not problems, tiles, run is None or run.closed is not None, problems)
+    return Verification(not problems, tiles, bool(run and run.closed), problems)
 
 
 def problem_of(check: Callable[[], object]) -> str:

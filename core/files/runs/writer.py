@@ -13,7 +13,15 @@ from kayser.errors import RunFolderError
 from kayser.files.drafts import PARTIAL_SUFFIX
 from kayser.files.durable import make_folder, sync_folder, write_atomically
 from kayser.files.runs.folder import RunFolder, record_path
-from kayser.files.runs.records import RUN_FORMAT, Opening, Record, RegionDeclared, now, read_opening
+from kayser.files.runs.records import (
+    RUN_FORMAT,
+    Opening,
+    Record,
+    RegionDeclared,
+    note_last_tile,
+    now,
+    read_opening,
+)
 from kayser.files.runs.tile_file import Frames, Role, TileHeader, write_tile
 from kayser.image import Region
 
@@ -64,6 +72,7 @@ class RunWriter(RunFolder):
             )
         number = self.last_tile + 1
         write_tile(self.store.path(number), self.opening.created, header, content)
+        note_last_tile(self.path, number)
         with self.mutex:
             self._index_tile(number, header)
         return number

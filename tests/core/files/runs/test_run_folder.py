@@ -110,6 +110,15 @@ def test_a_lost_tile_is_found(run, lost):
     assert f"{lost} is missing" in problem
 
 
+def test_the_last_tile_of_an_unfinished_run_is_missed_and_its_number_stays_taken(run):
+    run.release()
+    run.store.path(2).unlink()
+    (problem,) = verify(run.path).problems
+    assert "000002.h5 is missing" in problem
+    with RunWriter(run.path, "a test") as resumed:
+        assert resumed.commit(header(4), Frames(FRAMES, np.float32, DESCENDING)) == 3
+
+
 def test_a_lost_tile_is_noted_in_the_map(run):
     run.record(Closed("complete", run.last_tile))
     (run.path / "tiles/000002.h5").unlink()
