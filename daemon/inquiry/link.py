@@ -43,6 +43,7 @@ class _Asked:
     live: LiveMap
     method: "Method | None"
     future: Future[bytes]
+    repeated: bool = False
 
     @property
     def lane(self) -> str:
@@ -124,9 +125,13 @@ class Inquiry:
             self._sitting.take(asked)
 
     def _end(self, cause: str) -> None:
+        """A command may have been carried out or not. Under its id, a repeat settles that."""
         sitting, self._sitting = self._sitting, None
-        if sitting:
-            sitting.close(cause)
+        for asked in sitting.close() if sitting else ():
+            if cause == _LOST and hasattr(asked.request, "id") and not asked.repeated:
+                self._hand_over(replace(asked, repeated=True))
+            else:
+                asked.refuse(cause)
 
 
 class _Sitting:
@@ -178,10 +183,10 @@ class _Sitting:
         _, oldest_s = next(iter(self._owed.values()))
         return self.process.alive and time.monotonic() < oldest_s + SILENCE_LIMIT_S
 
-    def close(self, cause: str) -> None:
+    def close(self) -> list[_Asked]:
+        """Returns what is still owed."""
         self.process.close()
-        for asked, _ in self._owed.values():
-            asked.refuse(cause)
+        return [asked for asked, _ in self._owed.values()]
 
 
 def _change(before: LiveMap | None, now: LiveMap) -> MapUpdate:
