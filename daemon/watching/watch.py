@@ -1,7 +1,7 @@
 """Turning what appears in a vendor's folder into runs.
 
-Each acquisition has a run folder named after its path. The run folders are the only ledger, so a
-watcher that starts again takes up exactly what is missing from them.
+The run folders are the only ledger, so a watcher that starts again takes up exactly what is
+missing from them.
 """
 
 import dataclasses
@@ -12,17 +12,16 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-import xxhash
-
 from kayser.daemon.array_results import Array
 from kayser.daemon.live.pipeline import Pipeline
-from kayser.daemon.watching.arrays import CoreSet, Mosaics, report_run
-from kayser.daemon.watching.lookout import Errands, Lookout, Teller
+from kayser.daemon.watching.filing import Filing
+from kayser.daemon.watching.lookout import Lookout, Teller
+from kayser.daemon.watching.run_names import first_run, latest_run
 from kayser.daemon.watching.vendor_run import can_be_made_whole, is_another_slide, take_in
 from kayser.drivers.folder import Acquisition, FolderWatcher, Key, WatchSettings
 from kayser.drivers.folder_changes import FolderChanges
 from kayser.errors import KayserError, explain, is_unwritable
-from kayser.files.durable import safe_name, unused_path
+from kayser.files.durable import unused_path
 from kayser.files.runs.journal import Event
 from kayser.files.runs.records import Closed
 from kayser.files.runs.writer import RunWriter
@@ -81,20 +80,10 @@ class Watch:
         self._stopping = threading.Event()
         self._beat, self._on_event, self._tell = beat, on_event, Teller(on_event)
         self._lookout = Lookout(self._tell, notify, stall_s)
-        self._filing = Errands("filing", self._not_filed)
-        self._mosaics: Mosaics | None = None
-        self._set: CoreSet | None = None
-        if array and array.orientation:
-            self._mosaics = Mosaics(array, self._watcher, self._tell)
-        elif array:
-            self._set = CoreSet(
-                array.sheet, folder.resolve(), self._out, pipeline.method, self._tell
-            )
-        self._names: dict[Key, str] = {}
-        self._finished: dict[Path, int] = {}  # each run's last tile
+        self._filing = Filing(
+            array, self._watcher, self._out, pipeline.method, self._tell, self._lookout.errands.wait
+        )
         self._passing: set[Path] = set()  # due a final pass of this watch's
-        self._unreported: dict[Path, bool] = {}  # and whether any report is known to be outdated
-        self._set_filed: dict[Path, int] = {}
         self._all_seen = False  # after half a look, files of a set would seem to have gone
 
     def stop(self) -> None:
@@ -115,6 +104,7 @@ class Watch:
                     return
                 if all_seen and not self._outage:
                     self._lookout.notice_stalls()
+                if all_seen:
                     # A file that awaits its final pass would pass for a core that was not found.
                     at_rest = not self._pipeline.finishing()
                     self._release_finished()
@@ -136,12 +126,10 @@ class Watch:
         self._release_finished()
         self._lookout.errands.wait()
         self._file(idle=True)
-        self._filing.wait()
+        self._filing.errands.wait()
 
     def release(self) -> None:
         """Unlock the runs that are still open, once the pipeline has stopped writing to them."""
-        if self._set:
-            self._set.stopping.set()
         self._lookout.errands.close()
         self._filing.close()
         while self._open:
@@ -157,31 +145,9 @@ class Watch:
         self.conclude()
 
     def _file(self, idle: bool) -> None:
-        while self._unreported:
-            run, outdated = self._unreported.popitem()
-            self._filing.start(run, partial(self._report_on, run, outdated))
-        if not (self._set and self._all_seen):
-            return
-        present = [run for key, run in self._runs.items() if key in self._watcher.present]
-        runs = {run: self._finished[run] for run in present if run in self._finished}
-        whole = len(runs) == len(present) and not self._set.progress(self._present_names())
-        if runs != self._set_filed and (idle or (whole and not self._set.was_filed)):
-            self._set_filed = runs
-            self._filing.start(self._set.folder, partial(self._file_set, self._set, runs))
-
-    def _file_set(self, core_set: CoreSet, runs: dict[Path, int]) -> None:
-        self._lookout.errands.wait()  # for the readings that mark a core as bad
-        core_set.file(runs)
-
-    def _report_on(self, run: Path, outdated: bool) -> None:
-        self._lookout.errands.wait()
-        report_run(run, self._tell, outdated)
-
-    def _not_filed(self, folder: Path, why: str) -> None:
-        self._tell(folder, Event(text=f"There is no report of the cores. {why}", alert="analysis"))
-
-    def _present_names(self) -> list[str]:
-        return [name for key, name in self._names.items() if key in self._watcher.present]
+        self._filing.write_reports()
+        if self._all_seen:
+            self._filing.file_set(self._runs, idle)
 
     def _look(self) -> bool:
         """Take in what has changed. False if a backlog made some of it wait."""
@@ -256,7 +222,7 @@ class Watch:
                 self._end(self._open[key])
         for key in self._absent_since_s.keys() & present:
             del self._absent_since_s[key]
-            self._set_filed = {}  # its files may have gone while it was being filed
+            self._filing.doubt_set()
         for key in [key for key in self.problems.keys() - present if key[1]]:
             del self.problems[key]
         for key in self._unstored.keys() - present:
@@ -279,7 +245,7 @@ class Watch:
     def _note_finished(self, key: Key, run: RunWriter, closed: Closed) -> None:
         is_news = run.path in self._passing
         self._passing.discard(run.path)
-        self._unreported[run.path] = is_news or self._unreported.get(run.path, False)
+        self._filing.owe_report(run.path, outdated=is_news)
         if closed.unread and is_news:
             text = (
                 f"{len(closed.unread)} of {len(run.usable_tiles())} tiles could not be read, and "
@@ -289,7 +255,7 @@ class Watch:
             self._tell(run.path, Event(text=text, alert="watch"))
             self._watcher.forget(key)  # they may be back already
         if not closed.unread or run.path in self._reread:
-            self._finished[run.path] = run.last_tile
+            self._filing.finished[run.path] = run.last_tile
 
     def _follow(self, acquisition: Acquisition) -> None:
         key, image, waiting = acquisition.key, acquisition.image, []
@@ -297,7 +263,7 @@ class Watch:
             if image is None or image.region.signal is Signal.SINGLE_BEAM:
                 return
             met_before = key in self._runs
-            run = self._start(key, self._runs.get(key) or self._latest_run(key))
+            run = self._start(key, self._runs.get(key) or latest_run(self._first_run(key)))
             if run.resumption and not met_before:
                 self._tell(run.path, Event(run.resumption))
         run = self._open[key]
@@ -309,7 +275,7 @@ class Watch:
             if key in self._emptied:
                 self._emptied.remove(key)
                 self._pipeline.retry_unread(run)
-            self._names[key] = image.name
+            self._filing.names[key] = image.name
             waiting = take_in(run, image, acquisition.idle, partial(self._committed, key, run))
         closed = None if self._pipeline.holds(run) else run.closed
         if closed and not self._has_another_try(run, closed):
@@ -319,7 +285,7 @@ class Watch:
             return
         self._tried.add(run.path)
         self._passing.add(run.path)
-        self._finished.pop(run.path, None)
+        self._filing.finished.pop(run.path, None)
         self._supervise(acquisition, run)
         if acquisition.complete and not waiting:
             self._pipeline.announce(run, "", "complete")
@@ -334,7 +300,9 @@ class Watch:
 
     def _has_another_try(self, run: RunWriter, closed: Closed) -> bool:
         """When files that it missed are back; or failed, after a restart with any recipe."""
-        if run.path not in self._reread and can_be_made_whole(run):
+        if not can_be_made_whole(run):
+            self._reread.discard(run.path)
+        elif run.path not in self._reread:
             self._reread.add(run.path)
             return True
         return closed.analysis_error is not None and run.path not in self._tried
@@ -346,9 +314,7 @@ class Watch:
         self._beat()
 
     def _supervise(self, acquisition: Acquisition, run: RunWriter) -> None:
-        if self._mosaics and acquisition.image:
-            outdated = self._mosaics.offer(run.path, acquisition.key, acquisition.image)
-            self._unreported |= dict.fromkeys(outdated, True)
+        self._filing.offer_sheet(run.path, acquisition)
         progress = None
         if not acquisition.complete and run.region:
             planned = f" of {run.region.planned_tiles}" if run.region.planned_tiles else ""
@@ -357,15 +323,13 @@ class Watch:
         self._lookout.gauge(run, self._series(acquisition.key))
 
     def _expect(self, key: Key, progress: str | None) -> None:
-        if self._set and self._series(key) == self._set.folder:
-            progress = self._set.progress(self._present_names()) or progress
+        if self._filing.set_of(key):
+            progress = self._filing.set_progress() or progress
         self._lookout.expect(self._series(key), progress)
 
     def _series(self, key: Key) -> Path:
         """The folder whose journal takes an acquisition's alerts."""
-        if self._set and self._set.takes(self._names.get(key, "")):
-            return self._set.folder
-        return self._runs[key]
+        return self._filing.set_of(key) or self._runs[key]
 
     def _start(self, key: Key, path: Path) -> RunWriter:
         run = self._open[key] = RunWriter(path, f"folder: {key[0] / key[1]}")
@@ -373,16 +337,4 @@ class Watch:
         return run
 
     def _first_run(self, key: Key) -> Path:
-        place = key[0] / key[1]
-        name = safe_name(str(place.relative_to(self._watcher.changes.root)))
-        return self._out / f"{name}-{xxhash.xxh3_64_hexdigest(bytes(place))[:8]}"
-
-    def _latest_run(self, key: Key) -> Path:
-        """Later slides under the same name have ``-2``, ``-3`` … after the first one's."""
-        first = self._first_run(key)
-        later = [
-            path
-            for path in first.parent.glob(f"{first.name}-*")
-            if path.name[len(first.name) + 1 :].isdecimal()
-        ]
-        return max(later, key=lambda path: (len(path.name), path.name), default=first)
+        return first_run(key[0] / key[1], self._watcher.changes.root, self._out)

@@ -1,3 +1,5 @@
+import math
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -91,7 +93,20 @@ def test_the_folder_may_vanish_and_come_back(tmp_path, watch):
     assert watch(2)[-1].complete
     (tmp_path / "share").rename(tmp_path / ".away")
     assert watch(2) == []
+    assert watch.watcher.quiet_s < math.inf  # or the watch would take it for long at rest
     (gone := FolderChanges(tmp_path / "share")).scan()
     assert gone.outage
     (tmp_path / ".away").rename(tmp_path / "share")
+    assert watch(2)[-1].complete
+
+
+def test_a_share_that_fails_while_it_is_listed_stops_nothing(tmp_path, watch, monkeypatch):
+    def stale(path):
+        raise OSError(116, "Stale file handle", str(path))
+
+    write_files(tmp_path, MOSAIC)
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "is_file", stale)
+        assert watch(2) == []
+    assert "Stale file handle" in watch.watcher.changes.unreadable[0]
     assert watch(2)[-1].complete

@@ -1,4 +1,5 @@
 import json
+import os
 import queue
 import shutil
 import sys
@@ -121,6 +122,7 @@ def test_a_confirmation_is_for_one_slide_only(lab, monkeypatch):
     assert "not the only mosaic" in withheld.text
     assert (filed_names(lab.run("first")), filed_names(lab.run("second"))) == (NAMES, [])
 
+    os.utime(lab.run("first") / "report/report.html", (time.time() + 3600,) * 2)
     an_hour_ago = datetime.now(UTC) - timedelta(hours=1)
     monkeypatch.setattr("kayser.daemon.watching.vendor_run.now", lambda: an_hour_ago)
     write_files(lab.vendor, envi(full[:, ::-1], "first"))
@@ -262,7 +264,8 @@ def test_a_stall_is_told_once_across_restarts_and_so_is_its_end(lab):
     with lab.watching(stall_s=0.01) as next_event:
         assert (event := next_event()).alert == "stalled"
         assert "3 of 12" in event.text
-    assert lab.catch_up(stall_s=1e-9) == []
+    (resumed,) = lab.catch_up(stall_s=1e-9)
+    assert "was interrupted" in resumed.text
     write_files(lab.vendor, dict(TILES[3:]))
     assert [event.text for event in lab.catch_up()] == ["Tiles are coming again."]
 
