@@ -119,7 +119,9 @@ class Watch:
 
     @property
     def unfinished(self) -> list[Path]:
-        return [run.path for run in self._open.values() if not run.closed]
+        waiting = [self._runs[key] for key in self._unstored.keys() & self._runs.keys()]
+        runs = [run.path for run in self._open.values() if not run.closed]
+        return list(dict.fromkeys(runs + waiting))
 
     def conclude(self) -> None:
         """Once it no longer runs: file and report what has finished, and wait for that."""
