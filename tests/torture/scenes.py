@@ -145,7 +145,9 @@ class Daemon(Process):
             with suppress(DaemonError, OSError), kayser.Client(timeout_s=0.2) as client:
                 for live in client.subscribe(self.alerts.append):
                     run = Path(live.run)
-                    self.announced |= {(run, n): tile.window for n, tile in live.tiles.items()}
+                    before = self.maps[run].tiles if run in self.maps else {}
+                    new = (n for n, tile in live.tiles.items() if before.get(n) is not tile)
+                    self.announced |= {(run, n): live.tiles[n].window for n in new}
                     self.maps[run] = live
             time.sleep(0.02)
 
@@ -271,10 +273,12 @@ def watch(folder, tiles=(3, 4), runs=None, written=True, until_idle_s=0.5):
         yield scene
 
 
-def serve_instead(scene):
+def serve_instead(scene, more=""):
     """Has `kayser serve` follow the folder of a watch."""
     config = scene.folder / "kayser.toml"
-    config.write_text('[[watch]]\nfolder = "watched"\nout = "runs"\nsettle_s = 0.1\n', "utf-8")
+    config.write_text(
+        f'[[watch]]\nfolder = "watched"\nout = "runs"\nsettle_s = 0.1\n{more}', "utf-8"
+    )
     scene.words = ["serve", config]
 
 
