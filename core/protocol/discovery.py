@@ -19,7 +19,7 @@ _SEARCH_S = 5.0
 class Address(msgspec.Struct, frozen=True, kw_only=True):
     protocol: int = PROTOCOL_VERSION
     daemon: str  # new at every start
-    started_s: float
+    started_s: float  # by the monotonic clock, so that the newest stays so when the time is set
     server_key: str
     updates: str
     queries: str

@@ -98,7 +98,7 @@ class Hub:
             self._desk = stack.enter_context(Desk(self._subject, self.publish))
             self.address = Address(
                 daemon=secrets.token_hex(4),
-                started_s=time.time(),
+                started_s=time.monotonic(),
                 server_key=keys.public,
                 updates=updates,
                 queries=queries,
