@@ -79,6 +79,7 @@ def replace_set(folder: Path, write: Callable[[Path], Summary]) -> Summary:
             if stale or not (folder / MAPS).exists():
                 _require_unused(folder, summary["files"], stale)
             _exchange(folder, Path(staging), stale, summary["files"])
+        move(folder / _UNFINISHED, folder / SUMMARY)
     return summary
 
 
@@ -93,7 +94,6 @@ def _exchange(folder: Path, staging: Path, old: list[str], new: list[str]) -> No
         for name in part:
             replace(staging / name, folder / name)
         sync_folder(folder)
-    move(folder / _UNFINISHED, folder / SUMMARY)
 
 
 def unused_folder(path: Path) -> Path:

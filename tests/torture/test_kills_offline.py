@@ -27,7 +27,7 @@ LINES = {
     "analyze again": ("analyze in/one.hdr --map amide-i --out out", "analyze in/two.hdr --out out"),
     "array": ("", f"analyze in/tma.hdr {_SHEET} --clusters 3 --out out"),
     "cohort": ("", "analyze in/one.hdr in/two.hdr"),
-    "export": ("", "export in/one.hdr out.h5"),
+    "export": ("", "export in/one.hdr out.h5 --overwrite"),
     "export again": ("export in/one.hdr out.hdr", "export in/two.hdr out.hdr --overwrite"),
     "train": (_TRAIN, _TRAIN),
 }
