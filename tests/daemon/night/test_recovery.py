@@ -1,4 +1,4 @@
-"""Faults at awkward moments. Only the last test starts an analysis process."""
+"""Faults at awkward moments. Only one test starts an analysis process."""
 
 import errno
 from dataclasses import replace
@@ -9,6 +9,9 @@ import pytest
 from msgspec import structs
 from night_support import night, report_rows
 
+from kayser.analysis.arrays.identities import attach
+from kayser.analysis.arrays.matching import Orientation
+from kayser.analysis.arrays.sheet import read_core_sheet
 from kayser.daemon.night import duty, persisting
 from kayser.daemon.night import job as night_job
 from kayser.daemon.night.clean_spot import look
@@ -22,7 +25,7 @@ from kayser.daemon.scan.measuring import TileTaker
 from kayser.drivers.config import FpaSettings, LineSettings
 from kayser.drivers.instrument import open_claimed
 from kayser.files.runs.folder import RunFolder
-from kayser.files.runs.journal import Ended, Reading, journal_of
+from kayser.files.runs.journal import CoresLocated, Ended, Reading, journal_of
 from kayser.files.runs.writer import RunWriter
 from kayser.simulators.optics import Artefacts
 from kayser.simulators.slides import ColonTma, TmaLayout
@@ -169,3 +172,22 @@ def test_an_abandoned_job_has_its_checked_tiles_analysed_and_a_finished_one_need
         host = replace(host, control=Control())
         assert run_night(job.parcel, job.folder, host, arm=False).outcome == "complete"
     assert [row["state"] for row in report_rows(job.folder)] == ["measured"] * 4
+
+
+def test_a_plans_choice_of_cores_outlasts_a_crash_just_after_the_survey(tmp_path):
+    def crash(event):
+        if event.text.startswith("The survey found"):
+            raise Interrupted
+
+    with night(tmp_path, TMA, array={"only": ["A2"]}) as job:
+        RunWriter(job.folder, "test").release()
+        attach(
+            job.folder,
+            read_core_sheet(tmp_path / "sheet.csv"),
+            Orientation("top-left", "across", True),
+        )
+        host, job.host = job.host, replace(job.host, on_event=crash)
+        assert not acquire(job)
+        job.host = host
+        assert acquire(job)
+    assert journal_of(job.folder).last(CoresLocated).left_out == ("r1c1", "r2c1", "r2c2")
