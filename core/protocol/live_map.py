@@ -194,17 +194,19 @@ def require_drawable(live: LiveMap, update: MapUpdate) -> None:
         raise ValueError(f"no map has {rows} × {columns} pixels")
     if live.class_summary and len(live.class_summary.names) > 255:
         raise ValueError("a map has more classes than a byte can tell apart")
-    for number in {*update.lookups, *update.layers, *(tile.tile for tile in update.tiles)}:
-        fits = len(live.lookups.get(number, b"")) <= 256
-        if tile := live.tiles.get(number):
-            window = tile.window
-            fits &= min(window.top, window.left) >= 0 and min(window.shape) > 0
-            fits &= len(tile.codes) == window.pixels
-            for name, layer in live.layers.get(number, {}).items():
-                size = len(layer.values)
-                if layer.by_code and name != CLASSES:
-                    fits &= size <= 256
-                elif size or layer.limits or name == CLASSES:
-                    fits &= size == window.pixels
-        if not fits:
+    if max(map(len, update.lookups.values()), default=0) > 256:
+        raise ValueError("a table has more entries than there are codes")
+    for number in {*update.layers, *(tile.tile for tile in update.tiles)}:
+        if (tile := live.tiles.get(number)) and not _fits(tile, update.layers.get(number, {})):
             raise ValueError(f"the bytes of tile {number} do not fit its place")
+
+
+def _fits(tile: TileCodes, layers: Mapping[str, Layer]) -> bool:
+    window = tile.window
+    fits = min(window.top, window.left) >= 0 and min(window.shape) > 0
+    for name, layer in layers.items():
+        if layer.by_code and name != CLASSES:
+            fits &= len(layer.values) <= 256
+        elif layer.values or layer.limits or name == CLASSES:
+            fits &= len(layer.values) == window.pixels
+    return fits and len(tile.codes) == window.pixels
