@@ -317,3 +317,20 @@ def test_a_warming_detector_reaches_the_alert_command(lab, tmp_path):
     assert outcome.output.count("ALERT (detector)") == 1
     heard = json.loads((tmp_path / "heard").read_bytes())
     assert (heard["kind"], heard["run"]) == ("detector", str(lab.run("[Ss]can")))
+
+
+def test_a_crash_between_two_mosaics_leaves_neither_confirmed(lab):
+    write_files(lab.vendor, envi(tma(()), "one") | envi(tma(())[::-1], "other"))
+    (lab.vendor / "other.hdr").rename(unseen := lab.vendor.parent / "other.hdr")
+    lab.catch_up(array=lab.array(CONFIRMED, gaps=()))
+    assert len(filed_names(lab.run("one"))) == 20
+    unseen.rename(lab.vendor / "other.hdr")
+    lab.catch_up(array=lab.array(CONFIRMED, gaps=()))
+    assert [filed_names(run) for run in lab.out.iterdir()] == [[], []]
+
+
+def test_a_crash_while_a_set_is_shelved_keeps_the_doubt(lab):
+    write_files(lab.vendor, core_files(["A3", "B1"]))
+    lab.catch_up(array=lab.array())
+    (lab.out / "array").rename(lab.out / "array-earlier")
+    assert "another slide" in lab.catch_up(array=lab.array())[-1].text
