@@ -13,7 +13,10 @@ class NothingReadError(FormatError):
 
 
 class TileReader:
-    """It notes the tiles that cannot be read and goes on, and counts progress."""
+    """It notes the tiles that cannot be read and goes on, and counts progress.
+
+    Such a tile stays out of later passes, or a fit would have missed it without a word.
+    """
 
     def __init__(
         self,
@@ -37,7 +40,7 @@ class TileReader:
     ) -> Iterator[tuple[Piece, Tile]]:
         image, problems = self.images[index], self.problems[index]
         for piece in reversed(image.pieces) if backwards else image.pieces:
-            if not wanted(piece.window):
+            if piece.window in problems or not wanted(piece.window):
                 self._done += 1
                 continue
             try:
@@ -47,7 +50,6 @@ class TileReader:
             except (FormatError, OSError) as error:
                 problems[piece.window] = explain(error)
             else:
-                problems.pop(piece.window, None)
                 yield self._last
             self._done += 1
             self.report()

@@ -14,7 +14,7 @@ from kayser.errors import FormatError
 from kayser.files.fileset import FileImage
 from kayser.files.raw import RawCube, Stamp, checksum_at, has_blank_stretch
 from kayser.files.runs.folder import RunFolder
-from kayser.files.runs.records import now
+from kayser.files.runs.records import Closed, now
 from kayser.files.runs.tile_file import Copied, Frames, Role, TileHeader, VendorRows
 from kayser.files.runs.writer import RunWriter
 from kayser.files.vendor_image import DecodedPiece, VendorImage
@@ -50,10 +50,11 @@ def is_another_slide(run: RunFolder, image: VendorImage, was_emptied: bool) -> b
     return any(_stamp(Path(path)) is None for path in paths) or bool(run.closed and len(paths) > 1)
 
 
-def can_be_made_whole(run: RunFolder) -> bool:
-    """Whether its final pass missed some of the vendor's files, and all of them are there now."""
-    missed = (run.headers.get(tile) for tile in (run.closed.unread if run.closed else ()))
-    return any(header and header.vendor for header in missed) and all(map(_is_intact, _cubes(run)))
+def can_be_made_whole(run: RunFolder, closed: Closed, was_away: bool) -> bool:
+    """Whether its final pass may have lacked the vendor's files, and all of them are there now."""
+    missed = any(header and header.vendor for header in map(run.headers.get, closed.unread))
+    lacked = missed or (was_away and closed.analysis_error is not None)
+    return lacked and all(map(_is_intact, _cubes(run)))
 
 
 def _ended_ns(run: RunFolder) -> float:

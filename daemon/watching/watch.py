@@ -71,6 +71,7 @@ class Watch:
         self._runs: dict[Key, Path] = {}
         self._tried: set[Path] = set()
         self._reread: set[Path] = set()  # since their files were last away
+        self._were_away: set[Path] = set()
         self._outage = ""
         self._emptied: set[Key] = set()
         self._absent_since_s: dict[Key, float] = {}
@@ -216,6 +217,7 @@ class Watch:
         present, now_s = self._watcher.present, time.monotonic()
         for key in self._runs.keys() - present:
             self._emptied.add(key)
+            self._were_away.add(self._runs[key])
             self._reread.discard(self._runs[key])
             if self._outage:
                 self._absent_since_s[key] = now_s
@@ -302,7 +304,7 @@ class Watch:
 
     def _has_another_try(self, run: RunWriter, closed: Closed) -> bool:
         """When files that it missed are back; or failed, after a restart with any recipe."""
-        if not can_be_made_whole(run):
+        if not can_be_made_whole(run, closed, run.path in self._were_away):
             self._reread.discard(run.path)
         elif run.path not in self._reread:
             self._reread.add(run.path)

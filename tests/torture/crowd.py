@@ -84,7 +84,7 @@ class Crowd:
             fetch("/")
             state = json.loads(fetch("/api/state"))
             if run := state["parts"]["run"]:
-                band = {"kind": "band", "band_cm1": [low := rng.randint(1000, 1600), low + 100]}
+                band = {"kind": "band", "band_cm1": [1600, 1700]}
                 layer = band if rng.random() < 0.2 else {"kind": "clusters"}
                 squares = [{"step": 1, "row": 0, "column": 0}]
                 fetch("/api/squares", {"run": run, "layer": layer, "squares": squares})

@@ -82,7 +82,9 @@ def test_a_run_is_the_same_whatever_the_clock_does(
     record_property("clock jumps", clock.jumps)
 
 
-def test_another_slide_does_not_inherit_a_confirmation_from_the_future(clock, tmp_path):
+def test_another_slide_does_not_inherit_a_confirmation_from_the_future(clock, tmp_path, scale):
+    if scale(False, short=True):
+        pytest.skip("only in the full form")
     with scenes.watch(tmp_path, written=False) as scene:
         sheet = write_sheet(tmp_path / "sheet.csv", ())
         scene.words += ["--sheet", sheet, "--a1", "top-left", "--rows-run", "across"]

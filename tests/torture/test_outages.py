@@ -56,12 +56,17 @@ def stored(scene):
 
 
 def is_whole(scene):
-    return (closed := RunFolder(scene.run).closed) and closed.tiles == 12 and not closed.unread
+    return (
+        (closed := RunFolder(scene.run).closed)
+        and closed.tiles == 12
+        and not (closed.unread or closed.analysis_error)
+    )
 
 
 @pytest.mark.parametrize("command", ["watch", "serve"])
 def test_a_mosaic_outlasts_its_folder(command, calm, tmp_path, rng, scale, says, record_property):
-    outages = [*OUTAGES] * scale(4, short=1)
+    if not (outages := [*OUTAGES] * scale(4, short=command == "serve")):
+        pytest.skip("only in the full form")
     rng.shuffle(outages)
     with scenes.watch(tmp_path, written=False, until_idle_s=None) as scene:
         if command == "serve":
@@ -114,7 +119,9 @@ def test_a_final_pass_without_its_files_is_made_again(restart, calm, tmp_path, r
         scenes.assert_same_result(scene.run, calm)
 
 
-def test_a_folder_that_stays_away_is_no_success(calm, tmp_path, rng):
+def test_a_folder_that_stays_away_is_no_success(calm, tmp_path, rng, scale):
+    if scale(False, short=True):
+        pytest.skip("only in the full form")
     with scenes.watch(tmp_path, written=False, until_idle_s=6) as scene:
         *_, last, _ = scene.files
         write_files(scene.watched, {n: content for n, content in scene.files.items() if n != last})

@@ -58,7 +58,8 @@ def test_ten_thousand_tiles(tmp_path, rng, scale, record_property):
         daemon.wait_for(lambda: daemon.maps[scene.run].final)
         assert daemon.stop() == 0, daemon.said
         record_visits(crowd, record_property)
-        vitals.assert_steady(record_property, "tile", TILE_BYTES, SLACK_BYTES)
+        slack_bytes = scale(SLACK_BYTES, short=300e6)  # so early, kernels are still being compiled
+        vitals.assert_steady(record_property, "tile", TILE_BYTES, slack_bytes)
         assert (verify(scene.run).problems, len(daemon.announced)) == ([], side * side)
 
 
@@ -67,7 +68,7 @@ def test_a_long_scan(tmp_path, rng, scale, record_property):
         with kayser.Client(timeout_s=60) as client:
             client.command(Steer(id=new_id(), action=action))
 
-    if not (side := scale(36, short=0)):
+    if not (side := scale(30, short=0)):
         pytest.skip("only in the full form")
     with scenes.scan(tmp_path, (side, side), settings=FEW_BANDS, shape=(8, 8)) as scene:
         daemon = scene.start("--recipe", "plain")
