@@ -11,7 +11,7 @@ import kayser
 from kayser.analysis import absorbance
 from kayser.axis import within
 from kayser.drivers.config import QclSettings
-from kayser.drivers.microscopes import chip_for
+from kayser.drivers.laser.chips import chip_for
 from kayser.simulators.laser.model import CHIPS_CM1
 from kayser.simulators.optics import BOLOMETER_FULL_SCALE, Artefacts, Bench, Geometry
 from kayser.simulators.slides import BowelWall

@@ -17,7 +17,7 @@ from kayser.files.durable import replace, write_atomically
 from kayser.home import private_folder, state_folder
 from kayser.process_id import Process
 
-Kind = Literal["laser", "stage"]
+HeldKind = Literal["laser", "stage"]
 
 _FOLDER = "devices"
 _HELD, _RELEASED = ".held", ".released"
@@ -28,16 +28,14 @@ class Holder(msgspec.Struct, frozen=True):
     table: dict[str, Any]
     process: Process | None  # None once it has let go, or has ended
     since_s: float
-    in_passing: bool = (
-        False  # it holds the link only while it turns the laser off, or if that hangs
-    )
+    in_passing: bool = False  # only while it turns the laser off, or if that hangs
 
 
 class Hold:
     """This process's record. It takes the place of those that no longer have a process."""
 
     def __init__(
-        self, kind: Kind, link: str, table: Mapping[str, object], in_passing: bool = False
+        self, kind: HeldKind, link: str, table: Mapping[str, object], in_passing: bool = False
     ) -> None:
         spent = [path for path, holder in _records(kind).items() if holder.process is None]
         holder = Holder(link, dict(table), Process.this(), time.time(), in_passing)
@@ -58,12 +56,12 @@ class Hold:
             replace(self._path, self._path.with_suffix(_RELEASED))  # needs no room on the disk
 
 
-def holders(kind: Kind) -> list[Holder]:
+def holders(kind: HeldKind) -> list[Holder]:
     """Oldest first. This writes nothing."""
     return sorted(_records(kind).values(), key=lambda holder: holder.since_s)
 
 
-def _records(kind: Kind) -> dict[Path, Holder]:
+def _records(kind: HeldKind) -> dict[Path, Holder]:
     found = {}
     with suppress(OSError):
         for path in state_folder(_FOLDER).glob(f"{kind}-*"):

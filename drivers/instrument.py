@@ -57,7 +57,7 @@ def open_claimed(
 
 def _measuring(config: Config) -> dict[str, object]:
     """The detector's table, with its exposure or resolution, less what only serves to reach it."""
-    table = config.spectrometer or config.camera or {}
+    table = config.table("camera" if "camera" in config.microscope.devices else "spectrometer")
     return {key: table[key] for key in sorted(table) if key not in _ONLY_FOR_CONNECTING}
 
 

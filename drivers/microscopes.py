@@ -14,6 +14,7 @@ from kayser.axis import Axis, same_axis, span_text, within
 from kayser.drivers.camera.frames import FreshFrames, coadded_interferograms
 from kayser.drivers.config import FpaSettings, LineSettings, PointSettings, QclSettings
 from kayser.drivers.devices import Camera, Laser, Spectrometer
+from kayser.drivers.laser.chips import chip_for, reached
 from kayser.errors import ConfigError, DeviceError
 from kayser.tile import Signal
 from kayser.transform import Transform
@@ -68,9 +69,8 @@ class QclMicroscope:
         camera.start(triggered=False)
 
     def on_lines(self, lines_cm1: Sequence[float]) -> Self:
-        chips = self._laser.chips_cm1.values()
-        reached = tuple(line for line in lines_cm1 if any(a <= line <= b for a, b in chips))
-        return copy(self)._set(replace(self._settings, bands_cm1=reached))
+        bands_cm1 = reached(lines_cm1, self._laser.chips_cm1)
+        return copy(self)._set(replace(self._settings, bands_cm1=bands_cm1))
 
     def quick(self) -> Self:
         return copy(self)._set(replace(self._settings, dark_frames=2))
@@ -98,21 +98,6 @@ class QclMicroscope:
                 yield frame
         finally:
             self._laser.extinguish()
-
-
-def chip_for(wavenumber_cm1: float, chips_cm1: dict[int, tuple[float, float]]) -> int:
-    """The chip with most room on either side, since power falls towards a chip's edges."""
-    room_cm1, chip = max(
-        (min(wavenumber_cm1 - low, high - wavenumber_cm1), n)
-        for n, (low, high) in chips_cm1.items()
-    )
-    if room_cm1 < 0:
-        ranges = ", ".join(f"{low:.0f}–{high:.0f}" for low, high in sorted(chips_cm1.values()))
-        raise ConfigError(
-            f"The laser cannot reach {wavenumber_cm1:g} cm⁻¹; its chips cover {ranges}. "
-            "Change range_cm1 or bands_cm1 under [microscope]."
-        )
-    return chip
 
 
 class ArrayMicroscope:

@@ -10,8 +10,8 @@ from typing import Literal
 
 import filelock
 
-from kayser.drivers.holders import Hold, Holder, Kind, holders
-from kayser.drivers.laser.limits import EmissionUnknownError, cause_of, limits_of
+from kayser.drivers.holders import HeldKind, Hold, Holder, holders
+from kayser.drivers.laser.limits import EmissionUnknownError, bare_cause, limits_of
 from kayser.drivers.laser.supervisor import turn_off
 from kayser.drivers.registry import DriverSettings, driver_settings
 from kayser.errors import DeviceError, KayserError
@@ -27,7 +27,7 @@ _RETRY_S = 0.05
 
 @dataclass(frozen=True)
 class Finding:
-    device: Kind
+    device: HeldKind
     state: State
     text: str  # whole sentences, for the operator
 
@@ -41,7 +41,7 @@ class SafeReport:
         """Whether there was a device to ask, and every one confirmed."""
         return bool(self.findings) and all(found.state != "unknown" for found in self.findings)
 
-    def state(self, device: Kind) -> State | None:
+    def state(self, device: HeldKind) -> State | None:
         """None if there is no such device."""
         states = [found.state for found in self.findings if found.device == device]
         return "unknown" if "unknown" in states else next(iter(states), None)
@@ -103,7 +103,7 @@ def make_safe(laser_table: Table | None = None, stage_table: Table | None = None
     return SafeReport((*map(_darken, lasers), *map(_stop, stages)))
 
 
-def _recorded(kind: Kind) -> list[Table]:
+def _recorded(kind: HeldKind) -> list[Table]:
     records = holders(kind)
     chosen = [holder for holder in records if holder.process] or records[-1:]
     return list({holder.link: holder.table for holder in chosen}.values())
@@ -125,7 +125,7 @@ def _darken(table: Table) -> Finding:
                 raise
             _retry(lambda: turn_off(settings), _HANDOVER_S)
     except Exception as error:
-        text = f"Laser: UNKNOWN. {EmissionUnknownError(cause_of(error))}"
+        text = f"Laser: UNKNOWN. {EmissionUnknownError(bare_cause(error))}"
         return Finding("laser", "unknown", " ".join([text, *notes]))
     return Finding("laser", "off", " ".join(["Laser: off and disarmed, as read back.", *notes]))
 
@@ -142,7 +142,7 @@ def _stop(table: Table) -> Finding:
         held = _end(owners, notes)
         _retry(lambda: _halt(settings), _HANDOVER_S if held else 0)
     except Exception as error:
-        text = f"Stage: UNKNOWN. {cause_of(error)} If it is moving, switch its controller off."
+        text = f"Stage: UNKNOWN. {bare_cause(error)} If it is moving, switch its controller off."
         return Finding("stage", "unknown", " ".join([text, *notes]))
     return Finding("stage", "stopped", " ".join(["Stage: stopped.", *notes]))
 
@@ -152,7 +152,7 @@ def _halt(settings: DriverSettings) -> None:
         stage.stop()
 
 
-def _holding(kind: Kind, link: str) -> list[Holder]:
+def _holding(kind: HeldKind, link: str) -> list[Holder]:
     return [holder for holder in holders(kind) if holder.process and holder.link == link]
 
 

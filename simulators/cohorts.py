@@ -4,9 +4,10 @@ import math
 
 import numpy as np
 
+from kayser.analysis.arrays.names import name_of
 from kayser.analysis.training.data.labelled import Specimen
 from kayser.axis import Axis
-from kayser.drivers.microscopes import chip_for
+from kayser.drivers.laser.chips import chip_for
 from kayser.image import Image
 from kayser.simulators.laser.model import CHIPS_CM1
 from kayser.simulators.optics import BOLOMETER_FULL_SCALE, Artefacts, Bench, Geometry
@@ -56,7 +57,7 @@ def measured_cores(
         lambda: elapsed_s,
         tma.seed,
     )
-    lights = [(band, chip_for(band, dict(CHIPS_CM1))) for band in wavenumber.tolist()]
+    lights = [(band, chip_for(band, CHIPS_CM1)) for band in wavenumber.tolist()]
     elapsed_s = _PURGED_S
     dark = np.mean([bench.bolometer_frame(None) for _ in range(_DARK_FRAMES)], axis=0)
     background = np.array([bench.bolometer_frame(light) for light in lights])
@@ -70,7 +71,7 @@ def measured_cores(
             dark=dark,
             full_scale=BOLOMETER_FULL_SCALE,
             pixel_size_um=pixel_size_um,
-            name=f"{chr(ord('A') + core.row)}{core.column + 1}",
+            name=name_of(core.row, core.column),
         )
         image = image.made_on("simulated QCL microscope", "transmission")
         specimens.append(Specimen(image=image, patient=core.patient, label=core.label))

@@ -43,7 +43,7 @@ _CORE_PITCH_UM = 1020.0
 
 
 @dataclass(frozen=True)
-class Scene:
+class DemoScene:
     instrument: VirtualInstrument
     plan: Plan
     notes: tuple[str, ...]
@@ -75,7 +75,7 @@ class Demo:
     @contextmanager
     def __call__(
         self, tiles: int | None, sample: Path | None, fast: bool, ideal: bool
-    ) -> Iterator[Scene]:
+    ) -> Iterator[DemoScene]:
         rows, columns = self._pixels(tiles or self.tiles)
         settings = replace(self.settings, name=f"simulated {self.title}", mode="transmission")
         if sample is None:
@@ -103,7 +103,7 @@ class Demo:
             stage_driver=self.stage_driver,
         ) as instrument:
             plan = Plan(name, area, (clean_um, clean_um))
-            yield Scene(instrument, plan, (note,), slide, self.margin_um)
+            yield DemoScene(instrument, plan, (note,), slide, self.margin_um)
 
     def _pixels(self, tiles: int) -> tuple[int, int]:
         down = (

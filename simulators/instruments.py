@@ -89,10 +89,8 @@ def virtual_instrument(
             *shape, aperture_um=aperture_um, **asdict(true_mounting or settings.mounting)
         )
         # A camera's noise is added by its stand-in, after the sensor's lag.
-        quiet, exposures = (
-            replace(artefacts, bolometer_noise_counts=0, fpa_noise_counts=0),
-            Exposures(),
-        )
+        quiet = replace(artefacts, bolometer_noise_counts=0, fpa_noise_counts=0)
+        exposures = Exposures()
         bench = Bench(slide, stage.position_um, geometry, quiet, lambda: exposures.elapsed_s)
         exposures.elapsed_s = _PURGED_S
 

@@ -11,6 +11,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from kayser.analysis.arrays.names import name_of
 from kayser.drivers.config import Config, FpaSettings
 from kayser.files.drafts import draft_folder
 from kayser.simulators.instruments import Exposures, VirtualInstrument, virtual_instrument
@@ -47,7 +48,7 @@ def sheet_text(tma: Tma, known_gaps: int = 1 << 30) -> str:
     """The lab's list. It knows of so many of the empty places; the other cores were lost."""
     gaps = [place for place in tma.places if place.missing][:known_gaps]
     rows = (
-        f"{chr(ord('A') + place.row)}{place.column + 1},{place.patient},{place.label}\n"
+        f"{name_of(place.row, place.column)},{place.patient},{place.label}\n"
         for place in tma.places
         if place not in gaps
     )

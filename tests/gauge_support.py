@@ -7,7 +7,7 @@ import numpy as np
 from kayser.analysis.gauges.beams import GAUGE_LINES_CM1, Look
 from kayser.analysis.gauges.tiles import gauge_tile
 from kayser.drivers.config import FpaSettings
-from kayser.drivers.microscopes import chip_for
+from kayser.drivers.laser.chips import chip_for
 from kayser.simulators.laser.model import CHIPS_CM1
 from kayser.simulators.optics import Artefacts, Bench, Geometry
 

@@ -21,8 +21,8 @@ from kayser.daemon.night.sketch import Sketch, area_of, sketch_of
 from kayser.daemon.scan.engine import with_lines_of
 from kayser.daemon.service.timing import first_start
 from kayser.drivers.config import Config, QclSettings
+from kayser.drivers.laser.chips import describe_chips, reached
 from kayser.drivers.planning.facts import Facts, Limits
-from kayser.drivers.planning.timing import reached
 from kayser.errors import ConfigError
 from kayser.files.runs.records import now
 from kayser.image import Region
@@ -145,8 +145,8 @@ def _check_method(plan: NightPlan, method: Method, facts: Facts) -> tuple[float,
 
 
 def _require_lines(subject: str, lines_cm1: tuple[float, ...], facts: Facts, remedy: str) -> None:
-    if missed := set(lines_cm1) - set(reached(lines_cm1, facts)):
-        chips = ", ".join(f"{low:.0f}–{high:.0f}" for low, high in sorted(facts.chips_cm1.values()))
+    if missed := set(lines_cm1) - set(reached(lines_cm1, facts.chips_cm1)):
+        chips = describe_chips(facts.chips_cm1)
         raise ConfigError(
             f"{subject} needs {min(missed):g} cm⁻¹, and the laser's chips cover {chips}. {remedy}"
         )

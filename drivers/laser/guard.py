@@ -15,7 +15,7 @@ from typing import Any
 import msgspec
 
 from kayser.drivers.holders import Hold
-from kayser.drivers.laser.limits import EmissionUnknownError, LaserSettings, cause_of, limits_of
+from kayser.drivers.laser.limits import EmissionUnknownError, LaserSettings, bare_cause, limits_of
 from kayser.drivers.laser.messages import (
     Answer,
     Call,
@@ -50,7 +50,7 @@ class Guard:
             Hold("laser", limits.link, table)  # until this process ends
             self._supervisor = supervisor = Supervisor(settings.open(), limits)
         except Exception as error:
-            text = str(error) if isinstance(error, DeviceError) else cause_of(error)
+            text = str(error) if isinstance(error, DeviceError) else bare_cause(error)
             self._outbox.send(Farewell(text, "never opened"))
             return
         try:
@@ -59,7 +59,7 @@ class Guard:
             cause = self._patrol(supervisor, limits.check_every_s)
             supervisor.trip(cause)
         except Exception as error:
-            cause = cause_of(error)
+            cause = bare_cause(error)
             # An owner that is running now takes over, since its copy of the SDK is not stuck.
             self._outbox.send(Farewell(cause, "unknown"))
             if not _persist(supervisor, cause, limits):
@@ -99,7 +99,7 @@ class Guard:
         try:
             text = getattr(self._supervisor, call.method)(*call.arguments)
         except EmissionUnknownError as error:
-            self.end(cause_of(error))  # the farewell is the answer
+            self.end(bare_cause(error))  # the farewell is the answer
         except DeviceError as error:
             self._outbox.send(Answer(call.number, error=str(error)))
         else:
@@ -110,7 +110,7 @@ class Guard:
             try:
                 work(*arguments)
             except Exception as error:
-                self.end(cause_of(error))
+                self.end(bare_cause(error))
 
         threading.Thread(target=run, daemon=True).start()
 

@@ -12,11 +12,10 @@ from typing import IO, Any, Literal
 import msgspec
 
 from kayser.drivers.holders import Hold
+from kayser.drivers.laser.chips import Chips, require_in_range
 from kayser.drivers.laser.limits import (
-    Chips,
     EmissionUnknownError,
     limits_of,
-    require_in_range,
 )
 from kayser.drivers.laser.messages import (
     Answer,

@@ -1,14 +1,11 @@
 """The limits that hold for every laser, whatever its driver."""
 
-from collections.abc import Mapping
 from typing import Annotated
 
 from msgspec import Meta
 
 from kayser.drivers.registry import DriverSettings
 from kayser.errors import DeviceError, KayserError, explain
-
-Chips = dict[int, tuple[float, float]]  # lowest and highest wavenumber, by the chip's number
 
 
 class EmissionUnknownError(DeviceError):
@@ -18,7 +15,7 @@ class EmissionUnknownError(DeviceError):
         return f"{self.args[0]} Emission is unknown: take the laser to be on, and turn its key off."
 
 
-def cause_of(error: Exception) -> str:
+def bare_cause(error: Exception) -> str:
     """What went wrong, without any verdict on emission, which a later attempt may change."""
     if isinstance(error, EmissionUnknownError):
         return str(error.args[0])
@@ -59,17 +56,3 @@ def limits_of(settings: DriverSettings) -> LaserSettings:
     if isinstance(settings, LaserSettings):
         return settings
     return LaserSettings(driver=settings.driver)
-
-
-def require_in_range(
-    chips_cm1: Mapping[int, tuple[float, float]], wavenumber_cm1: float, chip: int
-) -> None:
-    if chip not in chips_cm1 or not chips_cm1[chip][0] <= wavenumber_cm1 <= chips_cm1[chip][1]:
-        raise DeviceError(
-            f"The laser cannot reach {wavenumber_cm1:g} cm⁻¹ with chip {chip}. "
-            f"Choose bands within its chips: {describe_chips(chips_cm1)}."
-        )
-
-
-def describe_chips(chips_cm1: Mapping[int, tuple[float, float]]) -> str:
-    return ", ".join(f"{low:g}–{high:g}" for low, high in chips_cm1.values()) + " cm⁻¹"

@@ -9,7 +9,7 @@ from typing import IO, Literal
 
 import msgspec
 
-from kayser.drivers.laser.limits import Chips
+from kayser.drivers.laser.chips import Chips
 
 Method = Literal[
     "identify", "arm", "tune", "emit", "require_valid_light", "require_safe", "extinguish", "disarm"

@@ -11,13 +11,11 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta
 
 from kayser.drivers.laser import sdk
+from kayser.drivers.laser.chips import Chips, describe_chips, require_in_range
 from kayser.drivers.laser.limits import (
-    Chips,
     EmissionUnknownError,
     LaserSettings,
-    cause_of,
-    describe_chips,
-    require_in_range,
+    bare_cause,
 )
 from kayser.errors import ConfigError, DeviceError
 
@@ -98,7 +96,7 @@ class Mircat:
             self.disarm()
         except DeviceError as error:
             self._let_go()
-            raise EmissionUnknownError(cause_of(error)) from None
+            raise EmissionUnknownError(bare_cause(error)) from None
         try:
             self._chips_cm1 = self._sdk.chips_cm1()
         except DeviceError:
@@ -255,7 +253,7 @@ class Mircat:
             if not self._sdk.flag("IsConnectedToLaser"):  # the flags may be the SDK's memory
                 raise DeviceError("The MIRcat laser is not connected. Check its USB cable.")
         except DeviceError as error:
-            raise EmissionUnknownError(cause_of(error)) from None
+            raise EmissionUnknownError(bare_cause(error)) from None
         self._light = "off"
 
     def _is_at(self, wavenumber_cm1: float, chip: int, lit: bool = False) -> bool:

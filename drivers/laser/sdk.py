@@ -10,7 +10,7 @@ from functools import partial
 from queue import SimpleQueue
 from typing import Any
 
-from kayser.drivers.laser.limits import Chips
+from kayser.drivers.laser.chips import Chips
 from kayser.errors import DeviceError
 
 MICRONS, CM1 = 1, 2

@@ -6,12 +6,11 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from typing import TYPE_CHECKING
 
+from kayser.drivers.laser.chips import Chips, require_in_range
 from kayser.drivers.laser.limits import (
-    Chips,
     EmissionUnknownError,
     LaserSettings,
-    cause_of,
-    require_in_range,
+    bare_cause,
 )
 from kayser.drivers.registry import DriverSettings
 from kayser.errors import DeviceError
@@ -77,7 +76,7 @@ class Supervisor:
         try:
             self._laser.extinguish()
         except Exception as error:
-            self.trip(cause_of(error))
+            self.trip(bare_cause(error))
         self._lit_since_s = None
 
     def disarm(self) -> None:
@@ -85,8 +84,8 @@ class Supervisor:
         try:
             self._laser.disarm()
         except Exception as error:
-            self._fault = self._fault or cause_of(error)
-            causes = dict.fromkeys([self._fault, cause_of(error)])
+            self._fault = self._fault or bare_cause(error)
+            causes = dict.fromkeys([self._fault, bare_cause(error)])
             raise EmissionUnknownError(" ".join(causes)) from None
         self._lit_since_s, self._confirmed_off = None, True
 
@@ -128,7 +127,7 @@ class Supervisor:
         try:
             self._laser.require_safe()
         except Exception as error:
-            return cause_of(error)
+            return bare_cause(error)
         return None
 
     @contextmanager
@@ -147,7 +146,7 @@ class Supervisor:
         try:
             yield
         except Exception as error:
-            self.trip(cause_of(error))
+            self.trip(bare_cause(error))
         else:
             if self._fault:  # it tripped meanwhile, and this call may have undone that
                 self.trip(self._fault)

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from numpy.typing import ArrayLike, NDArray
 
 from kayser.drivers.config import MicroscopeSettings, PointSettings, QclSettings
-from kayser.drivers.microscopes import chip_for
+from kayser.drivers.laser.chips import chip_for, reached
 from kayser.drivers.planning.facts import Facts
 
 _TUNE_S, _TUNING_CM1_PER_S, _CHIP_CHANGE_S, _LIGHTING_S = 0.25, 1000.0, 1.5, 0.5
@@ -30,14 +30,9 @@ def pace_of(facts: Facts, lines_cm1: tuple[float, ...] = ()) -> Pace:
     settings = facts.settings
     stated = _typical(settings, facts)
     scale = settings.field_s / stated.sample_s if settings.field_s else 1.0
-    if isinstance(settings, QclSettings) and (lines := reached(lines_cm1, facts)):
+    if isinstance(settings, QclSettings) and (lines := reached(lines_cm1, facts.chips_cm1)):
         stated = _typical(replace(settings, bands_cm1=lines), facts)
     return Pace(scale * stated.sample_s, scale * stated.background_s, scale * stated.quick_s)
-
-
-def reached(lines_cm1: tuple[float, ...], facts: Facts) -> tuple[float, ...]:
-    chips = facts.chips_cm1.values()
-    return tuple(line for line in lines_cm1 if any(low <= line <= high for low, high in chips))
 
 
 def move_s(distance_um: ArrayLike) -> NDArray[np.float64]:

@@ -20,7 +20,13 @@ from kayser.drivers.camera.features import CameraSettings
 from kayser.drivers.camera.streaming import GenicamCamera
 from kayser.errors import DeviceError
 from kayser.simulators.camera.nodes import FORMATS, CameraError, Command, NodeMap
-from kayser.simulators.camera.sensors import Bolometer, Picture, Readout, Scene, TriggeredArray
+from kayser.simulators.camera.sensors import (
+    LaggingBolometer,
+    Picture,
+    Readout,
+    Scene,
+    TriggeredArray,
+)
 
 Fault = Literal["incomplete", "lost", "garbage", "stall", "repeated", "shutter", "untriggered"]
 
@@ -89,7 +95,7 @@ class StandInCamera:
         self._period_s, self._lag_s, self._time_scale = period_s, lag_s, time_scale
         self._frame_bytes = self._top_bits = 0
         self._narrow = self._in_kelvin = self._automatic = False
-        self._sensor: Bolometer | TriggeredArray | None = None
+        self._sensor: LaggingBolometer | TriggeredArray | None = None
         self._ahead: deque[_Buffer] = deque()
         self._faults: list[tuple[range, Fault]] = []
         self._taken = self._delivered = self._lent = 0
@@ -131,7 +137,7 @@ class StandInCamera:
         if not holds("AcquisitionMode", "Continuous"):
             self.inject("stall", after=1)
         if holds("TriggerMode", "Off"):
-            self._sensor = Bolometer(self._scene, self._readout, self._period_s, self._lag_s)
+            self._sensor = LaggingBolometer(self._scene, self._readout, self._period_s, self._lag_s)
         elif holds("TriggerSource", "Line0") and holds("TriggerSelector", "FrameStart"):
             self._sensor = TriggeredArray(self._scene, self._readout, self._period_s)
         self._run_ahead()

@@ -45,7 +45,7 @@ class Readout:
         return level.astype(np.uint16, copy=False)
 
 
-class Bolometer:
+class LaggingBolometer:
     """Each pixel approaches the light exponentially.
 
     To save time it looks at the scene only after ``look_again`` and every few frames. A change

@@ -16,8 +16,8 @@ from kayser.simulators.optics.ftir import (
     happ_genzel,
     passband,
 )
+from kayser.simulators.optics.light_path import LightPath, StagePosition
 from kayser.simulators.optics.qcl import Bolometer, Chips, Light
-from kayser.simulators.optics.scene import Scene, StagePosition
 from kayser.simulators.optics.sensor import Sensor
 from kayser.simulators.optics.settings import Artefacts, Geometry
 from kayser.simulators.slides.slide import Frame, Slide
@@ -46,11 +46,11 @@ class Bench:
         low_pass_cm1: float | None = None,
     ) -> None:
         self.geometry, self._stage_position = geometry, stage_position
-        self._scene = Scene(slide, geometry, artefacts, clock)
+        self._light_path = LightPath(slide, geometry, artefacts, clock)
         self._sensor = Sensor(geometry, artefacts, seed)
-        self._bolometer = Bolometer(self._scene, self._sensor, chips_cm1, seed)
-        self._array = MctArray(self._scene, self._sensor, low_pass_cm1)
-        self._point = PointMct(self._scene, seed)
+        self._bolometer = Bolometer(self._light_path, self._sensor, chips_cm1, seed)
+        self._array = MctArray(self._light_path, self._sensor, low_pass_cm1)
+        self._point = PointMct(self._light_path, seed)
 
     @property
     def dead_pixels(self) -> NDArray[np.bool_]:
@@ -74,13 +74,15 @@ class Bench:
 
     def restart_purge(self) -> None:
         """As if the enclosure had been opened and shut."""
-        self._scene.purge_started_s = self._scene.clock()
+        self._light_path.purge_started_s = self._light_path.clock()
 
     def empty_dewar(self) -> None:
-        self._scene.dewar_filled_s = self._scene.clock() - self._scene.artefacts.dewar_hold_s
+        self._light_path.dewar_filled_s = (
+            self._light_path.clock() - self._light_path.artefacts.dewar_hold_s
+        )
 
     def refill_dewar(self) -> None:
-        self._scene.dewar_filled_s = self._scene.clock()
+        self._light_path.dewar_filled_s = self._light_path.clock()
 
     def expected_absorbance(
         self,
@@ -96,10 +98,12 @@ class Bench:
         position = (*position_um, 0.0) if position_um else self._stage_position()
         wavenumber = np.asarray(wavenumber, np.float64)
         if line_shape is None:
-            light = self._scene.true_transmittance(position, wavenumber)
+            light = self._light_path.true_transmittance(position, wavenumber)
         else:
             fine, weights = _convolution(tuple(wavenumber), line_shape)
-            light = np.tensordot(weights, self._scene.true_transmittance(position, fine), axes=1)
+            light = np.tensordot(
+                weights, self._light_path.true_transmittance(position, fine), axes=1
+            )
         with np.errstate(invalid="ignore"):  # a boxcar can ring below zero in a strong band
             return np.moveaxis(-np.log10(light), 0, 2)
 

@@ -11,7 +11,7 @@ from scipy import fft
 
 from kayser.axis import Axis, within
 from kayser.errors import ConfigError
-from kayser.simulators.optics.scene import Conditions, Scene, StagePosition
+from kayser.simulators.optics.light_path import Conditions, LightPath, StagePosition
 from kayser.simulators.optics.sensor import Sensor
 from kayser.simulators.slides.slide import Frame
 from kayser.simulators.slides.texture import smooth_step
@@ -64,8 +64,8 @@ def _compressed(flux: NDArray[np.floating], non_linearity: float) -> NDArray[np.
 
 
 class MctArray:
-    def __init__(self, scene: Scene, sensor: Sensor, low_pass_cm1: float | None) -> None:
-        self._scene, self._sensor = scene, sensor
+    def __init__(self, light_path: LightPath, sensor: Sensor, low_pass_cm1: float | None) -> None:
+        self._light_path, self._sensor = light_path, sensor
         self._cut_off_cm1 = min(low_pass_cm1 or math.inf, _CUT_OFF_CM1)
         self._kept: tuple[object, Frame] | None = None
 
@@ -74,23 +74,23 @@ class MctArray:
     ) -> NDArray[np.uint16]:
         if not (0 <= zero_path < points and 0 < step_cm < 0.5 / (_CUT_ON_CM1 + 2 * _EDGE_CM1)):
             raise ConfigError("Zero path must lie in the sweep, and the step must let light in.")
-        conditions = self._scene.conditions()
+        conditions = self._light_path.conditions()
         asked = position, conditions, step_cm, points, zero_path
         if self._kept is None or self._kept[0] != asked:
             self._kept = asked, self._noiseless(*asked)
-        noise_counts = self._scene.artefacts.fpa_noise_counts * (2 - conditions.mct_response)
+        noise_counts = self._light_path.artefacts.fpa_noise_counts * (2 - conditions.mct_response)
         return self._sensor.digitise(self._kept[1], noise_counts, FPA_FULL_SCALE, dither=True)
 
     def _noiseless(
         self, position: StagePosition, now: Conditions, step_cm: float, points: int, zero_path: int
     ) -> Frame:
-        artefacts, sensor = self._scene.artefacts, self._sensor
+        artefacts, sensor = self._light_path.artefacts, self._sensor
         # The transform is periodic, so it must be far longer than the sweep.
         shortest = max(4 * max(zero_path, points - zero_path), 1 / (_GRID_CM1 * step_cm))
         length = fft.next_fast_len(math.ceil(shortest), real=True)
         cut_off_cm1 = min(self._cut_off_cm1, 0.5 / step_cm)  # a filter stops what would fold back
         wavenumber, source = _source(1 / (length * step_cm), cut_off_cm1, artefacts.source_contrast)
-        light = self._scene.transmittance(position, wavenumber)
+        light = self._light_path.transmittance(position, wavenumber)
         light *= (_MEAN_COUNTS * source * now.transmittance(wavenumber))[:, None, None].astype("f4")
         # Dispersion, and a zero path that lies later for lower rows.
         scaled = wavenumber[:, None, None] / 2000
@@ -110,20 +110,20 @@ class MctArray:
 class PointMct:
     """With its spectrometer, which corrects its own phase and makes its own transform."""
 
-    def __init__(self, scene: Scene, seed: int) -> None:
-        self._scene, self._generator = scene, np.random.default_rng([seed, 3])
+    def __init__(self, light_path: LightPath, seed: int) -> None:
+        self._light_path, self._generator = light_path, np.random.default_rng([seed, 3])
 
     def single_beam(
         self, position: StagePosition, resolution_cm1: float, coadds: int, window: Window
     ) -> tuple[Axis, Frame]:
         if not (0.5 <= resolution_cm1 <= 128 and coadds >= 1):
             raise ConfigError("Give a resolution of 0.5 to 128 cm⁻¹, and at least one scan.")
-        artefacts, now = self._scene.artefacts, self._scene.conditions()
+        artefacts, now = self._light_path.artefacts, self._light_path.conditions()
         stride = max(2, math.ceil(resolution_cm1 / 2 / _GRID_CM1))
         grid_cm1 = resolution_cm1 / 2 / stride
         length = 2 * fft.next_fast_len(math.ceil(_POINT_FOLD_CM1 / grid_cm1), real=True)
         wavenumber, source = _source(grid_cm1, _CUT_OFF_CM1, artefacts.source_contrast)
-        light = self._scene.transmittance(position, wavenumber).mean(axis=(1, 2))
+        light = self._light_path.transmittance(position, wavenumber).mean(axis=(1, 2))
         light = _MEAN_COUNTS * source * now.transmittance(wavenumber) * light
 
         longest = LineShape.at(resolution_cm1).longest_path_cm * length * grid_cm1  # in samples

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import numpy as np
 from numpy.typing import NDArray
 
-from kayser.simulators.optics.scene import Scene, StagePosition
+from kayser.simulators.optics.light_path import LightPath, StagePosition
 from kayser.simulators.optics.sensor import Sensor
 from kayser.simulators.slides.slide import Frame
 
@@ -21,34 +21,39 @@ _WEDGE_UM = 900.0  # the scale on which the slide steers each beam differently
 
 
 class Bolometer:
-    def __init__(self, scene: Scene, sensor: Sensor, chips_cm1: Chips, seed: int) -> None:
-        self._scene, self._sensor, self._chips_cm1, self._seed = scene, sensor, chips_cm1, seed
+    def __init__(self, light_path: LightPath, sensor: Sensor, chips_cm1: Chips, seed: int) -> None:
+        self._light_path, self._sensor, self._chips_cm1, self._seed = (
+            light_path,
+            sensor,
+            chips_cm1,
+            seed,
+        )
         self._lit: tuple[tuple[int, StagePosition], Frame] | None = None
 
     def frame(self, position: StagePosition, light: Light | None) -> NDArray[np.uint16]:
-        conditions = self._scene.conditions()
+        conditions = self._light_path.conditions()
         creep = np.float32(_MAX_CREEP_COUNTS * math.tanh(conditions.drift))
         if light is None:
             counts = self._sensor.dark + creep
         else:
             wavenumber = np.array([light[0]], np.float64)
-            counts = self._scene.transmittance(position, wavenumber)[0]
+            counts = self._light_path.transmittance(position, wavenumber)[0]
             counts *= np.float32(self._power(*light) * conditions.transmittance(wavenumber)[0])
             counts *= self._beam(light[1], position)
             counts += self._sensor.dark
             counts += creep
-        noise_counts = self._scene.artefacts.bolometer_noise_counts
+        noise_counts = self._light_path.artefacts.bolometer_noise_counts
         return self._sensor.digitise(counts, noise_counts, BOLOMETER_FULL_SCALE)
 
     def _power(self, wavenumber_cm1: float, chip: int) -> float:
         low, high = self._chips_cm1[chip]
         off_centre = (2 * wavenumber_cm1 - low - high) / (high - low)
-        return _PEAK_COUNTS * math.exp(-self._scene.artefacts.chip_contrast * off_centre**2)
+        return _PEAK_COUNTS * math.exp(-self._light_path.artefacts.chip_contrast * off_centre**2)
 
     def _beam(self, chip: int, position: StagePosition) -> Frame:
         """Each pixel's response to a chip. A background cancels all but the steering."""
         if self._lit is None or self._lit[0] != (chip, position):
-            artefacts, sensor = self._scene.artefacts, self._sensor
+            artefacts, sensor = self._light_path.artefacts, self._sensor
             generator = np.random.default_rng([self._seed, 2, chip])
             aim_x, aim_y = generator.uniform(-0.5, 0.5, 2).tolist()
             phases = generator.normal(size=(3, 2)) @ position[:2] / _WEDGE_UM

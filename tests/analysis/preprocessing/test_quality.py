@@ -13,7 +13,7 @@ from kayser.analysis.preprocessing.quality import QuietWindow
 from kayser.analysis.preprocessing.quality_steps import SignalToNoise, Thickness, VapourLimit
 from kayser.analysis.preprocessing.steps import Cut, NormaliseStep
 from kayser.analysis.recipe import Recipe
-from kayser.drivers.microscopes import chip_for
+from kayser.drivers.laser.chips import chip_for
 from kayser.simulators.laser.model import CHIPS_CM1
 from kayser.simulators.optics import Artefacts, Bench, Geometry
 from kayser.simulators.optics.vapour import air_absorbance

@@ -35,7 +35,7 @@ class Conditions(NamedTuple):
         return np.asarray(fading * 10 ** (-self.vapour * _air(wavenumber.tobytes())))
 
 
-class Scene:
+class LightPath:
     def __init__(
         self, slide: Slide, geometry: Geometry, artefacts: Artefacts, clock: Callable[[], float]
     ) -> None:
