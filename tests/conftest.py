@@ -8,6 +8,7 @@ from types import SimpleNamespace
 import forked_helpers
 import pytest
 from hypothesis import HealthCheck, settings
+from serial.urlhandler import protocol_socket
 
 ROOT = Path(__file__).parent.parent
 DATA = Path(os.environ.get("KAYSER_TEST_DATA", ROOT.parent / "shared/data")).absolute()
@@ -16,6 +17,9 @@ _HOMES = itertools.count()  # pytest would list all earlier folders to number ea
 
 # Each test has a home of its own, but all share the compiled kernels.
 os.environ.setdefault("NUMBA_CACHE_DIR", str(ROOT / "build/kernels"))
+
+# pyserial gives a serial server 0.3 s after each close. The stand-ins need none.
+protocol_socket.time = SimpleNamespace(sleep=lambda _: None)
 
 settings.register_profile(
     "kayser",

@@ -5,6 +5,7 @@ import struct
 import threading
 from contextlib import contextmanager
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import h5py
 import numpy as np
@@ -72,6 +73,12 @@ def running(engine, folder, **recipe):
         yield SimpleNamespace(
             run=run, pipeline=pipeline, follower=follower, scan=lambda: engine.run(run, pipeline)
         )
+
+
+def scan_unanalysed(engine, folder):
+    """Measure and store a plan, for a test that has no use for an analysis process."""
+    with RunWriter(folder, engine.source) as run:
+        return engine.run(run, Mock())
 
 
 def reference_features(cube, axis=AXIS):

@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from support import envi_files, running, simulated_section, write_files
+from support import envi_files, running, scan_unanalysed, simulated_section, write_files
 
 import kayser
 from kayser.analysis import absorbance
@@ -28,8 +28,8 @@ def line_shape(settings):
     [
         (replace(point_demo, fields_per_line=4), 3),
         (replace(line_demo, fields_per_line=12), 2),
-        (fpa_demo, 2),
-        (qcl_demo, 1),
+        (replace(fpa_demo, shape=(24, 24)), 2),
+        (replace(qcl_demo, shape=(64, 80)), 1),  # a centre on whole µm, to which the stage rounds
     ],
     ids=["point", "line", "fpa", "qcl"],
 )
@@ -68,8 +68,7 @@ def test_a_sample_is_laid_on_the_stage_at_its_true_size_the_right_way_up(tmp_pat
         open_instrument(scene.config) as instrument,
     ):
         engine = Engine(instrument, scene.plan, arm=True)
-        with running(engine, tmp_path / "run", recipe="plain") as live:
-            live.scan()
+        scan_unanalysed(engine, tmp_path / "run")
     image = kayser.open(tmp_path / "run")
     assert image.pixel_size_um == pytest.approx((0.5, 0.5))
     np.testing.assert_allclose(

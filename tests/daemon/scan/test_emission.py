@@ -9,16 +9,19 @@ from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
-from support import before_sweeps, running, small_scan
+from msgspec.structs import replace
+from support import before_sweeps, scan_unanalysed, small_scan
 
 from kayser.cli.main import commands
 from kayser.errors import DeviceError
+from kayser.files.runs.folder import RunFolder
 from kayser.simulators import laser, stages
 
 # `kayser scan` itself, with the camera and the stage simulated inside its process.
 DAEMON = """
 import json, sys, msgspec
-from support import SMALL_QCL
+from msgspec.structs import replace
+from support import scan_unanalysed, SMALL_QCL
 from kayser.cli.main import main
 from kayser.files.toml import toml_text
 from kayser.simulators.instruments import virtual_instrument
@@ -55,9 +58,9 @@ def in_mid_sweep(engine, source, action):
 
 @pytest.mark.parametrize("ending", ["complete", "cancelled"])
 def test_off_and_disarmed_after_the_end_or_a_cancel(tmp_path, source, ending):
-    with small_scan(1, 2, laser_stand_in=source) as (engine, _), running(engine, tmp_path) as live:
+    with small_scan(1, 2, laser_stand_in=source) as (engine, _):
         before_sweeps(engine, s1=engine.control.cancel if ending == "cancelled" else lambda: None)
-        assert live.scan() == ending
+        assert scan_unanalysed(engine, tmp_path) == ending
         assert source.calls["TurnEmissionOn"]
         assert not source.emitting
         assert not source.armed
@@ -72,21 +75,23 @@ def test_off_and_disarmed_after_the_end_or_a_cancel(tmp_path, source, ending):
     ],
 )
 def test_off_and_no_tile_after_trouble_in_mid_sweep(tmp_path, source, trouble, error, message):
-    with (
-        small_scan(1, 2, laser_stand_in=source) as (engine, virtual),
-        running(engine, tmp_path) as live,
-    ):
+    def stall_the_camera():
+        driver = engine.instrument.microscope._camera
+        driver._settings = replace(driver._settings, timeout_s=0.05)
+        virtual.stand_ins["camera"].inject("stall")
+
+    with small_scan(1, 2, laser_stand_in=source) as (engine, virtual):
         actions = {
             "exception": lambda: 1 / 0,
             "interlock": source.open_interlock,
-            "camera": lambda: virtual.stand_ins["camera"].inject("stall"),
+            "camera": stall_the_camera,
         }
         in_mid_sweep(engine, source, actions[trouble])
         with pytest.raises(error, match=message):
-            live.scan()
+            scan_unanalysed(engine, tmp_path)
         assert not source.emitting
         assert not source.armed
-    assert not live.run.samples
+    assert not RunFolder(tmp_path).samples
 
 
 @pytest.fixture

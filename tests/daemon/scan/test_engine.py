@@ -2,11 +2,12 @@ import dataclasses
 import errno
 import os
 import threading
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
 from msgspec.structs import replace
-from support import SMALL_QCL, before_sweeps, running, small_scan, stored_labels
+from support import SMALL_QCL, before_sweeps, running, scan_unanalysed, small_scan, stored_labels
 
 import kayser
 from kayser import KayserError
@@ -21,6 +22,7 @@ from kayser.drivers.planning.plan import Plan
 from kayser.errors import ConfigError, DeviceError
 from kayser.files.runs.folder import RunFolder
 from kayser.files.runs.tile_file import Role
+from kayser.files.runs.writer import RunWriter
 from kayser.simulators.instruments import virtual_instrument
 from kayser.simulators.optics import IDEAL, Artefacts
 from kayser.simulators.slides import BowelWall
@@ -65,8 +67,8 @@ def test_requests_are_idempotent_and_a_cancel_is_final():
 
 
 def test_the_stage_moves_on_while_a_tile_is_still_being_stored(tmp_path):
-    with small_scan(1, 2) as (engine, _), running(engine, tmp_path) as live:
-        stage, commit, arrived = engine.instrument.stage, live.run.commit, threading.Event()
+    with small_scan(1, 2) as (engine, _), RunWriter(tmp_path, engine.source) as run:
+        stage, commit, arrived = engine.instrument.stage, run.commit, threading.Event()
         move, overlapped = stage.move_to, []
 
         def noting_move(target_um):
@@ -80,16 +82,16 @@ def test_the_stage_moves_on_while_a_tile_is_still_being_stored(tmp_path):
                 overlapped.append(arrived.wait(30))
             return commit(header, content)
 
-        stage.move_to, live.run.commit = noting_move, slow_commit
-        live.scan()
+        stage.move_to, run.commit = noting_move, slow_commit
+        engine.run(run, pipeline=Mock())
     assert overlapped == [True, True]
 
 
 def test_a_tile_during_which_the_stage_was_bumped_is_not_stored(tmp_path):
-    with small_scan(1, 2) as (engine, virtual), running(engine, tmp_path) as live:
+    with small_scan(1, 2) as (engine, virtual):
         before_sweeps(engine, s2=lambda: virtual.stand_ins["stage"].place(1600, 400, 0))
         with pytest.raises(DeviceError, match="moved 100 µm"):
-            live.scan()
+            scan_unanalysed(engine, tmp_path)
     assert len(RunFolder(tmp_path).samples) == 1
 
 
@@ -97,10 +99,10 @@ def test_a_full_disk_ends_the_scan_in_the_dark_with_its_tiles_kept(tmp_path, mon
     def full(descriptor):
         raise OSError(errno.ENOSPC, "No space left on device")
 
-    with small_scan(1, 3) as (engine, virtual), running(engine, tmp_path) as live:
+    with small_scan(1, 3) as (engine, virtual):
         before_sweeps(engine, s2=lambda: monkeypatch.setattr(os, "fsync", full))
         with pytest.raises(OSError, match="No space"):
-            live.scan()
+            scan_unanalysed(engine, tmp_path)
         assert not virtual.stand_ins["laser"].armed
     assert len(RunFolder(tmp_path).samples) == 1
 
@@ -142,15 +144,10 @@ def test_late_lost_and_repeated_frames_and_a_shutter_correction_leave_no_trace(t
         for number, fault in enumerate(["incomplete", "lost", "repeated", "shutter"] * 3):
             camera.inject(fault, after=20 + 41 * number)
 
-    with (
-        small_scan(1, 1, artefacts=dataclasses.replace(IDEAL, bolometer_noise_counts=1)) as (
-            engine,
-            virtual,
-        ),
-        running(engine, tmp_path) as live,
-    ):
+    noisy = dataclasses.replace(IDEAL, bolometer_noise_counts=1)
+    with small_scan(1, 1, artefacts=noisy) as (engine, virtual):
         before_sweeps(engine, s1=misbehave)
-        live.scan()
+        scan_unanalysed(engine, tmp_path)
         image = kayser.open(tmp_path)
         np.testing.assert_allclose(
             absorbance(image), virtual.bench.expected_absorbance(image.wavenumber), atol=2e-3
@@ -166,8 +163,7 @@ def test_a_turned_camera_scans_a_circle_without_seams(tmp_path, mirrored):
         open_instrument(virtual.config) as instrument,
     ):
         engine = Engine(instrument, Plan("core", Circle((1500, 1500), 2000), CLEAN_UM), arm=True)
-        with running(engine, tmp_path, recipe="plain") as live:
-            live.scan()
+        scan_unanalysed(engine, tmp_path)
     image, first = kayser.open(tmp_path), engine.layout.steps[0]
     rows, columns = np.indices(image.shape[:2]) + 0.5
     offsets = np.stack([columns - first.window.left - 10, rows - first.window.top - 8], axis=2)
@@ -213,7 +209,16 @@ def test_other_settings_cannot_resume_a_run(tmp_path):
         other = Engine(
             engine.instrument, replace(engine.plan, area=Rectangle((5, 0), (900, 700))), arm=True
         )
-        with running(engine, tmp_path):
+        with RunWriter(tmp_path, engine.source):
             pass
-        with pytest.raises(KayserError, match="another run"), running(other, tmp_path):
-            pass
+        with pytest.raises(KayserError, match="another run"):
+            scan_unanalysed(other, tmp_path)
+
+
+def test_a_table_that_the_microscope_does_not_use_cannot_hide_the_cameras_settings():
+    with virtual_instrument(SMALL_QCL, BowelWall(900, 900)) as virtual:
+        camera = virtual.config.camera | {"features": {"ExposureTime": 5.0}}
+        config = replace(virtual.config, camera=camera, spectrometer={"driver": "opus"})
+        with open_instrument(config) as instrument:
+            plan = Plan("a", Rectangle((0, 0), (25, 25)), CLEAN_UM)
+            assert "ExposureTime" in Engine(instrument, plan, arm=True).source

@@ -1,10 +1,8 @@
 import sys
 from contextlib import ExitStack, closing
-from types import SimpleNamespace
 
 import pytest
 import serial
-from serial.urlhandler import protocol_socket
 
 from kayser.drivers.registry import driver_settings
 from kayser.drivers.stages import link
@@ -43,8 +41,6 @@ class Bench:
 
 @pytest.fixture
 def bench(monkeypatch):
-    # pyserial sleeps for 0.3 s after closing a socket.
-    monkeypatch.setattr(protocol_socket, "time", SimpleNamespace(sleep=lambda _: None))
     monkeypatch.setattr(link, "READ_SLICE_S", 0.003)  # loopback has no USB buffer to outlast
     with ExitStack() as stack:
         yield Bench(stack)
