@@ -2,6 +2,7 @@ import re
 import subprocess
 import sys
 import tomllib
+from importlib import import_module
 from pathlib import Path
 
 import pytest
@@ -54,3 +55,13 @@ def test_a_module_imports_only_what_it_uses(module, unwanted):
         [sys.executable, "-c", script], capture_output=True, text=True, check=True
     )
     assert not unwanted & set(loaded.stdout.split())
+
+
+def test_every_benchmark_imports_and_every_peer_that_it_names_exists(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT)
+    assert all(map(callable, import_module("benchmarks.__main__").SUITES.values()))
+    source = "".join(path.read_text("utf-8") for path in ROOT.glob("benchmarks/*.py"))
+    jobs = re.findall(r'\.peer\(\s*"(\w+)\.(\w+)"', source)
+    assert len(jobs) == source.count(".peer(")
+    for module, function in jobs:
+        assert f"def {function}(" in (ROOT / f"benchmarks/peers/{module}.py").read_text("utf-8")
