@@ -21,8 +21,8 @@ from benchmarks.harness import Harness, verdict
 from kayser.analysis import load_recipe
 from kayser.analysis.cohorts.analysing import analyze_cohort
 from kayser.daemon.cluster import cluster_at
-from kayser.simulators.agilent_files import metadata_bytes, tile_bytes
 from kayser.simulators.slides import BowelWall
+from kayser.simulators.vendor.agilent_files import metadata_bytes, tile_bytes
 
 SLIDES, GRID, SIDE, REPEATS = 20, (8, 8), 128, 3
 AXIS = np.arange(950.0, 1801.0, 2.0)
@@ -91,7 +91,6 @@ def _print_memory(folder: Path, out: Path) -> None:
     for count in (SIZED_SLIDES // 10, SIZED_SLIDES):
         _, peak_bytes = _analyze(slides[:count], out)
         print(f"  {count} slides of 32 × 32 in one process: at most {peak_bytes / 1e6:.0f} MB")
-    shutil.rmtree(folder)
 
 
 def _write_slides(folder: Path, count: int, grid: tuple[int, int], side: int) -> list[Path]:

@@ -1,6 +1,5 @@
 """Every reader and export: in Python, as a command, and through `watch`."""
 
-import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -15,7 +14,7 @@ from benchmarks.harness import Harness
 from benchmarks.wide import ms_cell, print_row, timed
 from kayser import export
 from kayser.analysis import absorbance, analyze
-from kayser.simulators.agilent_files import metadata_bytes, tile_bytes
+from kayser.simulators.vendor.agilent_files import metadata_bytes, tile_bytes
 
 
 def files(harness: Harness) -> None:
@@ -38,7 +37,6 @@ def files(harness: Harness) -> None:
         print_row(
             name[1:], [in_python, ms_cell(lambda p=paths: run(KAYSER, "export", *p, "--overwrite"))]
         )
-    shutil.rmtree(folder)
 
 
 def _written(cube: NDArray, folder: Path) -> Iterator[tuple[str, Path]]:

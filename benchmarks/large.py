@@ -1,7 +1,6 @@
 """A mosaic of ten times the memory that Kayser is allowed, analysed and exported. Linux only."""
 
 import json
-import shutil
 import subprocess
 import sys
 from collections.abc import Callable
@@ -17,8 +16,8 @@ from PIL import Image as Picture
 from scipy.io import loadmat
 
 from benchmarks.harness import Harness
-from kayser.simulators.agilent_files import metadata_bytes, tile_bytes
 from kayser.simulators.slides import BowelWall
+from kayser.simulators.vendor.agilent_files import metadata_bytes, tile_bytes
 
 CAP_BYTES, SIDE, GRID = 500_000_000, 128, (12, 15)
 AXIS = np.arange(950.0, 1801.0, 2.0)
@@ -31,16 +30,13 @@ _CAPPED = (
 
 
 def ten_times_the_cap(harness: Harness) -> None:
-    (folder := harness.scratch / "large").mkdir()
-    try:
-        for row, column in np.ndindex(GRID):
-            (folder / f"m_{column:04}_{row:04}.dmd").write_bytes(tile_bytes(_tile(row, column)))
-        (folder / "m.dmt").write_bytes(metadata_bytes(AXIS, GRID))
-        size = sum(path.stat().st_size for path in folder.iterdir())
-        print(f"\nA mosaic of {size / 1e9:.2f} GB under an RLIMIT_DATA of {CAP_BYTES / 1e6:.0f} MB")
-        _analyse_and_export(harness, folder)
-    finally:
-        shutil.rmtree(folder)
+    folder = harness.scratch
+    for row, column in np.ndindex(GRID):
+        (folder / f"m_{column:04}_{row:04}.dmd").write_bytes(tile_bytes(_tile(row, column)))
+    (folder / "m.dmt").write_bytes(metadata_bytes(AXIS, GRID))
+    size = sum(path.stat().st_size for path in folder.iterdir())
+    print(f"\nA mosaic of {size / 1e9:.2f} GB under an RLIMIT_DATA of {CAP_BYTES / 1e6:.0f} MB")
+    _analyse_and_export(harness, folder)
 
 
 def _analyse_and_export(harness: Harness, folder: Path) -> None:

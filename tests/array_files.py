@@ -6,7 +6,7 @@ from class_support import ARRAY_AXIS, ARRAY_PIXEL_UM, array_cube
 from support import envi_files, mosaic_files
 
 from kayser.analysis.arrays.identities import identities_of
-from kayser.simulators.agilent_files import metadata_bytes
+from kayser.simulators.vendor.agilent_files import metadata_bytes
 
 GAPS = ("A1", "A2", "B4", "D2", "D3")
 PITCH = 24

@@ -22,7 +22,7 @@ from vendor_files import opus_map, opus_series, opus_spectrum, sp_bytes, spero_b
 
 import kayser
 from kayser.errors import FormatError
-from kayser.simulators.agilent_files import metadata_bytes, tile_bytes
+from kayser.simulators.vendor.agilent_files import metadata_bytes, tile_bytes
 
 MEMORY_CAP_BYTES = 1 << 30
 SLOW_CPU_S, HANG_S = 2, 60

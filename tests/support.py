@@ -20,10 +20,10 @@ from kayser.drivers.instrument import open_instrument
 from kayser.drivers.planning.geometry import Rectangle
 from kayser.drivers.planning.plan import Plan
 from kayser.files.runs.writer import RunWriter
-from kayser.simulators.agilent_files import metadata_bytes, tile_bytes
 from kayser.simulators.instruments import virtual_instrument
 from kayser.simulators.optics import IDEAL
 from kayser.simulators.slides import BowelWall
+from kayser.simulators.vendor.agilent_files import metadata_bytes, tile_bytes
 
 AXIS = np.arange(950.0, 1801.0, 2.0)
 SMALL_QCL = QclSettings(pixel_size_um=25, step_cm1=10, dark_frames=2)

@@ -8,7 +8,7 @@ from support import AXIS, envi_files, fsm_bytes, mosaic_files, write_files
 
 from kayser.drivers.folder import FolderWatcher, WatchSettings
 from kayser.drivers.folder_changes import FolderChanges
-from kayser.simulators.agilent_files import metadata_bytes, tile_bytes
+from kayser.simulators.vendor.agilent_files import metadata_bytes, tile_bytes
 
 CUBE = np.random.default_rng(0).random((4, 8, AXIS.size), np.float32)
 MOSAIC = mosaic_files(CUBE, 4)

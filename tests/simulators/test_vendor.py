@@ -7,10 +7,10 @@ from click.testing import CliRunner
 
 import kayser
 from kayser.analysis import absorbance
-from kayser.simulators.agilent_files import Sweep, metadata_bytes
 from kayser.simulators.optics import IDEAL, Bench, Geometry, LineShape
 from kayser.simulators.slides import Skin
 from kayser.simulators.vendor.__main__ import main
+from kayser.simulators.vendor.agilent_files import Sweep, metadata_bytes
 from kayser.simulators.vendor.mosaic import Imager, Mosaic, blackman_harris
 from kayser.simulators.vendor.writing import Habits, write_mosaic
 

@@ -15,7 +15,7 @@ from kayser.analysis.figures.orientation import thumbnail
 from kayser.cli.main import commands
 from kayser.errors import FormatError
 from kayser.files.turning import Turn
-from kayser.simulators.agilent_files import tile_bytes
+from kayser.simulators.vendor.agilent_files import tile_bytes
 
 AXIS = np.arange(1000.0, 1010.0, 2.0)
 CUBE = np.random.default_rng(0).uniform(0.1, 1, (4, 6, AXIS.size)).astype(np.float32)

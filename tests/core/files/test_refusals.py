@@ -17,7 +17,7 @@ from vendor_files import opus_map, opus_series, opus_spectrum, sp_bytes, spero_b
 import kayser
 from kayser.analysis import absorbance
 from kayser.errors import FormatError
-from kayser.simulators.agilent_files import metadata_bytes, tile_bytes
+from kayser.simulators.vendor.agilent_files import metadata_bytes, tile_bytes
 
 HUGE = (1 << 31) - 1
 CAPPED = """

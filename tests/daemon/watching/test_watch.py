@@ -29,7 +29,7 @@ from kayser.daemon.watching.watch import Watch
 from kayser.drivers.folder import WatchSettings
 from kayser.files.runs.folder import RunFolder
 from kayser.files.runs.verify import verify
-from kayser.simulators.agilent_files import metadata_bytes, tile_bytes
+from kayser.simulators.vendor.agilent_files import metadata_bytes, tile_bytes
 
 CUBE = simulated_section(32, 48)[0]
 MOSAIC = mosaic_files(CUBE, 16)

@@ -8,7 +8,7 @@ from support import AXIS, mosaic_files, write_files
 import kayser
 from kayser.analysis import absorbance, analyze
 from kayser.errors import FormatError
-from kayser.simulators.agilent_files import metadata_bytes, tile_bytes
+from kayser.simulators.vendor.agilent_files import metadata_bytes, tile_bytes
 
 CUBE = np.random.default_rng(0).random((8, 12, AXIS.size), np.float32)
 
