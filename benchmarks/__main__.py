@@ -86,10 +86,15 @@ def main() -> None:
     Path("build").mkdir(exist_ok=True)
     with tempfile.TemporaryDirectory(dir="build") as scratch:  # a real disk, which /tmp may not be
         os.environ["KAYSER_HOME"] = str(Path(scratch, "home").absolute())
-        harness = Harness(arguments.peers, Path(scratch))
-        for name in arguments.suites or SUITES:
-            SUITES[name](harness)
-    raise SystemExit(0 if harness.all_agree else 1)
+        agreed = [_run(name, arguments.peers, scratch) for name in arguments.suites or SUITES]
+    raise SystemExit(0 if all(agreed) else 1)
+
+
+def _run(suite: str, peer_python: str, parent: str) -> bool:
+    """In an empty folder, so that no suite meets another's run or fills its disk."""
+    with tempfile.TemporaryDirectory(dir=parent) as scratch:
+        SUITES[suite](harness := Harness(peer_python, Path(scratch)))
+    return harness.all_agree
 
 
 if __name__ == "__main__":  # a spawned process imports this too

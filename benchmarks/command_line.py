@@ -35,7 +35,6 @@ def mosaic(harness: Harness) -> None:
             file.write(field["cube"] + 0.001 * generator.standard_normal(field["cube"].shape, "f"))
     write_envi_header(header, 8 * 480, 480, field["wavenumber"])
     _compare(harness, "eight fields of it, with noise", header, target=8, peer_repeats=0)
-    header.with_suffix(".img").unlink()
 
 
 def run(*command: object) -> None:

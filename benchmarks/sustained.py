@@ -79,7 +79,7 @@ def scan(field: Path, grid: tuple[int, int], run: Path) -> Scan:
         family = [psutil.Process(), *psutil.Process().children(recursive=True)]
         subscriber = threading.Thread(target=subscribe, args=[kayser.Client()])
         subscriber.start()
-        threading.Thread(target=weigh).start()
+        threading.Thread(target=weigh, daemon=True).start()
         take()
         finished_s = time.monotonic()
         ended.set()

@@ -57,7 +57,6 @@ def slide(harness: Harness, side: int = 10) -> None:
         _question(client, live)
         with viewer_process(daemon) as address, _page() as page:
             _browse(page, address())
-    shutil.rmtree(run)
 
 
 def _scan(run: Path, side: int) -> None:
