@@ -53,10 +53,10 @@ def analyze_cohort(
             del fit  # and its sample
         with stage("Labelling") as progress:
             keys = _label(job, roll, executor, progress)
+        store.keep_only({*needed, *keys.values()})
         before_saving()
         with stage("Saving") as progress:
             summary = replace_set(out, partial(gather, job, roll, keys, progress))
-        store.keep_only({*needed, *keys.values()})
     return summary
 
 

@@ -104,8 +104,10 @@ def usual_folder(inputs: Collection[Path]) -> Path:
     for copy in count(1):
         out = Path("cohort-results" if copy == 1 else f"cohort-results-{copy}")
         mark = out / _FOLDER / _INPUTS
-        unfinished = mark.exists() and not (out / SUMMARY).exists()
-        if not out.exists() or (unfinished and mark.read_bytes() == _inputs_mark(inputs)):
+        if not mark.exists():
+            if not out.is_file() and set(out.glob("*")) <= {out / _FOLDER}:
+                break
+        elif not (out / SUMMARY).exists() and mark.read_bytes() == _inputs_mark(inputs):
             break
     return out
 

@@ -56,6 +56,7 @@ def line_with(process, words):
 
 
 def files_in(folder):
-    """All names but those of a cache, and of tiles and records, which are numbered."""
+    """All names but those that are numbers or digests."""
+    left_out = {"cache", ".cohort", "tiles", "records"}
     paths = (path.relative_to(folder) for path in folder.rglob("*"))
-    return sorted(str(p) for p in paths if not {"cache", "tiles", "records"} & set(p.parts))
+    return sorted(str(p) for p in paths if not left_out & set(p.parts))
