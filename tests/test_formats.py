@@ -3,6 +3,7 @@
 import re
 import shutil
 import sqlite3
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
@@ -179,6 +180,15 @@ def test_damaged_results_are_analysed_over():
         (RUN / "results" / name).write_bytes((RUN / "results" / name).read_bytes()[:900])
     command("analyze", RUN, "--clusters", 3, "--out", RUN / "results")
     command("verify", RUN)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="an open file cannot be deleted")
+def test_a_queue_that_is_deleted_while_in_use_says_so():
+    with closing(Store(path := Path("queue.sqlite"))) as store:
+        for file in Path().glob(f"{path}*"):
+            file.unlink()
+        with pytest.raises(DamageError, match="deleted while in use"), store.transaction():
+            store.add(store.jobs()[0])
 
 
 @pytest.mark.parametrize(

@@ -36,7 +36,8 @@ class KeyPair(msgspec.Struct, frozen=True):
 
     @classmethod
     def new(cls) -> "KeyPair":
-        return cls(*(key.decode() for key in zmq.curve_keypair()))
+        public, secret = zmq.curve_keypair()
+        return cls(public.decode(), secret.decode())
 
 
 def stored_keys(name: str) -> KeyPair:

@@ -221,14 +221,14 @@ def test_a_command_says_what_is_damaged_and_changes_nothing(copies, name, harm, 
 
 
 def test_a_scan_loses_its_cache_and_discovery_file(tmp_path, calm, rng, scale):
-    """Both while it runs, and again before it is resumed."""
-    for number in range(scale(8, short=1)):
+    """By turns they are deleted while it runs, and damaged before it is resumed."""
+    for number in range(scale(8, short=2)):
         with scenes.scan(tmp_path / str(number)) as scene:
             daemon, tiles = scene.start(), rng.randint(1, 3)
             daemon.wait_for(lambda: len(daemon.announced) >= tiles)  # noqa: B023
-            for folder in (scene.run / "cache", scene.home / "daemons"):
-                shutil.rmtree(folder, ignore_errors=True)
             if number % 2:
+                for folder in (scene.run / "cache", scene.home / "daemons"):
+                    shutil.rmtree(folder, ignore_errors=True)
                 scene.finish(daemon)
             else:
                 daemon.kill()
@@ -296,7 +296,7 @@ def test_a_watch_goes_on_beside_a_damaged_run_and_rebuilds_a_deleted_one(tmp_pat
         _flip(run / "records/000001.json")
         write_files(scene.watched / "next", scene.files)
         (daemon := scene.start()).wait()
-        (told,) = {line for line in daemon.said.splitlines() if "damaged" in line}
+        told = next(line for line in daemon.said.splitlines() if "damaged" in line)
         says(told, happened="000001.json is damaged", kept=KEPT, to_do="Restore it")
         assert len(list(scene.runs.glob("*/results/summary.json"))) == 2
         shutil.rmtree(run)

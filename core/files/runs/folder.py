@@ -150,7 +150,7 @@ def read_record(run: Path, number: int) -> Record:
     """Any of them may decide what a map shows, so a run is not read without it."""
     if not (path := record_path(run, number)).exists():
         raise RUN_FORMAT.damaged(run, f"records/{path.name} is missing")
-    return RUN_FORMAT.decode(path, path.read_bytes(), Record)  # type: ignore[arg-type, no-any-return]
+    return RUN_FORMAT.decode(path, path.read_bytes(), Record)  # type: ignore[arg-type]
 
 
 def last_number(folder: Path, suffix: str) -> int:

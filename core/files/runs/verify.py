@@ -23,8 +23,8 @@ class Verification(msgspec.Struct):
 def verify(path: Path, progress: Callable[[float], None] = lambda done: None) -> Verification:
     """Check every record and tile, and each vendor's file that a current tile points to."""
     records = range(1, last_number(path / "records", ".json") + 1)
-    checks = [partial(read_opening, path), *(partial(read_record, path, n) for n in records)]
-    problems = list(filter(None, map(problem_of, checks)))
+    found = (problem_of(partial(read_record, path, number)) for number in records)
+    problems = list(filter(None, [problem_of(partial(read_opening, path)), *found]))
     run = None if problems else RunFolder(path)
     tiles = run.last_tile if run else last_number(path / "tiles", ".h5")
     checksum = cache(checksum_of)
