@@ -1,6 +1,7 @@
 """What a question is about: a map as it is shown, and the files behind it."""
 
 import threading
+from copy import copy
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -19,11 +20,13 @@ from kayser.daemon.live.cache import LiveCache
 from kayser.daemon.stored_map import summaries_in
 from kayser.errors import KayserError
 from kayser.files.runs.folder import RunFolder
+from kayser.files.runs.tile_store import TileStore
 from kayser.image import Image, Piece
 from kayser.palette import REJECTED
 from kayser.protocol.live_map import LiveMap
 
 _OPENED_KEPT = 16
+_indexing = threading.Lock()  # all threads share one index of a run's tiles
 
 
 def run_name(results: Path, region_name: str | None) -> str:
@@ -78,9 +81,11 @@ class Subject:
         if not self.is_run:
             return _source(self.folder, self._version(self.folder), self.region_name, thread)
         created_ns = (self.folder / "run.json").stat().st_mtime_ns
-        run = _run(self.folder, created_ns, thread)
-        run.catch_up()
-        return run.image([tile for tile in self.live.tiles if tile in run.headers])
+        with _indexing:
+            (shared := _run(self.folder, created_ns)).catch_up()
+            run = copy(shared)
+            run.store = _store(self.folder, created_ns, thread)
+            return run.image([tile for tile in self.live.tiles if tile in run.headers])
 
     @cached_property
     def model(self) -> Model | None:
@@ -152,8 +157,13 @@ class Subject:
 
 # A `version` is a time of writing, and only tells a cache when a file has been replaced.
 @lru_cache(_OPENED_KEPT)
-def _run(path: Path, version: int, thread: int) -> RunFolder:
+def _run(path: Path, version: int) -> RunFolder:
     return RunFolder(path)
+
+
+@lru_cache(_OPENED_KEPT)
+def _store(path: Path, version: int, thread: int) -> TileStore:
+    return TileStore(path)
 
 
 @lru_cache(_OPENED_KEPT)

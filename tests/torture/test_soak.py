@@ -16,7 +16,7 @@ from kayser.files.runs.verify import verify
 from kayser.protocol.service import Steer, new_id
 
 FEW_BANDS = QclSettings(pixel_size_um=25, step_cm1=100, dark_frames=1, settle_frames=0)
-TILE_BYTES = 4000  # a tile's 64 codes and its lookup table, its header, and their Python objects
+TILE_BYTES = 12_000  # its place in the map and in recent trees, its header, and its file's stamp
 RUN_BYTES = 8000  # its name and state
 SLACK_BYTES = 24e6  # the allocator's
 
