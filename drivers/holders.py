@@ -45,7 +45,7 @@ class Hold:
         except OSError as error:
             raise DeviceError(
                 f"Kayser cannot record who holds the {kind}, which `kayser safe` must know. "
-                f"{explain(error)} Make room there, or set KAYSER_HOME."
+                f"{explain(error)} Or set KAYSER_HOME to another disk."
             ) from None
         for path in spent:
             with suppress(OSError):

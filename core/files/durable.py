@@ -8,6 +8,7 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from tempfile import TemporaryFile
 from typing import IO, BinaryIO
 
 from kayser.errors import FailedWriteError
@@ -64,6 +65,13 @@ def reserve(file: IO[bytes], size: int) -> None:
         os.posix_fallocate(file.fileno(), 0, size)
     else:
         file.truncate(size)
+
+
+def try_writing(folder: Path) -> None:
+    """Raises what writing there would. Free space tells of no quota, nor of a read-only disk."""
+    with writing(folder), TemporaryFile(dir=folder, suffix=PARTIAL_SUFFIX) as file:
+        reserve(file, 1 << 20)
+        os.fsync(file.fileno())
 
 
 def write_atomically(path: Path, content: bytes, *, private: bool = False) -> None:

@@ -6,7 +6,6 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from tempfile import TemporaryFile
 from typing import TypeVar
 
 from kayser.daemon.bus.herald import Herald
@@ -14,7 +13,6 @@ from kayser.daemon.night.host import Host, Progress
 from kayser.daemon.night.plan import NightPlan
 from kayser.daemon.scan.control import Phase
 from kayser.errors import KayserError, explain, is_unwritable
-from kayser.files.durable import PARTIAL_SUFFIX, reserve, sync_file, writing
 from kayser.files.runs.journal import Entry, Event, journal_of
 from kayser.files.runs.ledger import Ledger
 
@@ -153,9 +151,3 @@ class Duty:
         goes_on = self.host.control.checkpoint(self.on_saying, self.host.beat)
         self.beat()
         return goes_on
-
-    def try_disk(self) -> None:
-        """Free space tells nothing of a quota, or of a disk that is read-only."""
-        with writing(self.folder), TemporaryFile(dir=self.folder, suffix=PARTIAL_SUFFIX) as file:
-            reserve(file, _LEAST_ROOM_BYTES)
-            sync_file(file)

@@ -27,6 +27,7 @@ from kayser.daemon.report.writing import Report, write_report
 from kayser.daemon.scan.control import Phase
 from kayser.drivers.config import QclSettings
 from kayser.errors import ConfigError, KayserError, UnwritableError, explain, is_unwritable
+from kayser.files.durable import try_writing
 from kayser.files.runs.journal import CoresLocated, Ended, journal_of
 from kayser.files.runs.records import Ending, read_opening
 from kayser.files.runs.writer import RunWriter
@@ -209,7 +210,7 @@ class _Night:
     def _final_pass(self, name: str, ending: Ending) -> None:
         if not name:  # a job that was taken up again may have stopped in its prelude
             self._duty.on_saying = lambda: None
-        self._duty.try_disk()  # before minutes of work
+        try_writing(self._run.path)  # before minutes of work
         self._duty.say("Final pass")
         run, pipeline = self._open(name), self._pipeline(name)
         pipeline.announce(run, "", ending)

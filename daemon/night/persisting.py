@@ -6,6 +6,7 @@ takes up from what the run folder holds.
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
 
 from kayser.daemon.night.duty import Duty, Interrupted, Released
 from kayser.daemon.night.shift import Shift
@@ -13,6 +14,8 @@ from kayser.daemon.scan.control import Phase
 from kayser.drivers.devices import Laser
 from kayser.drivers.instrument import open_claimed
 from kayser.errors import DeviceError, explain, is_unwritable
+from kayser.files.durable import try_writing
+from kayser.home import private_folder
 
 _FIRST_RETRY_S = 15.0  # and four times as long each further time
 _LONGEST_RETRY_S = 1800.0
@@ -45,17 +48,23 @@ def _wait_after(duty: Duty, error: DeviceError | OSError, failures: int) -> None
     if isinstance(error, OSError) and duty.lacks_room():
         duty.await_room()
         return
-    if is_unwritable(error):
-        try:
-            duty.try_disk()
-        except OSError:
-            duty.despite_disk(duty.try_disk)
+    try:
+        _try_disks(duty)
+    except OSError as fault:
+        if is_unwritable(fault):
+            duty.despite_disk(partial(_try_disks, duty))
             return
     wait_s = min(_FIRST_RETRY_S * 4 ** (failures - 1), _LONGEST_RETRY_S)
     text = f"{explain(error)} The job tries again in {wait_s:.0f} s."
     duty.tell(text, "device" if isinstance(error, DeviceError) else "disk")
     duty.say(text, suspended=True)
     duty.wait(wait_s)
+
+
+def _try_disks(duty: Duty) -> None:
+    try_writing(duty.folder)
+    if duty.host.config.laser:  # its guard does not start without recording itself there
+        try_writing(private_folder("devices"))
 
 
 @contextmanager

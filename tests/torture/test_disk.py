@@ -41,14 +41,18 @@ def tells(says):
     return lambda text, fault: says(text, happened=HAPPENED[fault], kept=KEPT, to_do=TO_DO)
 
 
+def moments(rng, syncs, count):
+    """Drawn as shares, since the number of syncs varies a little from run to run."""
+    return [(rng.choice(list(HAPPENED)), int(rng.random() * syncs)) for _ in range(count)]
+
+
 @pytest.fixture
 def trials(rng, scale, record_property):
     """Each fault at the first sync, at the last, and at others; but in the short form, one."""
 
     def choose(syncs, full):
-        inner = [(fault, sync) for fault in HAPPENED for sync in range(1, syncs - 1)]
         ends = [(fault, sync) for fault in HAPPENED for sync in (None, syncs - 1)]
-        chosen = scale(ends, short=[]) + rng.sample(inner, min(len(inner), scale(full, short=1)))
+        chosen = scale(ends, short=[]) + moments(rng, syncs, scale(full, short=1))
         record_property("disk faults", len(chosen))
         return chosen
 
@@ -137,8 +141,10 @@ def test_a_daemon_raises_an_alert_and_goes_on_by_itself(
             if submission.wait():  # refused, and so not queued
                 tells(last_words(submission), fault)
                 disk.mend()
-                assert not scene.status(daemon).jobs or fault == "failing"
-                scene.submit(daemon)
+                if scene.status(daemon).jobs:  # SQLite cannot take back a commit's last sync
+                    assert fault == "failing"
+                else:
+                    scene.submit(daemon)
         else:
             scenes.write_files(scene.watched, scene.files)
         return daemon
@@ -163,8 +169,7 @@ def test_a_daemon_raises_an_alert_and_goes_on_by_itself(
     with on(disk, kind, tmp_path, **options) as scene:
         finish(begin())
         calm, syncs = shutil.move(scene.run, tmp_path / "calm"), disk.syncs
-        moments = [(fault, sync) for fault in HAPPENED for sync in range(syncs)]
-        for fault, sync in (chosen := rng.sample(moments, scale(15, short=1))):
+        for fault, sync in (chosen := moments(rng, syncs, scale(15, short=1))):
             print(fault, "at sync", sync)
             daemon = begin(fault, sync)
             daemon.wait_for(lambda: alerts(daemon) or is_over(daemon))  # noqa: B023
