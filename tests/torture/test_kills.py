@@ -18,7 +18,7 @@ from scenes import Night, assert_announced_are_kept, assert_same_result
 from support import write_files
 
 import kayser
-from kayser.errors import DaemonError
+from kayser.errors import DaemonError, KayserError
 from kayser.files.runs.folder import RunFolder
 from kayser.files.runs.verify import verify
 
@@ -53,7 +53,8 @@ def drive(scene, daemon):
                     client.submit(scene.plan, arm=True)
                 elif jobs[0].state == "paused":
                     assert "restarted" in jobs[0].text, jobs[0].text
-                    client.resume()
+                    with suppress(KayserError):  # an earlier one, given up on, may have come first
+                        client.resume()
                 elif jobs[0].ended and "Serving" in daemon.said:
                     assert [job.state for job in jobs] == ["complete"], daemon.said
                     return daemon.stop()
