@@ -19,6 +19,8 @@ SUMMARY_NAME = re.compile(
 
 _MAX_FOOTER_ROWS = 1000
 _LONGEST_HEADING = 80  # characters that are looked at, so that no cell can make a pattern slow
+_STEPS_JUDGED = 8
+_YEAR = re.compile(r"X?(19[5-9]|20\d)\d")
 _PER_CM, _WAVELENGTH = r"cm\W*1?|1/cm", r"[uμ]m|microns?|micromet(?:er|re)s?|nm|nanomet(?:er|re)s?"
 _HEADING = re.compile(
     rf"(?:c?#|x|wn|wavenumber)?[ _]?(\d[\d.,' e+]*?)[ _.]*[(\[]?({_PER_CM}|{_WAVELENGTH})?[)\].]?"
@@ -137,9 +139,33 @@ def other_headings(
                 f"The heading {heading!r} on line {header.line} of {sheet} is not a wavenumber. "
                 "Correct it, or begin it with a word."
             )
+    require_no_stray(sheet, [header.cells[column] for column in sorted(spectral)])
     return {
         column: heading for column, heading in headings.items() if heading or column <= last + 1
     }
+
+
+def require_no_stray(sheet: Sheet, headings: Sequence[str]) -> None:
+    """A year or a dose beside the bands, which are in the table's order, would pass for one."""
+    for inwards in (headings, headings[::-1]):
+        if len(inwards) > 1 and re.fullmatch(r"X?\d+", inwards[0]) and _is_stray(inwards):
+            raise FormatError(
+                f"The heading {inwards[0]!r} in {sheet} does not continue the wavenumbers beside "
+                f"it. If it is no band, begin it with a word. If it is one, add its unit."
+            )
+
+
+def _is_stray(headings: Sequence[str]) -> bool:
+    """Of the first. Chosen bands may lie anywhere, so among them only a year is suspect."""
+    first, *others = (wavenumber_in(heading) or 0 for heading in headings)
+    steps, is_year = np.abs(np.diff(others[: _STEPS_JUDGED + 1])), _YEAR.fullmatch(headings[0])
+    if not steps.size or steps.max() > 2 * steps.min():
+        return bool(is_year and first % 50)  # a round number is more often a baseline's point
+    if not is_year and steps.size < _STEPS_JUDGED:
+        return False
+    # Headings that were sorted as text continue the axis's other end.
+    gap = min(abs(first - other) for other in (others[0], min(others), max(others)))
+    return bool(gap > 1 + steps.max() * (1.2 if is_year else 4))
 
 
 def _value(sheet: Sheet, row: Row, column: int, header: Row | None) -> float:

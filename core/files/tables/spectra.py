@@ -18,12 +18,7 @@ from kayser.files.signals import AxisUnit, DoubtError, axis_in
 from kayser.files.tables import cells
 from kayser.files.tables.columns import columns_of, is_band, is_spoilt_band
 from kayser.files.tables.headings import is_heading_of, is_record
-from kayser.files.tables.layout import (
-    Across,
-    Down,
-    layout_of,
-    top_of,
-)
+from kayser.files.tables.layout import Across, Down, layout_of, top_of
 from kayser.files.tables.sheet import Row, Sheet, is_comment, number, sheets_in
 from kayser.files.vendor_image import NoImageError
 from kayser.home import scratch_folder
@@ -130,6 +125,7 @@ def _in_columns(
 ) -> Spectra:
     header = down.header
     stored_axis: list[float] = []
+    headings: list[str] = []
     found = columns_of(sheet, down, top)
     columns = found.spectra
     if header and is_spoilt_band(header, down.column):
@@ -159,10 +155,13 @@ def _in_columns(
                 )
             cells.require_length(sheet, row, columns[-1], header)
             stored_axis.append(at)
+            headings.append(row.cell(down.column))
             yield cells.values_in(sheet, row, columns, header)
 
     values = _stored(sheet, bands(), len(columns), MAX_BANDS)
     axis, reversed_ = _axis(sheet, stored_axis, _unit(sheet, [down.title], above), axis_unit)
+    if not cells.axis_unit_in(down.title):  # which vouches for all that is under it
+        cells.require_no_stray(sheet, headings)
     titles = {header.cell(column).lower() for column in columns} if header else set()
     letter = titles if titles in ({"a"}, {"t"}, {"r"}) else set()  # else they name samples
     return Spectra(

@@ -228,6 +228,46 @@ def test_what_cannot_be_read_rightly_is_refused_with_its_cause(read, table, mess
         read(table)
 
 
+@pytest.mark.parametrize("end", [0, len(AXIS)])
+@pytest.mark.parametrize(
+    ("axis", "strays"),
+    [
+        (AXIS, ["2021"]),
+        (AXIS, ["X2019", "X2020", "X2021"]),
+        (AXIS, ["405"]),
+        (2 * AXIS[::-1] - 100, ["2021"]),
+        (np.geomspace(30, 800, len(AXIS)).round() + 1000, ["2021"]),
+    ],
+)
+def test_a_number_beside_the_bands_is_one_only_with_its_unit(read, axis, strays, end):
+    def table(headings):
+        values = np.insert(SPECTRA, [end] * len(strays), 1, axis=1)
+        return in_rows([*axis[:end], *headings, *axis[end:]], values)
+
+    with pytest.raises(FormatError, match="does not continue the wavenumbers"):
+        read(table(strays))
+    with pytest.raises(FormatError, match=r"does not continue the wavenumbers|turns back"):
+        read(list(zip(*table(strays), strict=True))[1:])
+    assert read(table([f"year {stray}" for stray in strays])).shape[2] == len(axis)
+    bands = table([f"{stray.lstrip('X')} cm-1" for stray in strays])
+    assert read(bands, Signal.ABSORBANCE).shape[2] == len(axis) + len(strays)
+
+
+@pytest.mark.parametrize(
+    "axis",
+    [
+        np.arange(2000, 1680, -16),
+        np.rint(2021 - 1.93 * np.arange(20)),
+        np.roll(np.arange(960, 1760, 40), -1),
+        np.r_[900, np.geomspace(30, 800, 18).round() + 1000, 2000],
+    ],
+    ids=["from a year", "rounded", "sorted as text", "chosen"],
+)
+def test_whole_wavenumbers_at_the_ends_are_bands(read, axis):
+    image = read(in_rows(axis.astype(int)), Signal.ABSORBANCE, "cm-1")
+    assert_holds(image, SPECTRA[:, axis.argsort()], np.sort(axis))
+
+
 def test_a_first_band_without_its_heading_is_noted(read):
     image = read(changed(in_rows(), 0, 1, "#REF!"))
     assert_holds(image, SPECTRA[:, 1:], AXIS[1:])
