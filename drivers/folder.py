@@ -25,7 +25,7 @@ from kayser.files.vendor_image import NoImageError, VendorImage
 from kayser.files.vendors.agilent import AssumedAxis, background_axis, is_agilent_data
 from kayser.files.vendors.agilent_interferograms import matching_backgrounds
 from kayser.files.vendors.agilent_metadata import read_metadata
-from kayser.files.vendors.numbered import gather, spectra_in
+from kayser.files.vendors.numbered import count_spectra, gather
 from kayser.files.vendors.opus_blocks import is_opus
 
 Key = tuple[Path, str]  # an acquisition's folder, and its name in one spelling
@@ -181,9 +181,9 @@ def _require_image(files: FileSet, overrides: Overrides) -> None:
         is_image = False
     else:
         try:
-            is_image = spectra_in(path, overrides) > 1
+            is_image = count_spectra(path, overrides) > 1
         except DoubtError:  # a saved unit may settle it, and the count is the same in any
-            is_image = spectra_in(path, replace(overrides, axis_unit="cm-1")) > 1
+            is_image = count_spectra(path, replace(overrides, axis_unit="cm-1")) > 1
     if not is_image:
         raise NoImageError(f"{path} is no image.")
 

@@ -35,6 +35,8 @@ _AXIS_UNITS: dict[AxisUnit, str] = {
 _UNITS_PER_CM = {"um": 1e4, "nm": 1e7}
 _MAX_CM1 = 1e6
 _CLEARLY_POINTED = 0.3
+_LEVELS = {Signal.TRANSMITTANCE: (0.1, 1.3), Signal.PERCENT: (5, 130)}
+_BLANK_TRANSMITTANCE = (0.7, 1.3)
 
 
 class DoubtError(FormatError):
@@ -143,11 +145,22 @@ def by_values(sample: NDArray[Any], known_ratio: bool = False) -> Signal | None:
         pointing = _pointing(spectra)
         hanging = below > 2 * above and pointing < -_CLEARLY_POINTED
         if known_ratio or hanging:
-            if 0.1 < level < 1.3:
-                return Signal.TRANSMITTANCE
-            return Signal.PERCENT if 5 < level < 130 else None
+            return next((s for s, (least, most) in _LEVELS.items() if least < level < most), None)
         upright = above > 2 * below and pointing > _CLEARLY_POINTED
         return Signal.ABSORBANCE if level < 3 and upright else None
+
+
+def signals_at_level(spectrum: NDArray[Any]) -> frozenset[Signal]:
+    """What a spectrum that leaves doubt could be. Bare substrate is at 0, at 1 or at 100."""
+    with np.errstate(all="ignore"):
+        if not (values := spectrum[np.isfinite(spectrum)].astype(np.float64)).size:
+            return frozenset(Signal)
+        low, level, high = np.percentile(values, [2, 50, 98])
+    possible = {signal for signal, (least, most) in _LEVELS.items() if least < level < most}
+    is_blank = _BLANK_TRANSMITTANCE[0] < low and high < _BLANK_TRANSMITTANCE[1]
+    if level < _LEVELS[Signal.PERCENT][0] and not is_blank:
+        possible.add(Signal.ABSORBANCE)
+    return frozenset(possible)
 
 
 def _pointing(spectra: NDArray[np.float64]) -> float:

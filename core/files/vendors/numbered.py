@@ -13,11 +13,12 @@ from pathlib import Path
 import numpy as np
 from msgspec.structs import replace
 
+from kayser.axis import TOLERANCE_CM1
 from kayser.errors import FormatError
 from kayser.files.fileset import FileSet, Kind
 from kayser.files.overrides import Overrides
 from kayser.files.raw import Stamp
-from kayser.files.signals import SignalDoubtError
+from kayser.files.signals import SignalDoubtError, signals_at_level
 from kayser.files.vendor_image import DecodedPiece, VendorImage
 from kayser.files.vendors.grids import Grid
 from kayser.files.vendors.single_files import read_file
@@ -33,6 +34,13 @@ class _Member:
     spectra: int
     axis: tuple[float, ...]  # its length, and enough of it to tell it from another
     signal: Signal | None  # None where this spectrum alone leaves doubt
+    could_be: frozenset[Signal]
+
+    @classmethod
+    def of(cls, region: Region, signal: Signal | None, could_be: frozenset[Signal]) -> "_Member":
+        axis = region.wavenumber
+        marks = (len(axis), axis[0], axis[len(axis) // 2], axis[-1])
+        return cls(region.rows * region.columns, marks, signal, could_be)
 
 
 def gather(sets: Iterable[FileSet], overrides: Overrides) -> list[FileSet]:
@@ -71,6 +79,11 @@ def read_numbered(
     stamps = {path: Stamp.of(path.stat()) for path in places if path in only}
     members, problems = _alike(stamps, overrides)
     signal = _signal(members, overrides)
+    for path in [path for path, member in members.items() if signal not in member.could_be]:
+        del members[path]
+        problems.append(
+            f"{path} does not look like {signal}, as the others do. If it is, give --signal."
+        )
     axis = _axis(next(iter(members)), overrides)
     present = {places[path]: path for path in members}
     pieces = []
@@ -125,7 +138,9 @@ def _alike(
     usual = Counter(member.axis for member in members.values()).most_common(1)[0][0]
     problems = list(map(str, errors))
     for path, member in list(members.items()):
-        unlike = member.spectra > 1 or not np.allclose(member.axis, usual, rtol=0, atol=0.01)
+        unlike = member.spectra > 1 or not np.allclose(
+            member.axis, usual, rtol=0, atol=TOLERANCE_CM1
+        )
         if unlike or member.signal is Signal.SINGLE_BEAM:
             problems.append(f"{path} is not one sample's spectrum on the axis of the others.")
             del members[path]
@@ -147,7 +162,7 @@ def _axis(path: Path, overrides: Overrides) -> tuple[float, ...]:
     return read_file(path, replace(overrides, signal=_ANY_SIGNAL, grid=None)).region.wavenumber
 
 
-def spectra_in(path: Path, overrides: Overrides) -> int:
+def count_spectra(path: Path, overrides: Overrides) -> int:
     member = _member(path, Stamp.of(path.stat()), overrides)
     if isinstance(member, FormatError):
         raise copy(member)
@@ -156,7 +171,7 @@ def spectra_in(path: Path, overrides: Overrides) -> int:
 
 def _holds_several(path: Path, overrides: Overrides) -> bool:
     with suppress(FormatError, OSError):
-        return spectra_in(path, overrides) > 1
+        return count_spectra(path, overrides) > 1
     return False
 
 
@@ -166,14 +181,14 @@ def _member(path: Path, stamp: Stamp, overrides: Overrides) -> _Member | FormatE
     alone = replace(overrides, grid=None)
     try:
         try:
-            signal: Signal | None = (region := read_file(path, alone).region).signal
+            region = read_file(path, alone).region
+            return _Member.of(region, region.signal, frozenset([region.signal]))
         except SignalDoubtError:
-            region, signal = read_file(path, replace(alone, signal=_ANY_SIGNAL)).region, None
+            image = read_file(path, replace(alone, signal=_ANY_SIGNAL))
+            spectrum = image.pieces[0].load(slice(None)).values[:, 0]
+            return _Member.of(image.region, None, signals_at_level(spectrum))
     except FormatError as error:
         return copy(error)  # without its traceback, which holds the file's content
-    axis = region.wavenumber
-    marks = (len(axis), axis[0], axis[len(axis) // 2], axis[-1])
-    return _Member(region.rows * region.columns, marks, signal)
 
 
 def _read_row(paths: list[Path], signal: Signal, overrides: Overrides, bands: slice) -> Tile:

@@ -134,3 +134,21 @@ def test_numbered_spectra_are_never_joined_or_placed_by_a_guess(tmp_path):
     write_files(tmp_path, {"point7.0": opus_spectrum(LIST[0], AXIS, TRANSMITTANCE)})
     with pytest.raises(FormatError, match="holds transmittance"):
         kayser.open(tmp_path, grid=(3, 4))
+
+
+@pytest.mark.parametrize("level", [0, 1, 100])
+@pytest.mark.parametrize(
+    ("signal", "blank"), [("absorbance", 0), ("transmittance", 1), ("percent", 100)]
+)
+def test_bare_substrate_takes_the_others_signal_only_at_its_level(tmp_path, signal, blank, level):
+    axis = np.arange(1000.0, 1800, 20)
+    band = 0.05 + 0.6 * np.exp(-(((axis - 1640) / 30) ** 2))
+    tissue = blank * 10**-band if blank else band
+    bare = level + 0.002 * np.sin(axis)
+    for number, values in enumerate([tissue, bare, tissue]):
+        np.savetxt(tmp_path / f"point{number}.csv", np.column_stack([axis, values]), delimiter=",")
+    image = kayser.open(tmp_path, grid=(1, 3))
+    assert image.region.signal == signal
+    assert np.isnan(absorbance(image)[0, 1]).all() == (level != blank)
+    assert ("point1.csv" in " ".join(image.region.notes)) == (level != blank)
+    assert not kayser.open(tmp_path, grid=(1, 3), signal=signal).region.notes
