@@ -24,7 +24,10 @@ Command = teaching.Command | night.Command | Submit | Steer
 AnyReply = questions.Replies | teaching.Replies | night.Replies | ServiceStatus | Answer | Refusal
 
 _QUERIES = Question | Command | SnapshotRequest | OverviewRequest | DaemonsRequest
-_DECODERS = {False: msgspec.msgpack.Decoder(_QUERIES), True: msgspec.msgpack.Decoder(Command)}
+_DECODERS: dict[bool, msgspec.msgpack.Decoder[Any]] = {
+    False: msgspec.msgpack.Decoder(_QUERIES),
+    True: msgspec.msgpack.Decoder(Command),
+}
 
 
 def request_in(frames: Sequence[memoryview], commanding: bool) -> Any:
