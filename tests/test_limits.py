@@ -35,7 +35,7 @@ CONSTANTS = {
     "A plan, recipe or configuration": "files.toml:MAX_TOML_BYTES",
     "The files that a plan names": "daemon.night.parcel:MAX_PARCEL_BYTES",
     "A plan's array": "daemon.night.sketch:MAX_CORES MAX_CORE_FIELDS",
-    "A whole area": "drivers.plan:MAX_FIELDS",
+    "A whole area": "drivers.planning.plan:MAX_FIELDS",
     "The queue": "daemon.service.store:MAX_UNFINISHED MAX_PARCEL_BYTES",
     "An image or a map": "image:MAX_REGION_PIXELS axis:MAX_BANDS",
     "One row of an image": "image:MAX_PIECE_BYTES",
