@@ -1,6 +1,7 @@
 """The self-test's trials. Each says what it found, or raises; each imports only what it tries."""
 
 import base64
+import csv
 import gzip
 import hashlib
 import os
@@ -32,11 +33,14 @@ def _require(holds: object, otherwise: str) -> None:
 
 
 def files(folder: Path) -> str:
-    recorded = [(file, file.hash) for file in metadata.files("kayser") or () if file.hash]
-    for file, wanted in recorded:
-        digest = hashlib.new(wanted.mode, file.read_binary()).digest()
-        same = base64.urlsafe_b64encode(digest).decode().rstrip("=") == wanted.value
-        _require(same, f"{file.locate()} has changed since it was installed.")
+    # Not `metadata.files`, which from Python 3.12 passes over those that are missing.
+    installed = metadata.distribution("kayser")
+    for name, recorded, _ in csv.reader((installed.read_text("RECORD") or "").splitlines()):
+        if recorded:
+            file, (method, _, wanted) = installed.locate_file(name), recorded.partition("=")
+            digest = hashlib.new(method, Path(str(file)).read_bytes()).digest()
+            same = base64.urlsafe_b64encode(digest).decode().rstrip("=") == wanted
+            _require(same, f"{file} has changed since it was installed.")
     return f"Kayser {kayser.__version__} in {Path(kayser.__file__).parent}"
 
 
