@@ -9,7 +9,8 @@ from enum import Enum, auto
 from pathlib import Path
 
 from kayser.axis import Axis
-from kayser.files.raw import FilePiece, RawCube, pieces_of
+from kayser.files.pieces import FilePiece, pieces_of
+from kayser.files.raw import RawCube
 from kayser.files.tables.image import TABLE_SUFFIXES
 from kayser.files.vendor_image import VendorImage
 from kayser.image import Region

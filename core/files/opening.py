@@ -13,7 +13,8 @@ from kayser.errors import FormatError
 from kayser.files import saved_overrides
 from kayser.files.fileset import FileSet, Kind, kind_of, set_of, sets_in
 from kayser.files.overrides import Overrides, Ratio
-from kayser.files.raw import FilePiece, RawCube
+from kayser.files.pieces import FilePiece
+from kayser.files.raw import RawCube
 from kayser.files.reading import SetReader
 from kayser.files.runs.records import is_run
 from kayser.files.vendor_image import VendorImage

@@ -15,7 +15,8 @@ import xxhash
 from kayser.errors import FormatError
 from kayser.files.fileset import FileImage
 from kayser.files.formats import Format
-from kayser.files.raw import RawCube, Stamp, pieces_of
+from kayser.files.pieces import pieces_of
+from kayser.files.raw import RawCube, Stamp
 from kayser.image import Region, pitch_um
 from kayser.tile import Signal
 

@@ -8,8 +8,7 @@ import hashlib
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
-from functools import cached_property, lru_cache, partial
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, Literal
 
@@ -19,11 +18,9 @@ import xxhash
 from numpy.typing import NDArray
 
 from kayser.errors import FormatError
-from kayser.files.turning import AS_STORED, Turn
 from kayser.files.vendors.inflating import Deflated, inflated
 from kayser.image import MAX_PIECE_BYTES, strips
-from kayser.tile import Background, Interferograms, Signal, Tile, Window
-from kayser.transform import Transform
+from kayser.tile import Window
 
 Interleave = Literal["bsq", "bil", "bip"]
 
@@ -185,106 +182,8 @@ class RawCube(msgspec.Struct, frozen=True, omit_defaults=True):
             raise FormatError(f"{path} has changed since it was opened.")
 
 
-@dataclass(frozen=True)
-class FileBackground:
-    """A cube of interferograms, which serves each cube of its shape pixel for pixel."""
-
-    cube: RawCube
-    transform: Transform
-
-    @cached_property
-    def shared(self) -> Background:
-        load = partial(self.cube.read_pixels, 0, self.cube.rows, slice(None))
-        return Background(load, self.transform)
-
-
-@dataclass(frozen=True)
-class FilePiece:
-    """The rows of a raw cube from `first_row` on, turned, and placed at `window`."""
-
-    window: Window
-    cube: RawCube
-    signal: Signal
-    first_row: int = 0
-    background: FileBackground | None = None  # present exactly when the signal is interferograms
-    turn: Turn = AS_STORED
-
-    @property
-    def stamps(self) -> dict[Path, Stamp]:
-        return {Path(self.cube.path): self.cube.stamp}
-
-    def load(self, bands: slice) -> Tile | Interferograms:
-        return self.turn.pixels(self._stored(bands), self.window)
-
-    def _stored(self, bands: slice) -> Tile | Interferograms:
-        rows, _ = self.turn.sides(self.window.shape)
-        if self.background is None:
-            return Tile(self.cube.read_pixels(self.first_row, rows, bands), self.signal)
-        values = self.cube.read_pixels(self.first_row, rows, slice(None))
-        served = self.first_row * self.cube.columns + np.arange(self.window.pixels)
-        return Interferograms(values, self.background.transform, self.background.shared, served)
-
-
-def pieces_of(
-    cube: RawCube,
-    signal: Signal,
-    top: int = 0,
-    left: int = 0,
-    background: FileBackground | None = None,
-) -> list[FilePiece]:
-    """A cube as pieces, with its top left pixel at (`top`, `left`)."""
-    require_narrow(cube)
-    return [
-        FilePiece(Window(top + strip.top, left, *strip.shape), cube, signal, strip.top, background)
-        for strip in cube.strips()
-    ]
-
-
 def require_narrow(cube: RawCube) -> None:
     if (row_bytes := cube.columns * cube.pixel_bytes) > MAX_PIECE_BYTES:
         raise FormatError(
             f"One row of {cube.path} takes {row_bytes:,} bytes; the limit is {MAX_PIECE_BYTES:,}."
         )
-
-
-def has_blank_stretch(cube: RawCube) -> bool:
-    """Whether a whole frame's or row's worth of zeros, or the cube's end, may be still to fill."""
-    try:
-        if cube.deflated:  # its own checksum tells
-            cube.read_bytes(0, 1)
-            return False
-        if cube.pixel_suffix_bytes:  # zeros between its spectra mean nothing
-            parts = cube.strips()
-            return not all(cube.read(p.top, p.rows, slice(None)).any(axis=0).all() for p in parts)
-    except FormatError:
-        return True
-    length = cube.end - cube.offset
-    stretch = min(length // max(cube.bands, cube.rows), 1 << 12) // 2 or 1
-    # Any run of zeros that is twice this long covers one of the aligned stretches.
-    step = stretch * max(1, (1 << 22) // stretch)
-    for start in range(0, length - stretch + 1, step):
-        chunk = cube.read_bytes(start, min(step, (length - start) // stretch * stretch))
-        if not chunk.reshape(-1, stretch).any(axis=1).all():
-            return True
-    return not cube.read_bytes(length - min(length, 16), min(length, 16)).any()
-
-
-def require_written(cube: RawCube) -> None:
-    """Refuse a file that has its full length but whose last frames are still zero.
-
-    A baseline correction can zero the very last band of a finished file, but not the last two.
-    """
-    if cube.deflated:
-        return
-    cube.require_length()
-    length = cube.end - cube.offset
-    tail = length // cube.bands * min(2, cube.bands) if cube.interleave == "bsq" else length
-    chunk = 1 << 20
-    for end in range(length, length - tail, -chunk):
-        start = max(end - chunk, length - tail)
-        if cube.read_bytes(start, end - start).any():
-            return
-    raise FormatError(
-        f"{cube.path} has its full length but ends in zeros, so it has not been filled yet. "
-        "Wait until it is written, or copy it again."
-    )

@@ -1,7 +1,7 @@
 """Images in other programs' files, which can be turned without being read."""
 
 import dataclasses
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
@@ -9,10 +9,10 @@ from typing import Self
 from msgspec.structs import replace
 
 from kayser.errors import FormatError
-from kayser.files.raw import FilePiece, Stamp
+from kayser.files.pieces import DecodedPiece, FilePiece
+from kayser.files.raw import Stamp
 from kayser.files.turning import AS_STORED, Turn
 from kayser.image import Image
-from kayser.tile import Interferograms, Tile, Window
 
 # A header may claim any grid, and maps are made at the size of the grid.
 _ALWAYS_PLAUSIBLE_PIXELS = 1 << 22
@@ -21,24 +21,6 @@ _LEAST_SCANNED_SHARE = 1e-3
 
 class NoImageError(FormatError):
     """A file that is sound as far as can be told, but was not meant to be an image."""
-
-
-@dataclass(frozen=True)
-class DecodedPiece:
-    """Spectra that are not one cube of numbers in one file, so that a run keeps a copy of them."""
-
-    window: Window
-    read: Callable[[slice], Tile | Interferograms]
-    stamps: Mapping[Path, Stamp]
-    turn: Turn = AS_STORED
-    growing: bool = False  # files that are still to come would make it larger
-
-    def load(self, bands: slice) -> Tile | Interferograms:
-        stored = self.read(bands)
-        for path, stamp in self.stamps.items():
-            if Stamp.of(path.stat()) != stamp:
-                raise FormatError(f"{path} has changed since it was opened.")
-        return self.turn.pixels(stored, self.window)
 
 
 @dataclass(frozen=True, repr=False)

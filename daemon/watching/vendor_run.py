@@ -12,12 +12,14 @@ from numpy.typing import NDArray
 
 from kayser.errors import FormatError
 from kayser.files.fileset import FileImage
-from kayser.files.raw import RawCube, Stamp, checksum_at, has_blank_stretch
+from kayser.files.pieces import DecodedPiece
+from kayser.files.raw import RawCube, Stamp, checksum_at
 from kayser.files.runs.folder import RunFolder
 from kayser.files.runs.records import Closed, now
 from kayser.files.runs.tile_file import Copied, Frames, Role, TileHeader, VendorRows
 from kayser.files.runs.writer import RunWriter
-from kayser.files.vendor_image import DecodedPiece, VendorImage
+from kayser.files.unfilled import has_blank_stretch
+from kayser.files.vendor_image import VendorImage
 from kayser.image import Piece, Region
 from kayser.tile import Window
 

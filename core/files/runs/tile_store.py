@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kayser.errors import FormatError
-from kayser.files.raw import FileBackground, FilePiece
+from kayser.files.pieces import FileBackground, FilePiece
 from kayser.files.runs.records import read_opening
 from kayser.files.runs.tile_file import (
     TileHeader,

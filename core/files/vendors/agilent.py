@@ -11,8 +11,10 @@ import numpy as np
 from kayser.axis import Axis, same_axis
 from kayser.errors import FormatError
 from kayser.files.fileset import FileImage, FileSet
-from kayser.files.raw import FileBackground, RawCube, Stamp, pieces_of, require_written
+from kayser.files.pieces import FileBackground, pieces_of
+from kayser.files.raw import RawCube, Stamp
 from kayser.files.signals import sample_of, signal_in, signal_of
+from kayser.files.unfilled import require_written
 from kayser.files.vendors.agilent_metadata import Metadata, read_grid_file, read_metadata
 from kayser.image import Region
 from kayser.tile import Signal

@@ -8,7 +8,8 @@ from pathlib import Path, PureWindowsPath
 from kayser.axis import same_axis
 from kayser.errors import ConfigError, FormatError
 from kayser.files.fileset import FileImage, FileSet, set_of, sets_in
-from kayser.files.raw import FileBackground, RawCube
+from kayser.files.pieces import FileBackground
+from kayser.files.raw import RawCube
 from kayser.files.vendors.agilent import Tiles, mosaic_metadata, read_cube, read_tiles
 from kayser.files.vendors.agilent_metadata import Metadata, read_metadata
 from kayser.tile import Signal

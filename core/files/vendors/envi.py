@@ -12,9 +12,10 @@ from kayser.axis import Axis
 from kayser.errors import FormatError
 from kayser.files.fileset import FileImage, cube_image
 from kayser.files.overrides import Overrides
-from kayser.files.raw import Interleave, RawCube, Stamp, require_written
+from kayser.files.raw import Interleave, RawCube, Stamp
 from kayser.files.signals import AxisUnit, axis_in, sample_of, signal_of
 from kayser.files.tables.cells import axis_unit_in
+from kayser.files.unfilled import require_written
 
 DATA_TYPES = {1: "u1", 2: "i2", 3: "i4", 4: "f4", 5: "f8", 12: "u2", 13: "u4", 14: "i8", 15: "u8"}
 MAX_HEADER_BYTES = 1 << 22

@@ -9,9 +9,10 @@ import numpy as np
 from msgspec.structs import replace
 
 from kayser.errors import FormatError
-from kayser.files.raw import FilePiece, RawCube, pieces_of
+from kayser.files.pieces import DecodedPiece, FilePiece, pieces_of
+from kayser.files.raw import RawCube
 from kayser.files.turning import Turn
-from kayser.files.vendor_image import DecodedPiece, VendorImage
+from kayser.files.vendor_image import VendorImage
 from kayser.image import strips
 from kayser.tile import Signal, Tile, Window
 

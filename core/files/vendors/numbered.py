@@ -17,9 +17,10 @@ from kayser.axis import TOLERANCE_CM1
 from kayser.errors import FormatError
 from kayser.files.fileset import FileSet, Kind
 from kayser.files.overrides import Overrides
+from kayser.files.pieces import DecodedPiece
 from kayser.files.raw import Stamp
 from kayser.files.signals import SignalDoubtError, signals_at_level
-from kayser.files.vendor_image import DecodedPiece, VendorImage
+from kayser.files.vendor_image import VendorImage
 from kayser.files.vendors.grids import Grid
 from kayser.files.vendors.single_files import read_file
 from kayser.image import Region

@@ -9,7 +9,8 @@ import numpy as np
 
 from kayser.axis import Axis, same_axis
 from kayser.errors import ConfigError, FormatError
-from kayser.files.vendor_image import DecodedPiece, VendorImage
+from kayser.files.pieces import DecodedPiece
+from kayser.files.vendor_image import VendorImage
 from kayser.files.vendors.opus import RESULTS, SINGLE_BEAMS
 from kayser.files.vendors.opus_blocks import OpusFile, read_blocks
 from kayser.image import Region

@@ -15,9 +15,11 @@ from kayser.axis import Axis, same_axis
 from kayser.errors import FormatError
 from kayser.files.fileset import FileImage, cube_image
 from kayser.files.overrides import Overrides
-from kayser.files.raw import FilePiece, RawCube, pieces_of, require_written
+from kayser.files.pieces import FilePiece, pieces_of
+from kayser.files.raw import RawCube
 from kayser.files.signals import PixelSizeDoubtError, axis_in
 from kayser.files.turning import Turn
+from kayser.files.unfilled import require_written
 from kayser.files.vendor_image import NoImageError
 from kayser.files.vendors.matlab import Array, read_arrays
 from kayser.image import Region
