@@ -98,9 +98,9 @@ def test_the_queues_job_takes_up_the_unfinished_run():
     assert job.state == "complete"
     run = Path(job.run)
     assert (run / "tiles/000006.h5").read_bytes() == Path("unfinished/tiles/000006.h5").read_bytes()
-    np.testing.assert_allclose(
-        absorbance(kayser.open(run)), absorbance(kayser.open(RUN)), atol=1e-3
-    )
+    command("verify", run)
+    with h5py.File(run / "results/maps.h5") as file:
+        np.testing.assert_array_equal(file["demo/labels"][()] == -2, stored("demo/labels") == -2)
 
 
 @pytest.mark.parametrize(
