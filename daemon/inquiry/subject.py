@@ -1,6 +1,7 @@
 """What a question is about: a map as it is shown, and the files behind it."""
 
 import threading
+from collections.abc import Callable
 from copy import copy
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
@@ -84,7 +85,7 @@ class Subject:
         with _indexing:
             (shared := _run(self.folder, created_ns)).catch_up()
             run = copy(shared)
-            run.store = _store(self.folder, created_ns, thread)
+            run.store = _store_keeper(thread)(self.folder, created_ns)
             return run.image([tile for tile in self.live.tiles if tile in run.headers])
 
     @cached_property
@@ -162,8 +163,9 @@ def _run(path: Path, version: int) -> RunFolder:
 
 
 @lru_cache(_OPENED_KEPT)
-def _store(path: Path, version: int, thread: int) -> TileStore:
-    return TileStore(path)
+def _store_keeper(thread: int) -> Callable[[Path, int], TileStore]:
+    """Only the last run's, since a store keeps its background's file open."""
+    return lru_cache(1)(lambda path, version: TileStore(path))
 
 
 @lru_cache(_OPENED_KEPT)
