@@ -9,7 +9,6 @@ import numpy as np
 import psutil
 
 _HELPERS = {"analysis": "live.worker", "inquiry": "inquiry.process"}
-_POOLED = 4  # a pool starts a thread, and a visitor holds a connection, for a moment or for good
 
 
 class Sample(NamedTuple):
@@ -35,8 +34,11 @@ class Vitals:
                 cpu_s = sum(process.cpu_times()[:2])
                 self._samples[name].append(Sample(done, *counts, own_bytes, cpu_s))
 
-    def assert_steady(self, record_property, unit, bytes_each, slack_bytes):
-        """The least in the last quarter of the work, against that in the second."""
+    def assert_steady(self, record_property, unit, bytes_each, slack_bytes, spare=4):
+        """The least in the last quarter of the work, against that in the second.
+
+        `spare` threads and descriptors are for pools, and for visitors that never all left at once.
+        """
         assert self._samples.keys() >= {"daemon", "viewer"}
         for name, samples in self._samples.items():
             _, early, _, late = np.array_split(np.array(samples), 4)
@@ -53,6 +55,6 @@ class Vitals:
                 f"CPU ms a {unit} {cpu_ms[0]:.0f} → {cpu_ms[1]:.0f}"
             )
             record_property(name, figures)
-            assert after.threads <= before.threads + _POOLED, f"{name} {figures}"
-            assert after.descriptors <= before.descriptors + _POOLED, f"{name} {figures}"
+            assert after.threads <= before.threads + spare, f"{name} {figures}"
+            assert after.descriptors <= before.descriptors + spare, f"{name} {figures}"
             assert grown <= bytes_each * more + slack_bytes, f"{name} {figures}"
