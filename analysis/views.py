@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import xxhash
 
-from kayser.home import state_folder
+from kayser.files.home import state_folder
 from kayser.image import Image
 
 _PIECES_LOOKED_AT = 5

@@ -10,7 +10,7 @@ from kayser.cli.options import PATH, json_option
 from kayser.cli.output import print_json
 from kayser.drivers.check import Check
 from kayser.errors import ConfigError
-from kayser.home import private_folder
+from kayser.files.home import private_folder
 
 USUAL_CONFIG = Path("kayser.toml")
 

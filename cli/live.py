@@ -19,7 +19,7 @@ from kayser.cli.options import (
 )
 from kayser.cli.output import note, noting, print_json, print_validation, progress_bar
 from kayser.cli.reading import override_options
-from kayser.home import private_folder
+from kayser.files.home import private_folder
 
 if TYPE_CHECKING:
     from kayser.analysis.model import Method

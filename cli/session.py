@@ -19,11 +19,11 @@ from kayser.daemon.bus.hub import Hub
 from kayser.daemon.live.pipeline import Pipeline
 from kayser.errors import DeviceError, KayserError, explain
 from kayser.files.durable import safe_name, unused_path
+from kayser.files.home import private_folder
 from kayser.files.runs.folder import RunFolder
 from kayser.files.runs.records import read_opening
 from kayser.files.runs.writer import RunWriter
 from kayser.files.toml import toml_text
-from kayser.home import private_folder
 from kayser.protocol.service import Steer
 from kayser.viewer.launch import browser_at, viewer_process
 

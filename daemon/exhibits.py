@@ -24,10 +24,10 @@ from kayser.analysis.views import view_folder, viewed_results
 from kayser.daemon.inquiry.subject import run_name, split_run_name
 from kayser.daemon.stored_map import StoredMap, summaries_in
 from kayser.errors import DamageError, KayserError, explain
+from kayser.files.home import private_folder
 from kayser.files.runs.folder import RunFolder
 from kayser.files.runs.journal import CoresLocated, journal_of
 from kayser.files.runs.tile_file import TileHeader
-from kayser.home import private_folder
 from kayser.image import Image, Region, strips
 from kayser.protocol.messages import Layout, MapUpdate, State, Status
 from kayser.tile import Signal, Window

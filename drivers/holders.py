@@ -14,7 +14,7 @@ import msgspec
 
 from kayser.errors import DeviceError, explain
 from kayser.files.durable import replace, write_atomically
-from kayser.home import private_folder, state_folder
+from kayser.files.home import private_folder, state_folder
 from kayser.process_id import Process
 
 HeldKind = Literal["laser", "stage"]

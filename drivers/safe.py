@@ -16,7 +16,7 @@ from kayser.drivers.laser.supervisor import turn_off
 from kayser.drivers.registry import DriverSettings, driver_settings
 from kayser.errors import DeviceError, KayserError
 from kayser.files.durable import write_atomically
-from kayser.home import private_folder
+from kayser.files.home import private_folder
 
 Table = Mapping[str, object]
 State = Literal["off", "stopped", "unknown"]

@@ -26,7 +26,7 @@ from kayser.daemon.service.server import Server
 from kayser.daemon.service.settings import settings_of
 from kayser.daemon.service.store import Store
 from kayser.errors import DamageError
-from kayser.home import private_folder
+from kayser.files.home import private_folder
 
 RUN = Path("finished")
 ONE_OF_EACH = [

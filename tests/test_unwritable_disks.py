@@ -21,9 +21,9 @@ from kayser.daemon.night.host import Host
 from kayser.daemon.watching.lookout import Errands
 from kayser.errors import UnwritableError, explain, is_unwritable
 from kayser.files.durable import write_atomically
+from kayser.files.home import scratch_folder
 from kayser.files.runs.journal import Event, journal_of
 from kayser.files.runs.writer import RunWriter
-from kayser.home import scratch_folder
 from kayser.protocol.access import Keyring
 from kayser.protocol.discovery import Register
 

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from kayser.errors import KayserError
 from kayser.files.drafts import draft_folder
-from kayser.home import private_folder
+from kayser.files.home import private_folder
 from kayser.processes import APART
 
 _TAKE_THE_TERMINAL = ("www-browser", "links", "elinks", "lynx", "w3m")

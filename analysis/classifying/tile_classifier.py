@@ -11,7 +11,7 @@ from kayser.analysis.classifying.classifier import Classifier
 from kayser.analysis.classifying.network import Floats
 from kayser.analysis.classifying.verdicts import Verdicts, judge, sight
 from kayser.analysis.compute.threads import in_shares
-from kayser.home import scratch_folder
+from kayser.files.home import scratch_folder
 from kayser.image import Piece, Region
 from kayser.tile import Tile, Window
 

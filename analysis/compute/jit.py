@@ -13,7 +13,7 @@ from numba.core import event
 
 import kayser
 from kayser.analysis.compute.kernel_cache import KernelCache
-from kayser.home import private_folder, state_folder
+from kayser.files.home import private_folder, state_folder
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 

@@ -18,7 +18,7 @@ from kayser.analysis.reasons import Reason
 from kayser.axis import Axis
 from kayser.errors import KayserError
 from kayser.files.durable import reserve
-from kayser.home import scratch_folder
+from kayser.files.home import scratch_folder
 from kayser.image import Region
 
 if TYPE_CHECKING:

@@ -16,13 +16,13 @@ from msgspec.structs import asdict, replace
 from kayser.errors import FormatError
 from kayser.files.durable import make_folder, write_atomically
 from kayser.files.formats import Format
+from kayser.files.home import state_folder
 from kayser.files.overrides import Overrides, Ratio
 from kayser.files.reading import SetReader
 from kayser.files.signals import AxisUnit, DoubtError
 from kayser.files.toml import allowed_at, cause_of, read_toml, toml_text
 from kayser.files.turning import Flip
 from kayser.files.vendor_image import VendorImage
-from kayser.home import state_folder
 from kayser.image import PixelSize, Region, pitch_um
 
 _FORMAT = Format("a file of saved overrides", 1)

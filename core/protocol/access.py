@@ -20,7 +20,7 @@ from msgspec.structs import replace
 from kayser.errors import DaemonError, KayserError, explain
 from kayser.files.durable import sync_file, sync_folder, write_atomically, writing
 from kayser.files.formats import Format
-from kayser.home import private_folder
+from kayser.files.home import private_folder
 from kayser.protocol.discovery import Register
 from kayser.protocol.keys import KeyPair, stored_keys
 

@@ -9,7 +9,7 @@ import msgspec
 
 from kayser.errors import DaemonError, is_unwritable
 from kayser.files.durable import make_folder, write_atomically
-from kayser.home import private_folder
+from kayser.files.home import private_folder
 
 PROTOCOL_VERSION = 1
 

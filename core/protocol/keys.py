@@ -13,7 +13,7 @@ from zmq.utils import z85
 
 from kayser.files.durable import write_atomically
 from kayser.files.formats import Format
-from kayser.home import private_folder
+from kayser.files.home import private_folder
 from kayser.processes import allow_many_connections
 
 Socket = zmq.Socket[bytes]

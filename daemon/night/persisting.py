@@ -15,7 +15,7 @@ from kayser.drivers.devices import Laser
 from kayser.drivers.instrument import open_claimed
 from kayser.errors import DeviceError, explain, is_unwritable
 from kayser.files.durable import try_writing
-from kayser.home import private_folder
+from kayser.files.home import private_folder
 
 _FIRST_RETRY_S = 15.0  # and four times as long each further time
 _LONGEST_RETRY_S = 1800.0

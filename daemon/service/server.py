@@ -37,8 +37,8 @@ from kayser.drivers.config import Config
 from kayser.drivers.safe import claim_instrument, clear_halt, is_halted
 from kayser.errors import DaemonError, KayserError
 from kayser.files.durable import make_folder
+from kayser.files.home import private_folder
 from kayser.files.runs.journal import Ended, Event, journal_of
-from kayser.home import private_folder
 from kayser.protocol.night import RedoCores, ScanRegion
 from kayser.protocol.service import ALERTS_KEPT, Alert, Answer, ServiceStatus, Steer, Submit
 

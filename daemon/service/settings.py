@@ -14,10 +14,10 @@ from msgspec import Meta
 from kayser.daemon.night.plan import Corner
 from kayser.drivers.config import Config, load_config
 from kayser.errors import ConfigError
+from kayser.files.home import private_folder
 from kayser.files.signals import AxisUnit
 from kayser.files.toml import allowed_at, cause_of, read_toml
 from kayser.files.turning import Flip
-from kayser.home import private_folder
 
 _Seconds = Annotated[float, Meta(ge=0, le=7 * 86400)]
 _Text = Annotated[str, Meta(min_length=1)]

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from kayser.axis import MAX_BANDS, Axis
 from kayser.errors import FormatError
+from kayser.files.home import scratch_folder
 from kayser.files.signals import AxisUnit, DoubtError, axis_in
 from kayser.files.tables import cells
 from kayser.files.tables.columns import columns_of, is_band, is_spoilt_band
@@ -21,7 +22,6 @@ from kayser.files.tables.headings import is_heading_of, is_record
 from kayser.files.tables.layout import Across, Down, layout_of, top_of
 from kayser.files.tables.sheet import Row, Sheet, is_comment, number, sheets_in
 from kayser.files.vendor_image import NoImageError
-from kayser.home import scratch_folder
 
 _IN_MEMORY_BYTES = 1 << 24
 _MICROMETRES, _INFRARED_END = (0.7, 30), (400, 30_000)  # the latter in cm⁻¹ or nm

@@ -10,7 +10,7 @@ from typing import BinaryIO
 import msgspec
 
 from kayser.errors import FormatError
-from kayser.home import scratch_folder
+from kayser.files.home import scratch_folder
 
 _CHUNK_BYTES = 1 << 20
 _IN_MEMORY_BYTES = 1 << 24
