@@ -12,7 +12,7 @@ from kayser.errors import KayserError
 from kayser.protocol.live_map import LiveMap
 from kayser.protocol.messages import Layer, TileCodes
 from kayser.protocol.questions import MAX_TILES_ASKED, AskLayer, Layers
-from kayser.viewer.squares import Source, counts_of
+from kayser.viewer.squares import LayerSource, counts_of
 
 KEPT_BYTES = 256 << 20
 _ALWAYS_KEPT, _MOST_KEPT = 2, 16  # layers; two pages with one each must not evict each other's
@@ -72,9 +72,9 @@ def _rejected(live: LiveMap, tile: int) -> bytes:
 class AskedLayers:
     def __init__(self, ask: Callable[[AskLayer], Awaitable[Any]]) -> None:
         self._ask = ask
-        self._layers: dict[tuple[str, Source], AskedLayer] = {}  # the last used is last
+        self._layers: dict[tuple[str, LayerSource], AskedLayer] = {}  # the last used is last
 
-    async def get(self, live: LiveMap, source: Source, first: Iterable[int]) -> AskedLayer:
+    async def get(self, live: LiveMap, source: LayerSource, first: Iterable[int]) -> AskedLayer:
         """The layer as it stands after a moment's fetching, which starts with the tiles `first`."""
         key = live.run, source
         layer = self._layers.pop(key, AskedLayer())
@@ -91,7 +91,7 @@ class AskedLayers:
         return layer
 
     async def _fetch(
-        self, layer: AskedLayer, live: LiveMap, source: Source, tiles: list[int]
+        self, layer: AskedLayer, live: LiveMap, source: LayerSource, tiles: list[int]
     ) -> None:
         assert source.kind in ("leaves", "reasons", "band")
         question = AskLayer(

@@ -25,7 +25,7 @@ from kayser.protocol.turnstile import Turnstile
 from kayser.viewer.asked_layers import AskedLayer, AskedLayers
 from kayser.viewer.pages import page_files
 from kayser.viewer.scene import Scene
-from kayser.viewer.squares import Limits, Source, Square
+from kayser.viewer.squares import LayerSource, Limits, Square
 
 MAX_QUESTION_JSON_BYTES = 256 << 10
 MAX_COMMAND_JSON_BYTES = MAX_COMMAND_BYTES * 4 // 3  # its files are in base64
@@ -50,7 +50,7 @@ Send = Callable[[Any], Awaitable[Any]]
 
 class _SquaresRequest(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     run: str
-    layer: Source
+    layer: LayerSource
     squares: Annotated[list[Square], Meta(max_length=MAX_SQUARES)]
     limits: Limits | None = None  # in place of the usual ones
 

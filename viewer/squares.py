@@ -33,7 +33,7 @@ _Count = Annotated[int, Meta(ge=0, le=1 << 20)]
 _Cut = Callable[[bytes], Bytes]  # from a value for each of a tile's pixels, to those in a square
 
 
-class Source(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+class LayerSource(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """Which layer. The first three kinds come with the map, and the others are asked for."""
 
     kind: Literal["clusters", "classes", "numbers", "leaves", "reasons", "band"]
@@ -71,7 +71,7 @@ class Painter:
         return found
 
     def paint(
-        self, square: Square, source: Source, asked: Mapping[int, Layer], limits: Limits | None
+        self, square: Square, source: LayerSource, asked: Mapping[int, Layer], limits: Limits | None
     ) -> Bytes:
         area, step = self._area(square), square.step
         picture = np.full([-(-side // step) for side in area.shape], NOT_SCANNED_BYTE, np.uint8)
@@ -85,7 +85,7 @@ class Painter:
             )
         return picture
 
-    def usual_limits(self, source: Source, asked: Mapping[int, Layer]) -> Limits | None:
+    def usual_limits(self, source: LayerSource, asked: Mapping[int, Layer]) -> Limits | None:
         """The fixed limits of a layer with no unit; else round ones about nearly all its values."""
         if source.kind == "band":
             return self._limits_of(asked)
@@ -118,7 +118,12 @@ class Painter:
         return Window(top, left, max(rows, 0), max(columns, 0))
 
     def _tile(
-        self, number: int, cut: _Cut, source: Source, asked: Layer | None, limits: Limits | None
+        self,
+        number: int,
+        cut: _Cut,
+        source: LayerSource,
+        asked: Layer | None,
+        limits: Limits | None,
     ) -> Bytes | int:
         live = self._live
         held, codes = live.layers.get(number, {}), cut(live.tiles[number].codes)

@@ -4,10 +4,15 @@ from contextlib import ExitStack
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
-from viewer_support import LAPTOP, strict_page
+from viewer_support import LAPTOP, PATIENCE_S, strict_page
 
 from kayser.errors import KayserError
 from kayser.protocol.client import Client
+
+
+def pytest_itemcollected(item):
+    """A wait that runs out says what was missing, so it must do so before the test's time does."""
+    item.add_marker(pytest.mark.timeout(4 * PATIENCE_S))
 
 
 @pytest.fixture(scope="session")
@@ -17,14 +22,20 @@ def browser():
             "chromium is not on the PATH"
         )
     with sync_playwright() as playwright, ExitStack() as stack:
-        expect.set_options(timeout=60_000)
+        expect.set_options(timeout=1000 * PATIENCE_S)
         yield stack.enter_context(playwright.chromium.launch(executable_path=chromium))
 
 
+@pytest.fixture(scope="session")
+def laptop(browser):
+    """Shared, since the page stores nothing in a browser."""
+    with browser.new_context(viewport=LAPTOP) as context:
+        yield context
+
+
 @pytest.fixture
-def page(browser):
-    """A laptop's. The test fails if it throws, or logs an error."""
-    with strict_page(browser, viewport=LAPTOP) as opened:
+def page(laptop):
+    with strict_page(laptop) as opened:
         yield opened
 
 

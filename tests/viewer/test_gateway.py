@@ -16,7 +16,7 @@ from bus_support import granted
 from click.testing import CliRunner
 from support import AXIS, envi_files, simulated_section, write_files
 from viewer_maps import random_labels, update_of
-from viewer_support import viewing
+from viewer_support import PATIENCE_S, viewing
 
 from kayser.cli.view import view
 from kayser.daemon.bus.hub import Hub
@@ -139,7 +139,8 @@ def test_of_the_state_only_what_a_page_lacks_is_sent(steered):
         assert list(json.loads(call(url, f"/api/state?held={held}")[1])["parts"]) == ["status"]
 
 
-def test_a_watcher_cannot_control_and_a_revoked_key_loses_its_map(tmp_path):
+def test_a_watcher_cannot_control_and_a_revoked_key_loses_its_map(tmp_path, monkeypatch):
+    monkeypatch.setattr("kayser.daemon.bus.porch.REFUSING_S", PATIENCE_S)
     heard, key = [], granted(tmp_path, "office")
     with Hub() as hub, viewing(watch_only=True) as local, viewing(key=key) as remote:
         hub.on_command(Steer, heard.append)
@@ -150,8 +151,7 @@ def test_a_watcher_cannot_control_and_a_revoked_key_loses_its_map(tmp_path):
             assert (status, "watch" in cause) == (refusal, True)
         assert heard == []
 
-        granted(tmp_path, "another")
-        Keyring().revoke("office")
+        Keyring().revoke("office")  # the last, after which no port need stay open
         parts = state_when(remote, lambda parts: "revoked" in parts["trouble"])["parts"]
         assert (parts["run"], parts["connected"]) == (None, False)
         assert call(remote, "/api/squares", SQUARES)[0] == 409
@@ -169,7 +169,7 @@ def test_a_pause_passes_questions_that_take_long(steered, monkeypatch):
             pixel = {"request": "pixel", "run": "run", "row": row, "column": 0}
             threads.submit(call, url, "/api/ask", pixel)
             asked.get()
-        assert threads.submit(call, url, "/api/command", PAUSE).result(30)[0] == 200
+        assert threads.submit(call, url, "/api/command", PAUSE).result(PATIENCE_S)[0] == 200
     assert steered == ["pause"]
 
 
@@ -182,7 +182,7 @@ def test_a_viewer_of_one_start_of_a_daemon_with_a_queue_ends_with_it():
             serving = thread.submit(viewer.serve, ready.set_result, lambda: None)
             state_when(ready.result(), lambda parts: parts["run"] and not parts["coarse"])
         try:
-            assert serving.result(30) is None
+            assert serving.result(PATIENCE_S) is None
         finally:
             viewer.stopping.set()
 

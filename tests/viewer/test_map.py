@@ -1,8 +1,5 @@
 """Moving about a map by mouse, keyboard and touch, drawing on it, and saving it."""
 
-import json
-import struct
-
 import numpy as np
 import pytest
 from msgspec.structs import replace
@@ -16,10 +13,12 @@ from viewer_support import (
     drag_map,
     expect_map,
     point_of,
+    points_of,
     settle,
     stored,
     strict_page,
     viewing,
+    wait_until,
 )
 
 from kayser.daemon.bus.hub import Hub
@@ -29,6 +28,23 @@ pytestmark = pytest.mark.usefixtures("no_questions")
 
 SMALL = random_labels(30, 40)
 SHOW = "async (area) => (await import('./map.js')).map.show(area)"
+# The page notes them itself: Playwright may tell of a response after the page has drawn it.
+NOTE_SQUARES = """
+    window.sent = [];
+    const plainFetch = fetch;
+    window.fetch = async (path, options) => {
+        const response = await plainFetch(path, options);
+        if (path !== "api/squares") return response;
+        const body = await response.clone().arrayBuffer();
+        const header = body.slice(4, 4 + new DataView(body).getUint32(0, true));
+        sent.push(...JSON.parse(new TextDecoder().decode(header)).changed);
+        return response;
+    };
+"""
+AWAIT_LIFTING = """() => {
+    window.lifted = false;
+    addEventListener("touchend", ({ touches }) => (lifted = !touches.length));
+}"""
 ADD_TOOLS = """async () => {
     const { map } = await import("./map.js");
     window.drawn = [];
@@ -47,16 +63,24 @@ def address():
 
 
 def pitch(page):
-    return point_of(page, 0, 1)[0] - point_of(page, 0, 0)[0]
+    (left, _), (right, _) = points_of(page, (0, 0), (0, 1))
+    return right - left
+
+
+def choose_by_tap(page, tool):
+    page.get_by_label(tool).tap()
+    expect(page.get_by_label(tool)).to_have_attribute("aria-pressed", "true")
 
 
 def touch(page, *moments):
     """Put fingers down, move them through these lists of points, and lift them."""
     screen = page.context.new_cdp_session(page)
+    page.evaluate(AWAIT_LIFTING)
     for number, points in enumerate([*moments, []]):
         kind = "touchEnd" if not points else "touchMove" if number else "touchStart"
         fingers = [{"x": x, "y": y, "id": index} for index, (x, y) in enumerate(points)]
         screen.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": fingers})
+    page.wait_for_function("() => lifted")
 
 
 def last_drawn(page):
@@ -65,16 +89,14 @@ def last_drawn(page):
 
 
 def test_a_large_map_comes_by_levels_and_only_what_changes_travels(page):
-    labels, responses = random_labels(2400, 2400), []
+    labels = random_labels(2400, 2400)
     update, colours = update_of(labels, (480, 480)), colours_of(labels)
 
     def squares_sent():
         settle(page)
-        bodies = [responses.pop().body() for _ in list(responses)]
-        headers = [json.loads(b[4 : 4 + struct.unpack_from("<I", b)[0]]) for b in bodies]
-        return [(s["step"], s["row"], s["column"]) for h in headers for s in h["changed"]]
+        return [(s["step"], s["row"], s["column"]) for s in page.evaluate("sent.splice(0)")]
 
-    page.on("response", lambda reply: "squares" in reply.url and responses.append(reply))
+    page.add_init_script(NOTE_SQUARES)
     with Hub() as hub, viewing() as url:
         hub.publish(update)
         page.goto(url)
@@ -100,7 +122,7 @@ def test_the_mouse_and_the_keyboard_pan_zoom_and_draw(page, address):
     fitted, start = pitch(page), point_of(page, 10, 10)
     page.mouse.move(*start)
     page.mouse.wheel(0, -200)
-    page.wait_for_function("async (z) => (await import('./map.js')).map.view.zoom > z", arg=fitted)
+    wait_until(page, f"view.zoom > {1.5 * fitted}")
     np.testing.assert_allclose(point_of(page, 10, 10), start, atol=1)
     target = point_of(page, 14, 12)
     drag_map(page, (10, 10), (14, 12))
@@ -136,11 +158,14 @@ def test_the_mouse_and_the_keyboard_pan_zoom_and_draw(page, address):
 
 
 def test_fingers_pinch_under_any_tool_and_tap_a_pixel(browser, address):
-    with strict_page(browser, viewport=TABLET, has_touch=True, device_scale_factor=2) as page:
+    with (
+        browser.new_context(viewport=TABLET, has_touch=True, device_scale_factor=2) as tablet,
+        strict_page(tablet) as page,
+    ):
         page.goto(address)
         expect_map(page, coloured(SMALL, colours_of(SMALL)))
         page.evaluate(ADD_TOOLS)
-        page.get_by_label("Test polygon").tap()
+        choose_by_tap(page, "Test polygon")
         fitted, (x, y) = pitch(page), point_of(page, 15, 20)
         touch(page, *([(x - reach, y), (x + reach, y)] for reach in (50, 75, 100)))
         assert pitch(page) == pytest.approx(2 * fitted, rel=0.02)
@@ -149,8 +174,7 @@ def test_fingers_pinch_under_any_tool_and_tap_a_pixel(browser, address):
 
         touch(page, *([(x + reach, y)] for reach in (-100, 0, 100)))  # as quick as a fling
         assert len(last_drawn(page)) == 3
-        page.get_by_label("Test point").tap()
-        expect(page.get_by_label("Test point")).to_have_attribute("aria-pressed", "true")
+        choose_by_tap(page, "Test point")
         page.touchscreen.tap(*point_of(page, 12, 18))
         assert last_drawn(page) == [[12, 18]]
         assert page.evaluate("drawn") == []

@@ -4,13 +4,15 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 from functools import partial
+from queue import SimpleQueue
 
 import pytest
 from msgspec.structs import replace
 from playwright.sync_api import expect
 from report_support import EVENING, Night
 from support import before_sweeps, running, small_scan
-from viewer_support import drag_map, viewing
+from viewer_maps import MARKUP
+from viewer_support import PATIENCE_S, drag_map, viewing
 
 from kayser.analysis.arrays.corrections import correct
 from kayser.analysis.arrays.identities import identities_of
@@ -23,8 +25,6 @@ from kayser.protocol.messages import Activity, Layout, MapUpdate
 from kayser.protocol.night import RedoCores, ScanRegion
 from kayser.protocol.service import Alert, Answer, JobStatus, ServiceStatus, Steer
 
-MARKUP = "<img src=x onerror=alert(1)>"
-
 
 def test_a_scan_is_paused_in_the_dark_and_resumed(page, tmp_path):
     reached, released = threading.Event(), threading.Event()
@@ -35,11 +35,11 @@ def test_a_scan_is_paused_in_the_dark_and_resumed(page, tmp_path):
         viewing(live.pipeline.hub.address.daemon) as url,
     ):
         live.pipeline.hub.on_command(Steer, partial(steer_scan, engine.control))
-        before_sweeps(engine, s2=lambda: (reached.set(), released.wait(60)))
+        before_sweeps(engine, s2=lambda: (reached.set(), released.wait()))
         scan = thread.submit(live.scan)
         try:
             page.goto(url)
-            assert reached.wait(60)
+            assert reached.wait(PATIENCE_S)
             expect(page.locator("#finish")).to_contain_text("Ends about")
             page.click("#pause")
             expect(page.locator("#phase")).to_have_text("Pausing after this tile")
@@ -52,7 +52,7 @@ def test_a_scan_is_paused_in_the_dark_and_resumed(page, tmp_path):
             page.click("#cancel")
             page.get_by_role("button", name="Go back").click()
             page.click("#resume")
-            assert scan.result(60) == "complete"
+            assert scan.result(PATIENCE_S) == "complete"
         finally:
             released.set()
             engine.control.end()
@@ -72,10 +72,10 @@ def served(tmp_path):
         arm=True, cron="", start=EVENING, finish=EVENING, tiles_done=22, tiles_planned=24,
         disk_bytes=0, run=live.run, report="",
     )  # fmt: skip
-    night.commands = []
+    night.commands = SimpleQueue()
     with Hub(service="night") as hub:
         for kind in (RedoCores, ScanRegion, Steer):
-            hub.on_command(kind, lambda c: night.commands.append(c) or Answer(job=job))
+            hub.on_command(kind, lambda c: night.commands.put(c) or Answer(job=job))
         held = replace(job, number=2, state="paused", ended=False, run="", text="It is open.")
         hub.status = ServiceStatus(instrument="QCL", jobs=(job, held), watches=())
         hub.publish(live.as_update())
@@ -126,12 +126,14 @@ def test_identities_are_filed_only_as_they_were_shown_and_a_watcher_sees_no_pati
 
 
 def test_a_new_job_arms_the_laser_only_with_a_persons_permission(page, served):
+    def next_command():
+        return served.commands.get(timeout=PATIENCE_S)
+
     def permit_and_add():
         expect(add := page.get_by_role("button", name="Add to the queue")).to_be_disabled()
         page.get_by_label("The beam is enclosed").check()
-        with page.expect_response("**/api/command"):
-            add.click()
-        rehearsal, real = served.commands[-2:]
+        add.click()
+        rehearsal, real = next_command(), next_command()
         assert (rehearsal.dry_run, real.dry_run, real.arm) == (True, False, True)
         return real
 
@@ -146,14 +148,15 @@ def test_a_new_job_arms_the_laser_only_with_a_persons_permission(page, served):
         assert [*corners[0], *corners[2]] == pytest.approx([10.5, 20.5, 30.5, 50.5], abs=0.2)
 
         page.click("#tab-night")
-        expect(page.locator("#alerts li")).to_have_count(1)  # the journal's and the hub's are one
         expect(page.locator("#alerts")).to_contain_text(MARKUP)
         expect(page.locator("[data-gauge=sharpness] figcaption")).to_contain_text("0.3")
+        page.get_by_label("With this run's other events").dispatch_event("click")
+        # The journal's and the hub's are one.
+        expect(page.locator("#pane-night details li", has_text=MARKUP)).to_have_count(1)
         page.get_by_role("button", name="Resume job 2").click()
         expect(page.locator("dialog")).to_contain_text("It is open.")
-        with page.expect_response("**/api/command"):
-            page.get_by_role("button", name="Arm and resume").click()
-        assert (served.commands[-1].action, served.commands[-1].job) == ("resume", 2)
+        page.get_by_role("button", name="Arm and resume").click()
+        assert ((steer := next_command()).action, steer.job) == ("resume", 2)
         expect(page.locator("#panel img")).to_have_count(0)
 
         # This run's word on the laser does not outlast a later job's start.

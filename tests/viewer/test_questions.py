@@ -8,7 +8,6 @@ from playwright.sync_api import expect
 from scipy.cluster.hierarchy import cut_tree
 from support import before_sweeps, running, small_scan, stored_labels
 from viewer_support import (
-    LAPTOP,
     change_store,
     click_map,
     coloured,
@@ -17,18 +16,13 @@ from viewer_support import (
     settle,
     shown_colours,
     stored,
-    strict_page,
     viewing,
+    wait_until,
 )
 
 import kayser
 from kayser.analysis import Preprocessor, absorbance
 from kayser.protocol.questions import AskLayer, AskTree
-
-CUT_OF = """async (version) => {
-    const { watch } = await import("./store.js");
-    return new Promise((give) => watch("cut", ({ cut }) => cut?.tree === version && give(cut)));
-}"""
 
 
 def saved_spectra(page):
@@ -106,7 +100,7 @@ def test_spectra_and_bands_are_those_of_the_stored_tiles(tmp_path, page):
         assert stored(page, "layer") == {"name": "clusters"}
 
 
-def test_another_k_recolours_this_page_alone_as_scipy_cuts_the_tree(tmp_path, browser, page):
+def test_another_k_recolours_this_page_alone_as_scipy_cuts_the_tree(tmp_path, page):
     def expect_cut(count):
         expect(page.locator("#legend li button")).to_have_count(count)
         with kayser.Client(daemon) as client:
@@ -122,7 +116,8 @@ def test_another_k_recolours_this_page_alone_as_scipy_cuts_the_tree(tmp_path, br
             sizes.append(sizes[a] + sizes[b])
             linkage.append([a, b, order, sizes[-1]])
         theirs = cut_tree(np.array(linkage, float), count).ravel()
-        cut = page.evaluate(CUT_OF, tree.version)
+        wait_until(page, f"state.cut?.tree === {tree.version!r}")
+        cut = page.evaluate("({ labels: state.cut.labels, legend: state.cut.legend })")
         assert len(set(zip(theirs, cut["labels"], strict=True))) == len(set(cut["labels"])) == count
         labels = np.where(leaves < 255, np.take(cut["labels"], leaves, mode="clip"), shown.labels)
         colours = [cluster["colour"] for cluster in cut["legend"]]
@@ -139,7 +134,7 @@ def test_another_k_recolours_this_page_alone_as_scipy_cuts_the_tree(tmp_path, br
 
     with small_scan(1, 2) as (engine, _), running(engine, tmp_path) as live:
         daemon = live.pipeline.hub.address.daemon
-        with viewing(daemon) as url, strict_page(browser, viewport=LAPTOP) as other:
+        with viewing(daemon) as url, page.context.new_page() as other:
             page.goto(url)
             other.goto(url)
             before_sweeps(engine, s2=in_mid_scan)
@@ -159,6 +154,7 @@ def test_another_k_recolours_this_page_alone_as_scipy_cuts_the_tree(tmp_path, br
             assert len(np.unique(before[changed], axis=0)) == 1  # the others keep their colours
             assert not fetched
 
+            expect(other.locator("#state")).to_have_text("Final")
             colours = [cluster["colour"] for cluster in stored(other, "legend")]
             own = coloured(stored_labels(live.run.results_path), colours)
             expect_map(other, own)

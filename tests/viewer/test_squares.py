@@ -15,7 +15,7 @@ from kayser.protocol.messages import Layer, MapUpdate
 from kayser.protocol.questions import Layers
 from kayser.viewer import asked_layers
 from kayser.viewer.asked_layers import AskedLayers
-from kayser.viewer.squares import PENDING, SIDE, TOP, Painter, Source, Square, round_limits
+from kayser.viewer.squares import PENDING, SIDE, TOP, LayerSource, Painter, Square, round_limits
 
 LABELS = random_labels(700, 530)
 WHOLE = Square(1, 0, 0)
@@ -31,7 +31,7 @@ def test_a_square_is_that_part_of_the_thinned_map(tile_shape, step, row, column)
     update, expected = update_of(LABELS, tile_shape), LABELS.copy()
     expected[update.tiles[0].window.slices] = -2
     live = apply_update({}, replace(update, tiles=update.tiles[1:]))
-    square = Painter(live).paint(Square(step, row, column), Source("clusters"), {}, None)
+    square = Painter(live).paint(Square(step, row, column), LayerSource("clusters"), {}, None)
     expected = expected[::step, ::step][row * SIDE :, column * SIDE :][:SIDE, :SIDE]
     np.testing.assert_array_equal(square.view(np.int8), expected)
 
@@ -41,7 +41,7 @@ def test_tiles_with_limits_of_their_own_share_one_scale():
     update = update_of(np.zeros(values.shape, int), (20, 20))
     layers = {t.tile: {"a": pack_layer(values[t.window.slices], "ratio")} for t in update.tiles}
     painter = Painter(apply_update({}, replace(update, layers=layers)))
-    low, high = painter.usual_limits(source := Source("numbers", "a"), {})
+    low, high = painter.usual_limits(source := LayerSource("numbers", "a"), {})
     assert (low, high) == (5, 95)
     shown = low + painter.paint(WHOLE, source, {}, (low, high)) / TOP * (high - low)
     np.testing.assert_allclose(shown, values.clip(low, high), atol=0.7)
@@ -74,7 +74,7 @@ def test_an_asked_layer_fills_in_from_what_is_in_sight_and_renews_only_changed_t
         layer = fetched(layers, live, source, first)
         return Painter(live).paint(WHOLE, source, layer.usable(live), None)[0].tolist()
 
-    layers, source = AskedLayers(ask), Source("reasons")
+    layers, source = AskedLayers(ask), LayerSource("reasons")
     assert shown(first=[1]) == [PENDING, PENDING, 7, 255, PENDING, PENDING]
     assert shown() != shown() == shown() == [9, 7, 7, 255, 9, 9]
     live = apply_update(maps, MapUpdate("run", tiles=(replace(update.tiles[2], codes=b"\0\1"),)))
@@ -99,7 +99,7 @@ def test_asked_layers_are_kept_within_a_bound_and_a_refusal_is_passed_on(monkeyp
 
     layers = AskedLayers(ask)
     for tree in "abcadab":
-        fetched(layers, live, Source("leaves", tree=tree))
+        fetched(layers, live, LayerSource("leaves", tree=tree))
     assert asked == list("abcdb")
     with pytest.raises(KayserError, match="Out of date"):
-        fetched(layers, live, Source("leaves", tree="old"))
+        fetched(layers, live, LayerSource("leaves", tree="old"))

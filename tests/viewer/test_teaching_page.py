@@ -16,6 +16,7 @@ from teaching_support import (
     section_file,
     trained_on,
 )
+from viewer_maps import MARKUP
 from viewer_support import (
     change_store,
     click_map,
@@ -26,12 +27,19 @@ from viewer_support import (
     shown_colours,
     stored,
     viewing,
+    wait_until,
 )
 
 from kayser import KayserError
 from kayser.daemon.showing import showing, shown_map
 
-MARKUP = "<img src=x onerror=alert(1)>"
+HOLD_COMMANDS = """() => {
+    const [plainFetch, released] = [fetch, new Promise((go) => (window.releaseCommands = go))];
+    window.fetch = async (path, options) => {
+        if (path === "api/command") await released;
+        return plainFetch(path, options);
+    };
+}"""
 
 
 @pytest.fixture
@@ -41,7 +49,7 @@ def file(tmp_path, page):
     with showing(file) as daemon, viewing(daemon) as url:
         page.goto(url)
         page.get_by_role("tab", name="Teach").click()
-        expect(page.get_by_label("Name of cluster 0")).to_be_editable()
+        wait_until(page, "state.teaching && !state.teachingTrouble && !state.coarse")
         yield file
 
 
@@ -105,6 +113,7 @@ def test_naming_merging_drawing_and_undoing(page, file):
     page.get_by_role("tab", name="Map").click()
     button(page, "Try another K").click()
     page.locator("#k").fill("9")
+    expect(page.locator("#tree-remark")).not_to_contain_text("estimates")  # or the cut may change
     page.get_by_role("tab", name="Teach").click()
     type_name(page, "Name of cluster 8", "fine")
     expect_saved(page, "naming fine")
@@ -119,7 +128,9 @@ def test_a_name_that_is_being_typed_outlasts_a_tile_and_goes_where_it_was_seen(t
         button(page, "Try another K").click()
         page.locator("#k").fill("3")
         page.get_by_role("tab", name="Teach").click()
-        name.press_sequentially("stro")
+        name.click()  # typing alone would not wait until it is shown
+        page.keyboard.type("stro")
+        wait_until(page, "state.naming")
 
     def finish():
         cut = stored(page, "cut")
@@ -130,7 +141,7 @@ def test_a_name_that_is_being_typed_outlasts_a_tile_and_goes_where_it_was_seen(t
         page.keyboard.type("ma\n")
         expect_saved(page, "naming stroma")
         # Then the tree catches up.
-        page.wait_for_function("(old) => store.state.cut.tree !== old", arg=cut["tree"])
+        wait_until(page, f"state.cut.tree !== {cut['tree']!r}")
 
     with (
         small_scan(1, 3) as (engine, _),
@@ -138,7 +149,6 @@ def test_a_name_that_is_being_typed_outlasts_a_tile_and_goes_where_it_was_seen(t
         viewing(live.pipeline.hub.address.daemon) as url,
     ):
         page.goto(url)
-        page.evaluate("async () => void (window.store = await import('./store.js'))")
         before_sweeps(engine, s2=begin, s3=finish)
         live.scan()
     assert named[:, :40].any()
@@ -159,8 +169,7 @@ def test_a_photograph_and_its_annotations(page, file):
 
     pane = page.get_by_label("Photograph", exact=True).bounding_box()
     scale = 0.96 * pane["height"] / 640
-    slow = []  # every landmark is clicked before the first has been saved
-    page.route("**/api/command", lambda route: slow.append(route), times=1)
+    page.evaluate(HOLD_COMMANDS)  # every landmark is clicked before the first has been saved
     for row, column in PLACES:
         x, y = on_photograph(row, column)
         page.mouse.click(
@@ -168,7 +177,7 @@ def test_a_photograph_and_its_annotations(page, file):
             pane["y"] + pane["height"] / 2 + scale * (y - 320),
         )
         click_map(page, int(row), int(column))
-    slow[0].continue_()
+    page.evaluate("releaseCommands()")
     expect(page.get_by_label("Landmarks", exact=True).locator("li")).to_have_count(len(PLACES))
     button(page, "Done").click()
     expect(page.get_by_text("Registered", exact=True)).to_be_visible()

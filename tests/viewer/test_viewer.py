@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from subprocess import PIPE
 
 import msgspec
 import numpy as np
@@ -49,6 +50,7 @@ from kayser.daemon.bus.hub import Hub
 from kayser.protocol.messages import MapUpdate
 with Hub(service="lab") as hub:
     hub.publish(msgspec.json.decode(input(), type=MapUpdate))
+    print(flush=True)
     sys.stdin.read()
 """
 
@@ -93,14 +95,16 @@ def test_a_page_that_joins_in_mid_scan_has_the_daemons_map_pixel_for_pixel(tmp_p
 
 def test_the_page_heals_without_a_reload_when_a_killed_daemon_starts_again(page):
     before, after = random_labels(8, 12, seed=1), random_labels(8, 12, seed=2)
-    with subprocess.Popen([sys.executable, "-c", SERVING], stdin=subprocess.PIPE) as first:
+    with subprocess.Popen([sys.executable, "-c", SERVING], stdin=PIPE, stdout=PIPE) as first:
         first.stdin.write(msgspec.json.encode(update_of(before, (8, 6))) + b"\n")
         first.stdin.flush()
+        first.stdout.readline()
         with viewing("lab") as address:
             page.goto(address)
             expect_map(page, coloured(before, colours_of(before)))
             page.evaluate("window.neverReloaded = true")
             first.kill()
+            first.wait()
             expect(page.locator("#alert")).to_contain_text("The daemon has stopped")
             expect(page.locator("#state")).to_contain_text("Not live")
             expect_map(page, coloured(before, colours_of(before)))
