@@ -65,7 +65,7 @@ def revoke(name: str, as_json: bool) -> None:
         return
     click.echo(f"The key {name} is revoked. Its connections end within a second.")
     if not access.grants:
-        click.echo(_listening(access))
+        click.echo("It was the last, so after ten seconds nothing listens to the network.")
 
 
 @keys.command("list")

@@ -38,13 +38,14 @@ class Feed:
 
     def follow(self) -> None:
         first = True  # later the page has a map, which a coarse one would only spoil
+        refusal = ""  # it stands until the key is admitted again
         while not self._stopping.is_set():
-            trouble, pause_s = _STOPPED, _RETRY_S
+            pause_s = _RETRY_S
             try:
                 self._subscribe(overview=first)
             except KeyRefusedError as error:
-                self._tell(maps={}, alerts=(), service=None, connected=False, trouble=str(error))
-                trouble, pause_s = str(error), _REFUSED_RETRY_S
+                self._connected, refusal, pause_s = False, str(error), _REFUSED_RETRY_S
+                self._tell(maps={}, alerts=(), service=None, connected=False, trouble=refusal)
                 if not self._waits:
                     raise
             except KayserError:
@@ -52,8 +53,10 @@ class Feed:
                     raise
             if not self._waits:
                 return
+            if self._connected:
+                refusal = ""
             first = self._connected = False
-            self._tell(connected=False, may_control=False, trouble=trouble)
+            self._tell(connected=False, may_control=False, trouble=refusal or _STOPPED)
             self._stopping.wait(pause_s)
 
     def follow_queue(self) -> None:

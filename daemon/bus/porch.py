@@ -2,6 +2,7 @@
 
 import logging
 import threading
+import time
 from contextlib import suppress
 from functools import partial
 
@@ -13,6 +14,8 @@ from kayser.protocol.access import DAEMONS_REACHED, PORTS, Access, Keyring
 from kayser.protocol.discovery import Address
 from kayser.protocol.keys import Gate, Socket
 
+REFUSING_S = 10.0  # a client asks again after two seconds of silence
+
 _log = logging.getLogger(__name__)
 
 
@@ -20,7 +23,8 @@ class Porch:
     """It binds a hub's three sockets a second time, to fixed ports that admit granted keys only.
 
     The first port, where clients ask which daemons run, goes to whichever daemon finds it free.
-    The control port is open only while some key has that right.
+    The control port is open only while some key has that right. When the last key is revoked in
+    use, the first port refuses it for a while, or its holder would take the silence for an outage.
     """
 
     def __init__(self, gate: Gate, updates: Socket, queries: Socket, control: Socket) -> None:
@@ -31,6 +35,7 @@ class Porch:
         self._door: list[tuple[Socket, str]] = []
         self._bound: list[tuple[Socket, str]] = []
         self._slot = 0
+        self._last_door, self._refusing_until_s = ("", 0), 0.0
         self._admitted: set[tuple[str, bool]] = set()  # each key, and whether to control
 
     def access(self) -> Access:
@@ -52,10 +57,19 @@ class Porch:
         with updates_mutex:
             # ZeroMQ cannot end one connection, so all end, and those with good keys come back.
             if self._place and (revoked or place != self._place):
+                if revoked and not place:
+                    self._last_door = self._place[:2]
+                    self._refusing_until_s = time.monotonic() + REFUSING_S
                 self._admitted.clear()
                 self._release(self._door, self._bound)
                 self._place, self._problem = None, ""
                 self._port *= bool(place)  # it means to take the same ports, once they are free
+            elif self._refusing_until_s:
+                if place or time.monotonic() > self._refusing_until_s:
+                    self._refusing_until_s = 0.0
+                    self._release(self._door)
+                else:
+                    self._open_door(*self._last_door)
             elif place:
                 self._place = place
                 self._listen(*place)
@@ -68,9 +82,13 @@ class Porch:
             if problem and problem != self._problem:
                 _log.warning(problem)
             self._problem = problem
-        if self._bound and not self._door:
+        if self._bound:
+            self._open_door(interface, first_port)
+
+    def _open_door(self, interface: str, port: int) -> None:
+        if not self._door:
             with suppress(zmq.ZMQError):  # another daemon answers for all
-                self._bind(self._door, self._sockets[1], interface, first_port)
+                self._bind(self._door, self._sockets[1], interface, port)
 
     def _take_ports(self, interface: str, first_port: int, sockets: tuple[Socket, ...]) -> str:
         """Returns the problem, if there is one."""

@@ -59,7 +59,8 @@ def is_free(port):
         return False
 
 
-def test_ports_open_with_the_first_key_and_close_with_the_last(tmp_path, visit):
+def test_ports_open_with_the_first_key_and_close_with_the_last(tmp_path, visit, monkeypatch):
+    monkeypatch.setattr("kayser.daemon.bus.porch.REFUSING_S", 0.3)
     with Hub() as hub:
         hub.publish(filled_with(3))
         assert all(getattr(hub.address, name).startswith("tcp://127.0.0.1:") for name in KINDS)
