@@ -18,6 +18,8 @@ export async function send(path, options) {
 
 export const post = (path, body, signal) => send(path, { method: "POST", body: JSON.stringify(body), signal });
 
+export const decodePicture = (base64) => createImageBitmap(new Blob([Uint8Array.from(atob(base64), (letter) => letter.charCodeAt(0))]));
+
 export async function ask(request) {
   return (await post("api/ask", { run: state.run, ...request })).json();
 }

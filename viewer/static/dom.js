@@ -41,6 +41,11 @@ export function swatch(colour) {
   return element("span", { className: "swatch", style: { backgroundColor: colour } });
 }
 
+export const section = (title, ...children) =>
+  element("section", {}, element("h2", {}, title), element("div", { className: "stack" }, children));
+
+export const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
+
 // Give a menu its [label, value] choices. Rebuilding it needlessly would close it under the pointer.
 export function offer(menu, choices, chosen) {
   if (menu.dataset.choices !== JSON.stringify(choices)) {

@@ -1,21 +1,16 @@
 // Outlines on a grid of 20 by 20.
 
-const RING = "M10 3a7 7 0 1 0 0 14a7 7 0 0 0 0-14";
-
 export const ICONS = {
   dot: "M10 8a2 2 0 1 0 0 4a2 2 0 0 0 0-4",
   pixel: "M10 2.5v4.5M10 13v4.5M2.5 10H7M13 10h4.5M10 10h.01",
   polygon: "M4 7l7-4l6 5l-3 8l-9-1z",
   rectangle: "M3.5 5h13v10h-13z",
   scan: "M3 7V3h4M13 3h4v4M17 13v4h-4M7 17H3v-4M6 10h8",
-  pen: "M3.5 16.5l1-4l9-9l3 3l-9 9zM11.5 5.5l3 3",
   label: "M3 3h6.5l7.5 7.5l-6.5 6.5l-7.5-7.5zM6.5 6.5h.01",
   pin: "M10 17.5c-3-3.5-5-6.3-5-9.5a5 5 0 0 1 10 0c0 3.2-2 6-5 9.5zM10 8h.01",
-  picture: "M3 4h14v12H3zM3 14l4.5-4.5l3.5 3.5l2-2l4 4M13 7.5h.01",
   spectrum: "M2 15h3c2 0 1.5-11 3-11s1 9 2.5 9s1-5 2.2-5s1 7 2.8 7H18",
   tree: "M4 17v-5h5v5M6.5 12V6H15v11M11 6V3",
   merge: "M3 5h3l5 5h6M3 15h3l5-5M14 7l3 3l-3 3",
-  split: "M3 10h5l5-5h4M8 10l5 5h4",
   plus: "M10 4v12M4 10h12",
   minus: "M4 10h12",
   fit: "M3 7V3h4M13 3h4v4M17 13v4h-4M7 17H3v-4",
@@ -31,13 +26,6 @@ export const ICONS = {
   pause: "M7 4v12M13 4v12",
   stop: "M5 5h10v10H5z",
   warning: "M10 3l8 14H2zM10 8.5v3.5M10 14.5h.01",
-  info: `${RING}M10 9.5v4M10 6.7h.01`,
-  help: `${RING}M8 8a2 2 0 1 1 3 1.7c-.7.4-1 .8-1 1.5M10 13.7h.01`,
-  clock: `${RING}M10 6v4l3 2`,
-  bell: "M4 14.5c1.2-1.3 1.5-2.5 1.5-6a4.5 4.5 0 0 1 9 0c0 3.5.3 4.7 1.5 6zM8.5 17h3",
   laser: "M2 10h16M12 4v12M8 6l8 8M16 6l-8 8",
   eye: "M2 10c2-3.5 4.7-5 8-5s6 1.5 8 5c-2 3.5-4.7 5-8 5s-6-1.5-8-5zM10 8a2 2 0 1 0 0 4a2 2 0 0 0 0-4",
-  lock: "M5 9h10v8H5zM7 9V6a3 3 0 0 1 6 0v3",
-  down: "M5 8l5 5l5-5",
-  up: "M5 12l5-5l5 5",
 };

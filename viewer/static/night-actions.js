@@ -1,8 +1,8 @@
 // What a person with the control right can make the instrument do. Each says first what will follow.
 
 import { command } from "./api.js";
-import { confirmDialog, element, toast } from "./dom.js";
-import { counted, when, withCommands } from "./night-words.js";
+import { confirmDialog, counted, element, toast } from "./dom.js";
+import { when, withCommands } from "./night-words.js";
 import { state } from "./store.js";
 
 const LASER_WARNING = "This arms the laser. Check that the beam is enclosed.";

@@ -1,11 +1,11 @@
 // The array as a grid, laid out as the map, and the chosen core's state and result.
 
-import { element, icon, swatch } from "./dom.js";
+import { counted, element, icon, section, swatch } from "./dom.js";
 import { map } from "./map.js";
 import { mayAddJobs, redo } from "./night-actions.js";
 import { showPatients } from "./night-data.js";
 import { checkIdentities } from "./night-identities.js";
-import { LOOKS, capital, coreKey, counted, whose, withCommands } from "./night-words.js";
+import { LOOKS, capital, coreKey, whose, withCommands } from "./night-words.js";
 import { addTab } from "./shell.js";
 import { colourOf, inPalette, nameOf, state, update, watch } from "./store.js";
 
@@ -24,7 +24,6 @@ const patients = element("input", { type: "checkbox", onchange: () => showPatien
 const controls = element("div", { className: "row between" }, check, element("label", { className: "quiet" }, patients, "Show patients"));
 const labelled = element("input", { type: "checkbox", checked: true, onchange: () => update({ coresUnmarked: !labelled.checked }) });
 
-const section = (title, ...parts) => element("section", {}, element("h2", {}, title), element("div", { className: "stack" }, parts));
 const options = element("div", { className: "row between" }, element("label", { className: "quiet" }, labelled, "Mark them on the map"), redoAll);
 const identities = section("Identities", naming, controls);
 const node = element(

@@ -1,6 +1,6 @@
 // Keeps `cores`, `trends` and `survey` in the store up to date, for the run that is shown.
 
-import { ask, command } from "./api.js";
+import { ask, command, decodePicture } from "./api.js";
 import { state, update, watch } from "./store.js";
 
 const LEAST_GAP_MS = 1500;
@@ -33,8 +33,7 @@ async function fetchAll({ run, patients, status, activity, layout }) {
   const moment = cores.cores.length ? "whole" : activity && !layout ? status.message : surveyed;
   if (moment === surveyed) return;
   const { picture } = await ask({ request: "survey", run });
-  const bytes = Uint8Array.from(atob(picture), (letter) => letter.charCodeAt(0));
-  const survey = picture ? await createImageBitmap(new Blob([bytes])) : null;
+  const survey = picture ? await decodePicture(picture) : null;
   if (run !== state.run) return;
   surveyed = moment;
   update({ survey });

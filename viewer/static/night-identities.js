@@ -2,11 +2,11 @@
 // does only what was last shown here.
 
 import { command } from "./api.js";
-import { element, offer, toast } from "./dom.js";
+import { counted, element, offer, toast } from "./dom.js";
 import { jobOf } from "./night-actions.js";
 import { refreshNow } from "./night-data.js";
 import { slidePicture } from "./night-slide.js";
-import { capital, counted, whose } from "./night-words.js";
+import { capital, whose } from "./night-words.js";
 import { state } from "./store.js";
 
 const CORNERS = ["top-left", "top-right", "bottom-left", "bottom-right"];

@@ -1,8 +1,8 @@
 // The daemon's jobs and watched folders, and its alerts among the shown run's events.
 
-import { element, iconButton } from "./dom.js";
+import { counted, element, iconButton } from "./dom.js";
 import { jobOf, steer } from "./night-actions.js";
-import { capital, counted, when, withCommands } from "./night-words.js";
+import { capital, when, withCommands } from "./night-words.js";
 import { state, update, watch } from "./store.js";
 
 const ENDED_SHOWN = 3;

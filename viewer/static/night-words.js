@@ -1,4 +1,4 @@
-// How times, counts and a core's state are put.
+// How times and a core's state are put.
 
 import { element } from "./dom.js";
 
@@ -19,7 +19,6 @@ export const LOOKS = {
 };
 
 export const capital = (text) => text.charAt(0).toUpperCase() + text.slice(1);
-export const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
 export const coreKey = (core) => core.place || core.name;
 
 const HOURS = { hour: "2-digit", minute: "2-digit", hourCycle: "h23" };

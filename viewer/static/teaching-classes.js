@@ -1,8 +1,8 @@
 // What it all comes to: the classes, their pixels, and the command that trains on them.
 
-import { element, iconButton, swatch, toast } from "./dom.js";
+import { element, iconButton, section, swatch, toast } from "./dom.js";
 import { state, update, watch } from "./store.js";
-import { hint, keyedList, nameInput, section, setNotice, showName } from "./teaching-parts.js";
+import { hint, keyedList, nameInput, setNotice, showName } from "./teaching-parts.js";
 import { classColour, teach } from "./teaching-state.js";
 
 const COPY_ICON = "M7 7h10v10H7zM13 4V3H3v10h1";

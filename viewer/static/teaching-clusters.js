@@ -1,8 +1,8 @@
 // Naming and merging the clusters that are shown: the run's own, or those of this viewer's K.
 
-import { element, icon, swatch, toast } from "./dom.js";
+import { element, icon, section, swatch, toast } from "./dom.js";
 import { colourOf, shownClusters, state, update, watch } from "./store.js";
-import { askName, hint, keyedList, nameInput, section, showName } from "./teaching-parts.js";
+import { askName, hint, keyedList, nameInput, showName } from "./teaching-parts.js";
 import { clusterKey, cutKey, teach, wireCut } from "./teaching-state.js";
 
 const ticked = new Set(); // by `clusterKey`

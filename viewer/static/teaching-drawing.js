@@ -1,10 +1,10 @@
 // What teaching draws on the map: the photograph, the labelled pixels, outlines and landmarks.
 
-import { ask } from "./api.js";
+import { ask, decodePicture } from "./api.js";
 import { toast, token } from "./dom.js";
 import { map } from "./map.js";
 import { state, update, watch } from "./store.js";
-import { classColour, decodePicture } from "./teaching-state.js";
+import { classColour } from "./teaching-state.js";
 
 const CASING = "#000000b0"; // around lines and letters, so that they show on any colour
 const MOST_SHAPES_NAMED = 40;

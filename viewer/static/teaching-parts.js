@@ -13,12 +13,7 @@ watch("teaching", ({ teaching }) => {
   }
 });
 
-export const section = (title, ...children) =>
-  element("section", {}, element("h2", {}, title), element("div", { className: "stack" }, children));
-
 export const hint = (text) => element("p", { className: "quiet small" }, text);
-
-export const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
 
 export const distanceText = (value, unit) => `${value.toFixed(value < 10 ? 1 : 0)} ${unit === "pixels" ? "px" : unit}`;
 

@@ -1,10 +1,10 @@
 // The H&E photograph: its landmarks, how well they fit, and the annotations that come with it.
 
-import { element, icon, iconButton } from "./dom.js";
+import { counted, element, icon, iconButton, section } from "./dom.js";
 import { addSection } from "./shell.js";
 import { state, update, watch } from "./store.js";
 import { startMatching, stopMatching } from "./teaching-matching.js";
-import { counted, distanceText, fileButton, hint, section, setNotice } from "./teaching-parts.js";
+import { distanceText, fileButton, hint, setNotice } from "./teaching-parts.js";
 import { teach, teachFile } from "./teaching-state.js";
 
 const photograph = () => state.teaching.photograph;

@@ -1,9 +1,9 @@
 // Regions that are drawn on the map and labelled.
 
-import { element, icon, iconButton, swatch } from "./dom.js";
+import { element, icon, iconButton, section, swatch } from "./dom.js";
 import { map } from "./map.js";
 import { state, update, watch } from "./store.js";
-import { askName, hint, keyedList, nameInput, section, showName } from "./teaching-parts.js";
+import { askName, hint, keyedList, nameInput, showName } from "./teaching-parts.js";
 import { classColour, teach } from "./teaching-state.js";
 
 const TOOL = "label-region";

@@ -79,10 +79,6 @@ export async function teachFile(request, file, remedy) {
   return teach({ ...request, file: reader.result.split(";base64,")[1] ?? "" });
 }
 
-export function decodePicture(base64) {
-  return createImageBitmap(new Blob([Uint8Array.from(atob(base64), (letter) => letter.charCodeAt(0))]));
-}
-
 // That of its clusters, or else one that no cluster has.
 export function classColour(name) {
   const clusterOf = (wanted) => state.names?.findIndex((each) => each.name === wanted) ?? -1;
