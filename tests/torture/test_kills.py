@@ -129,7 +129,7 @@ def test_a_killed_daemon_comes_to_the_undisturbed_result(
                 daemon = scene.start(**Fuse(folder).environment)
                 assert has_ended_well(daemon, drive(scene, daemon)), daemon.said
                 if had_tiles:
-                    line = re.sub(r"\d+", "N", line_with(daemon, "was interrupted"))
+                    line = re.sub(r"\d+", "N", line_with(daemon, "was interrupted").split(": ")[-1])
                     says(line, happened="interrupted", kept="keeps its N tile", to_do="goes on")
             assert_announced_are_kept(scene)
             assert_same_result(scene.run, calm.run)

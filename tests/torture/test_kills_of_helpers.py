@@ -7,6 +7,8 @@ import time
 import urllib.request
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
+from pathlib import Path
 
 import pytest
 import scenes
@@ -16,6 +18,7 @@ from teaching_support import box
 
 import kayser
 from kayser.errors import KayserError
+from kayser.process_id import Process
 from kayser.protocol.questions import AskPixel
 from kayser.protocol.teaching import AskTeaching, LabelRegion
 
@@ -23,12 +26,19 @@ WORKER, INQUIRY = "kayser.daemon.live.worker", "kayser.daemon.inquiry.process"
 KILLS_IN_A_RUN = 3  # more could be taken for the fault of a tile
 
 
+def has_ended(pid):
+    """With its last thread, before which its parent cannot know."""
+    with suppress(OSError):
+        return not Process.of(pid).alive and len(list(Path(f"/proc/{pid}/task").iterdir())) <= 1
+    return True
+
+
 def kill_helper(daemon, word):
     """Whether there was one."""
     for pid in daemon.family(word):
         with suppress(ProcessLookupError):
             os.kill(pid, signal.SIGKILL)
-            eventually(lambda: pid not in daemon.family(word))  # noqa: B023
+            eventually(partial(has_ended, pid))
             return True
     return False
 
@@ -114,7 +124,8 @@ def test_killing_the_viewer_leaves_the_scan_alone(
                 to_do="kayser view --daemon",
             )
             _, address = scene.viewer("--daemon", line.split()[-1])
-            with urllib.request.urlopen(address, timeout=60) as page:
+            direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+            with direct.open(address, timeout=60) as page:
                 assert page.status == 200
             daemon.wait_for(lambda: "Press Ctrl-C to end" in daemon.said)  # noqa: B023
             daemon.kill()
