@@ -52,8 +52,12 @@ class Stage:
             if not (self._home / path.name).exists():
                 move(path, self._home / path.name)
         for folder in (self.new, self._old, self._whole):  # the last says what the second means
-            with suppress(FileNotFoundError):
-                shutil.rmtree(folder)
+            if folder.exists():
+                try:
+                    shutil.rmtree(folder)
+                except OSError as error:
+                    error.filename = str(folder)  # and not a bare name, which tells of no disk
+                    raise
                 sync_folder(folder.parent)
 
     def _waiting(self) -> list[Path]:

@@ -7,17 +7,15 @@ from cohort_support import COARSE_AXIS, patient_table
 from scenes import Scene
 from support import AXIS, envi_files, simulated_section, write_files
 
-# Each writes into OUT. Giving it again with the second part as well replaces what it wrote.
+_TRAIN = "train IN/table.csv --method lda --label what --group who"
+# Each writes into OUT. With its second value for {}, it replaces what it wrote with its first.
 COMMANDS = {
-    "analyze": ("analyze IN/a.hdr --out OUT", "--clusters 3"),
-    "cohort": ("analyze IN/a.hdr IN/b.hdr --out OUT", "--clusters 3"),
-    "export envi": ("export IN/a.hdr OUT/a.hdr --overwrite", "--spectra corrected"),
-    "export hdf5": ("export IN/a.hdr OUT/a.h5 --overwrite", "--spectra corrected"),
-    "export csv": ("export IN/a.hdr OUT/a.csv --overwrite", "--spectra corrected"),
-    "train": (
-        "train IN/table.csv --method lda --label what --group who --folds 2 --out OUT/m.kayser",
-        "--folds 3",
-    ),
+    "analyze": ("analyze IN/a.hdr --out OUT --clusters {}", 2, 3),
+    "cohort": ("analyze IN/a.hdr IN/b.hdr --out OUT --clusters {}", 2, 3),
+    "export envi": ("export IN/{}.hdr OUT/a.hdr --overwrite", "a", "b"),
+    "export hdf5": ("export IN/{}.hdr OUT/a.h5 --overwrite", "a", "b"),
+    "export csv": ("export IN/{}.hdr OUT/a.csv --overwrite", "a", "b"),
+    "train": (_TRAIN + " --out OUT/m.kayser --folds {}", 2, 3),
 }
 
 
@@ -33,7 +31,8 @@ def offline(folder, name, out):
     (inputs / "table.csv").write_text("\n".join(",".join(map(str, line)) for line in lines))
 
     def command(variant=False, **environment):
-        words = " ".join(COMMANDS[name][: 1 + variant]).split()
+        line, *values = COMMANDS[name]
+        words = line.format(values[variant]).split()
         words = (word.replace("IN/", f"{inputs}/").replace("OUT", str(out)) for word in words)
         return scene.kayser(*words, **environment)
 

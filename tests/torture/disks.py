@@ -60,34 +60,37 @@ class Disk:
 
     def __init__(self, path):
         self.path, self.fault, self.syncs, self._due = path, None, 0, None
+        self._ballast, self._mutex = path / ".ballast", threading.RLock()
 
     def fail(self, fault, after_syncs=None):
-        if after_syncs is not None:
-            self._due = fault, self.syncs + after_syncs
-            return
-        if fault == "full":
-            with suppress(OSError), (self.path / ".ballast").open("ab", buffering=0) as ballast:
-                while ballast.write(bytes(1 << 20)):
-                    pass
-        elif fault == "read-only":  # over itself, as a disk with open files cannot be remounted
-            _run("mount", "--bind", "-o", "ro", self.path, self.path)
-        self.fault = fault
+        with self._mutex:
+            if after_syncs is not None:
+                self._due = fault, self.syncs + after_syncs
+                return
+            if fault == "full":
+                with suppress(OSError), self._ballast.open("ab", buffering=0) as ballast:
+                    while ballast.write(bytes(1 << 20)):
+                        pass
+            elif fault == "read-only":  # over itself, as open files prevent a remount
+                _run("mount", "--bind", "-o", "ro", self.path, self.path)
+            self.fault = fault
 
     def mend(self):
-        self._due = None
-        if self.fault == "read-only":
-            _run("umount", "--lazy", self.path)
-        self.fault = None
-        (self.path / ".ballast").unlink(missing_ok=True)
+        with self._mutex:
+            if self.fault == "read-only":
+                _run("umount", "--lazy", self.path)
+            self.fault = self._due = None
+            self._ballast.unlink(missing_ok=True)
 
     def on_sync(self, path):
-        if not path.resolve().is_relative_to(self.path):
-            return None
-        if (due := self._due) and self.syncs >= due[1]:
-            self._due = None
-            self.fail(due[0])
-        self.syncs += 1
-        return errno.EIO if self.fault == "failing" else None
+        with self._mutex:
+            if not path.resolve().is_relative_to(self.path):
+                return None
+            if (due := self._due) and self.syncs >= due[1]:
+                self._due = None
+                self.fail(due[0])
+            self.syncs += 1
+            return errno.EIO if self.fault == "failing" else None
 
 
 @contextmanager

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from contextlib import closing, contextmanager
 from pathlib import Path
 
@@ -24,9 +25,9 @@ def cuts_of(disk, promised):
 
 
 def lasting(disk):
-    """Without the records of which processes run."""
-    passing = ("home/daemons/", "home/devices/")
-    return {name: data for name, data in visible(disk).items() if not name.startswith(passing)}
+    """Without the records of which processes run, and a run's hint that is meant to lag."""
+    passing = re.compile(r"^home/(daemons|devices)/|/last-tile\.json$")
+    return {name: data for name, data in visible(disk).items() if not passing.search(name)}
 
 
 def check_runs(runs, announced):
