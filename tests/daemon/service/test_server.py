@@ -496,7 +496,7 @@ def test_a_watch_outlasts_its_folder_and_needs_no_instrument(plan, monkeypatch):
         assert run.startswith(str(plan.with_name("runs")))
         assert [alert.subject for alert in client.alerts()].count("watch") == 1
         plan.with_name("share").rename(plan.with_name("away"))
-        until(lambda: "cannot be read" in str(client.status().watches[0].problems))
+        until(lambda: "is gone" in str(client.status().watches[0].problems))
         write_files(plan.with_name("away") / "later", files).parent.rename(plan.with_name("share"))
         until(lambda: len(client.maps()) == 2)
 
