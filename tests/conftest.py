@@ -42,7 +42,7 @@ def home(tmp_path_factory, monkeypatch):
 @pytest.fixture(autouse=True, scope="session")
 def quick_helpers():
     with pytest.MonkeyPatch.context() as patch:
-        if sys.platform == "linux" and os.environ.get("LEAD"):
+        if sys.platform == "linux":
             forking = SimpleNamespace(**vars(subprocess) | {"Popen": forked_helpers.popen})
             patch.setattr("kayser.daemon.helper_process.subprocess", forking)
         yield
