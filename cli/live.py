@@ -23,7 +23,7 @@ from kayser.files.home import private_folder
 
 if TYPE_CHECKING:
     from kayser.analysis.model import Method
-    from kayser.daemon.array_results import Array
+    from kayser.daemon.arrays.results import Array
     from kayser.files.runs.journal import Event
 
 _SECONDS = click.FloatRange(min=0)

@@ -19,7 +19,7 @@ from kayser.cli.reading import reading_options
 
 if TYPE_CHECKING:
     from kayser.analysis.model import Method
-    from kayser.daemon.array_results import Array
+    from kayser.daemon.arrays.results import Array
 
 _IMAGES_PRINTED = 24
 
@@ -74,7 +74,7 @@ def analyze(
 
     from kayser.analysis.final_pass import analyze_with
     from kayser.analysis.results.folder import unused_folder
-    from kayser.daemon.array_inputs import ArrayInputs
+    from kayser.daemon.arrays.inputs import ArrayInputs
     from kayser.files.durable import safe_name
     from kayser.files.opening import open_each
 
@@ -107,7 +107,7 @@ def _analyze_cohort(
     from kayser.analysis.cohorts.analysing import analyze_cohort
     from kayser.analysis.cohorts.executor import InProcess
     from kayser.analysis.cohorts.store import usual_folder
-    from kayser.daemon.array_inputs import forget_array, require_no_run
+    from kayser.daemon.arrays.inputs import forget_array, require_no_run
     from kayser.daemon.cluster import cluster_at
 
     folder = out or usual_folder(inputs)

@@ -67,7 +67,7 @@ def array_options(command: Callable[..., None]) -> Callable[..., None]:
         if sheet:
             from kayser.analysis.arrays.matching import Orientation
             from kayser.analysis.arrays.sheet import read_core_sheet
-            from kayser.daemon.array_results import Array
+            from kayser.daemon.arrays.results import Array
 
             orientation = Orientation(a1, rows_run, a1_confirmed) if a1 else None
             array = Array(read_core_sheet(sheet), orientation)

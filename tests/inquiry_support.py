@@ -5,7 +5,7 @@ from support import AXIS, simulated_section
 
 from kayser.daemon.inquiry.dispatch import answer
 from kayser.daemon.inquiry.subject import Subject
-from kayser.daemon.live.job import Job
+from kayser.daemon.live.agenda import Agenda
 from kayser.daemon.live.push import LiveRun
 from kayser.daemon.live.worker import Worker
 from kayser.files.runs.writer import RunWriter
@@ -26,14 +26,14 @@ CUBE.flags.writeable = False
 
 
 class Scan:
-    """It stands in for the pipeline: the same job and worker, with no process or socket."""
+    """It stands in for the pipeline: the same agenda and worker, with no process or socket."""
 
     def __init__(self, folder, method, region=None):
         region = region or Region("section", ROWS, COLUMNS, Signal.ABSORBANCE, tuple(AXIS.tolist()))
         self.method, self.maps = method, {}
         self.run = RunWriter(folder, "test")
         self.run.declare(region)
-        self.job = Job(self.run, region)
+        self.agenda = Agenda(self.run, region)
         self.worker = Worker(method, lambda working: working.update and self._apply(working.update))
         self.pusher = LiveRun(self.run, self, region, None if region.transform else AXIS, None)
 
@@ -44,12 +44,12 @@ class Scan:
         return self.subject
 
     def announce(self, run):
-        self.job.refresh()
-        self._apply(MapUpdate(str(run.path), status=self.job.status()))
+        self.agenda.refresh()
+        self._apply(MapUpdate(str(run.path), status=self.agenda.status()))
         self._perform()
 
     def finish(self):
-        self.job.finish("complete")
+        self.agenda.finish("complete")
         self._perform()
         self.run.release()
         return self.subject
@@ -59,8 +59,8 @@ class Scan:
         return Subject(self.maps[str(self.run.path)], self.method)
 
     def _perform(self):
-        task = self.job.next_task()
-        self._apply(self.job.done(task, self.worker.perform(task)))
+        task = self.agenda.next_task()
+        self._apply(self.agenda.done(task, self.worker.perform(task)))
 
     def _apply(self, update):
         apply_update(self.maps, update)

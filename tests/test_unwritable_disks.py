@@ -13,8 +13,8 @@ from support import AXIS, simulated_section
 import kayser
 from kayser.analysis import analyze, load_recipe
 from kayser.daemon.bus.hub import Hub
+from kayser.daemon.live.agenda import Agenda
 from kayser.daemon.live.cache import LiveCache
-from kayser.daemon.live.job import Job
 from kayser.daemon.live.tasks import Done
 from kayser.daemon.night.duty import Duty
 from kayser.daemon.night.host import Host
@@ -97,7 +97,7 @@ def test_a_daemon_is_found_where_no_lock_can_be_taken():
 def test_a_final_pass_that_the_disk_stopped_leaves_the_run_open(tmp_path):
     with RunWriter(tmp_path, "test") as run:
         run.declare(IMAGE.region)
-        (job := Job(run, run.region)).refresh()
+        (job := Agenda(run, run.region)).refresh()
         job.finish("complete")
         job.done(job.next_task(), Done(error="Full.", unwritable=True))
     assert (job.state, job.closed, run.closed) == ("failed", False, None)

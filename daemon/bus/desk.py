@@ -38,7 +38,7 @@ Handler = Callable[[Any], msgspec.Struct]
 Sender = tuple[Socket, bytes]  # with the frame that routes a reply
 
 
-def cause_of(error: BaseException) -> str:
+def explain_discreetly(error: BaseException) -> str:
     """A fault in Kayser is logged by where it arose, since its own words could name a patient."""
     if isinstance(error, KayserError | OSError):
         return explain(error)
@@ -48,7 +48,7 @@ def cause_of(error: BaseException) -> str:
 
 
 def refusal(error: BaseException) -> bytes:
-    return msgspec.msgpack.encode(Refusal(cause_of(error)))
+    return msgspec.msgpack.encode(Refusal(explain_discreetly(error)))
 
 
 def reply_to(sender: Sender, reply: bytes) -> None:

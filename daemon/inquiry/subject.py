@@ -18,7 +18,7 @@ from kayser.analysis.results.maps_file import MAPS, SUMMARY, open_maps
 from kayser.analysis.results.stored import source_image
 from kayser.analysis.views import viewed_results
 from kayser.daemon.live.cache import LiveCache
-from kayser.daemon.stored_map import summaries_in
+from kayser.daemon.showing.stored_map import summaries_in
 from kayser.errors import KayserError
 from kayser.files.runs.folder import RunFolder
 from kayser.files.runs.tile_store import TileStore

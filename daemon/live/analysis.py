@@ -15,7 +15,7 @@ from kayser.analysis.preprocessing.compiler import compile_recipe
 from kayser.analysis.recipe import Recipe
 from kayser.analysis.spectra import load_spectra
 from kayser.daemon.live.cache import LiveCache
-from kayser.daemon.stored_map import membership_layers
+from kayser.daemon.showing.stored_map import membership_layers
 from kayser.files.runs.tile_store import TileStore
 from kayser.image import Piece, Region
 from kayser.palette import cluster_colour

@@ -10,7 +10,7 @@ from kayser.analysis.classifying.class_maps import ClassMap, core_results, count
 from kayser.analysis.classifying.classifier import Classifier
 from kayser.analysis.classifying.tile_classifier import TileClassifier
 from kayser.analysis.classifying.verdicts import Verdicts
-from kayser.daemon.stored_map import certainty_layers
+from kayser.daemon.showing.stored_map import certainty_layers
 from kayser.image import Region
 from kayser.palette import NOT_SCANNED
 from kayser.protocol.layers import CLASSES, pack_classes

@@ -13,7 +13,7 @@ from typing import Self
 
 from kayser.analysis.model import Method
 from kayser.daemon.bus.hub import Hub
-from kayser.daemon.live.job import Job
+from kayser.daemon.live.agenda import Agenda
 from kayser.daemon.live.tasks import FinalPass, Task
 from kayser.daemon.live.worker_link import WorkerLink, WorkerLostError
 from kayser.errors import DaemonError, explain
@@ -47,7 +47,7 @@ class Pipeline:
         self.hub = hub or Hub()
         self._own_hub = nullcontext() if hub else self.hub
         self._on_status = on_status
-        self._jobs: dict[Path, Job] = {}  # the last to be announced is the last in order
+        self._agendas: dict[Path, Agenda] = {}  # the last to be announced is the last in order
         self.unstored: dict[Path, str] = {}  # why a run's final pass has left it open
         self._changed = threading.Condition()
         self._stopping = threading.Event()
@@ -80,24 +80,24 @@ class Pipeline:
     ) -> None:
         """Say that a run has new tiles or records; with `ending`, that it is due its final pass."""
         with self._changed:
-            if run.region is None or (only_if_held and run.path not in self._jobs):
+            if run.region is None or (only_if_held and run.path not in self._agendas):
                 return
-            known = self._jobs.pop(run.path, None)
-            job = self._jobs[run.path] = known or Job(run, run.region)
-            job.refresh()
+            known = self._agendas.pop(run.path, None)
+            agenda = self._agendas[run.path] = known or Agenda(run, run.region)
+            agenda.refresh()
             self.hub.methods[str(run.path)] = self.method
-            if message is not None and job.state is State.SCANNING:
-                job.message = message
+            if message is not None and agenda.state is State.SCANNING:
+                agenda.message = message
             if ending is not None:
-                job.finish(ending)
-            self._publish(MapUpdate(str(run.path), reset=known is None, status=job.status()))
+                agenda.finish(ending)
+            self._publish(MapUpdate(str(run.path), reset=known is None, status=agenda.status()))
             self._changed.notify_all()
 
     def retry_unread(self, run: RunWriter) -> None:
         """Say that files which the live map could not read may be back."""
         with self._changed:
-            if job := self._jobs.get(run.path):
-                job.retry_unread()
+            if agenda := self._agendas.get(run.path):
+                agenda.retry_unread()
                 self._changed.notify_all()
 
     def preview(self, run: RunWriter, preview: Preview) -> None:
@@ -106,12 +106,12 @@ class Pipeline:
     def holds(self, run: RunWriter) -> bool:
         """Whether a run was announced and has not had its final pass."""
         with self._changed:
-            return run.path in self._jobs
+            return run.path in self._agendas
 
     def finishing(self) -> int:
         """How many runs are due their final pass."""
         with self._changed:
-            return sum(job.ending for job in self._jobs.values())
+            return sum(agenda.ending for agenda in self._agendas.values())
 
     def wait(self, beat: Callable[[], None] = lambda: None) -> None:
         """Return once every run that is due its final pass has had it."""
@@ -156,37 +156,39 @@ class Pipeline:
             while found := self._next_task(worker):
                 culprit, task = found
                 done = worker.perform(task, self.hub.publish)
-                self._settle(culprit, lambda job: job.done(task, done))  # noqa: B023
+                self._settle(culprit, lambda agenda: agenda.done(task, done))  # noqa: B023
                 culprit = None
         if not self._stopping.is_set():
             _log.warning(_LOST)
             with self._changed:
-                for job in list(self._jobs.values()):
-                    self._settle(job, lambda job: job.lost(task if job is culprit else None))
+                for agenda in list(self._agendas.values()):
+                    self._settle(
+                        agenda, lambda agenda: agenda.lost(task if agenda is culprit else None)
+                    )
 
-    def _next_task(self, worker: WorkerLink) -> tuple[Job, Task] | None:
+    def _next_task(self, worker: WorkerLink) -> tuple[Agenda, Task] | None:
         with self._changed:
             while worker.alive and not self._stopping.is_set():
                 # A scan that is still going on has someone watching it, so it goes first.
-                for job in sorted(self._jobs.values(), key=lambda job: job.ending):
-                    if task := job.next_task():
+                for agenda in sorted(self._agendas.values(), key=lambda agenda: agenda.ending):
+                    if task := agenda.next_task():
                         if isinstance(task, FinalPass):
-                            self._publish(MapUpdate(task.run, status=job.status()))
-                        return job, task
+                            self._publish(MapUpdate(task.run, status=agenda.status()))
+                        return agenda, task
                 self._changed.wait(_IDLE_CHECK_S)
         return None
 
-    def _settle(self, job: Job, change: Callable[[Job], MapUpdate | None]) -> None:
+    def _settle(self, agenda: Agenda, change: Callable[[Agenda], MapUpdate | None]) -> None:
         with self._changed:
             try:
-                update = change(job)
+                update = change(agenda)
             except OSError as error:  # a record could not be written
-                job.state, job.message, update = State.FAILED, explain(error), None
-            if job.state in (State.FINISHED, State.FAILED):
-                if not job.closed:
-                    self.unstored[job.run.path] = job.message
-                del self._jobs[job.run.path]
-            self._publish(update or MapUpdate(str(job.run.path), status=job.status()))
+                agenda.state, agenda.message, update = State.FAILED, explain(error), None
+            if agenda.state in (State.FINISHED, State.FAILED):
+                if not agenda.closed:
+                    self.unstored[agenda.run.path] = agenda.message
+                del self._agendas[agenda.run.path]
+            self._publish(update or MapUpdate(str(agenda.run.path), status=agenda.status()))
             self._changed.notify_all()
 
     def _publish(self, update: MapUpdate) -> None:

@@ -20,7 +20,7 @@ from kayser.analysis.preprocessing.compiler import compile_recipe
 from kayser.analysis.results.result import Result
 from kayser.analysis.tile_reader import NothingReadError
 from kayser.axis import Axis
-from kayser.daemon.array_results import cores_of_run
+from kayser.daemon.arrays.results import cores_of_run
 from kayser.daemon.helper_process import join_daemon
 from kayser.daemon.live.analysis import LiveAnalysis
 from kayser.daemon.live.tasks import (
@@ -32,7 +32,7 @@ from kayser.daemon.live.tasks import (
     Working,
     method_from_bytes,
 )
-from kayser.daemon.stored_map import StoredMap, layer_updates, summaries_in
+from kayser.daemon.showing.stored_map import StoredMap, layer_updates, summaries_in
 from kayser.errors import KayserError, explain, is_unwritable
 from kayser.files.runs.folder import RunFolder
 from kayser.image import Image

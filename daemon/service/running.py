@@ -7,7 +7,7 @@ from typing import Protocol
 
 import msgspec
 
-from kayser.daemon.bus.desk import cause_of
+from kayser.daemon.bus.desk import explain_discreetly
 from kayser.daemon.night.duty import Interrupted
 from kayser.daemon.night.host import Host
 from kayser.daemon.night.job import conclude_night
@@ -36,7 +36,7 @@ def work(
             attempt.ended = run_job(parcel, Path(job.run), host, arm=job.arm)
     except Exception as error:
         if not stopping():  # otherwise it was interrupted, and keeps its place
-            attempt.ended, attempt.raised = Ended("failed", cause_of(error)), True
+            attempt.ended, attempt.raised = Ended("failed", explain_discreetly(error)), True
             host.hub.publish(MapUpdate(job.run, reset=True))  # or it would seem to scan for ever
     attempt.over = True
 
@@ -48,9 +48,15 @@ def report_on(job: Job, ended: Ended, schedule: Schedule, host: Host) -> None:
         if (concluded := conclude_night(folder, host, ended)).text != ended.text:
             _log.warning("job %d: %s", job.number, concluded.text)
     except Exception as error:
-        cause = "The daemon is stopping." if isinstance(error, Interrupted) else cause_of(error)
+        cause = (
+            "The daemon is stopping."
+            if isinstance(error, Interrupted)
+            else explain_discreetly(error)
+        )
         _log.warning("job %d: It has no final pass. %s", job.number, cause)
     try:
         schedule.note_report(job, write_report(folder).page)
     except Exception as error:
-        host.on_event(Event(f"It has no report. {cause_of(error)}", "job", time=host.clock.now()))
+        host.on_event(
+            Event(f"It has no report. {explain_discreetly(error)}", "job", time=host.clock.now())
+        )

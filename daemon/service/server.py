@@ -15,7 +15,7 @@ import filelock
 
 from kayser.daemon.alerts import Alerts
 from kayser.daemon.awake import kept_awake
-from kayser.daemon.bus.desk import cause_of
+from kayser.daemon.bus.desk import explain_discreetly
 from kayser.daemon.bus.hub import Hub
 from kayser.daemon.night.duty import Interrupted
 from kayser.daemon.night.host import Clock, Host
@@ -146,7 +146,7 @@ class Server:
             self._tick(self._schedule.follow)
             self._let_sleep()
         if self._fault:
-            raise DaemonError(f"The daemon has stopped. {cause_of(self._fault)}")
+            raise DaemonError(f"The daemon has stopped. {explain_discreetly(self._fault)}")
 
     def _open_store(self, stack: ExitStack) -> Store:
         path = (self.settings.demo or private_folder("queues")) / f"{self.settings.name}.sqlite"
@@ -186,7 +186,7 @@ class Server:
                     self._unsaved.popleft()
             self._trouble = ""
         except (KayserError, OSError) as error:
-            if (cause := cause_of(error)) != self._trouble:
+            if (cause := explain_discreetly(error)) != self._trouble:
                 self._trouble = cause
                 self._tell(Event(cause, "disk", time=self._clock.now()))
 

@@ -8,8 +8,8 @@ from kayser.analysis.arrays.matching import Orientation
 from kayser.analysis.arrays.sheet import CoreSheet, read_core_sheet
 from kayser.analysis.final_pass import choose_method
 from kayser.analysis.recipe import built_in_recipes
-from kayser.daemon.array_results import Array
-from kayser.daemon.bus.desk import cause_of
+from kayser.daemon.arrays.results import Array
+from kayser.daemon.bus.desk import explain_discreetly
 from kayser.daemon.bus.hub import Hub
 from kayser.daemon.live.pipeline import Pipeline
 from kayser.daemon.service.settings import Settings, WatchTable
@@ -76,7 +76,7 @@ class LastingWatch:
             try:
                 self._follow(hub, tell, beat)
             except Exception as error:
-                if self._problems != (problems := (cause_of(error),)):
+                if self._problems != (problems := (explain_discreetly(error),)):
                     text = f"{self._folder} is not being watched. {problems[0]} {_KEEPS_TRYING}"
                     tell(Event(text, "watch"))
                     self._lapsed = True

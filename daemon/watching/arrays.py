@@ -20,7 +20,7 @@ from kayser.analysis.arrays.sheet import CoreSheet
 from kayser.analysis.arrays.sources import vendor_files
 from kayser.analysis.final_pass import analyze_with
 from kayser.analysis.model import Method
-from kayser.daemon.array_results import Array, save_array, verdict, write_report
+from kayser.daemon.arrays.results import Array, save_array, verdict, write_report
 from kayser.daemon.watching.lookout import Teller
 from kayser.drivers.folder import FolderWatcher, Key
 from kayser.drivers.folder_changes import FolderChanges

@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 
 from kayser.analysis.model import Method
-from kayser.daemon.array_results import Array
+from kayser.daemon.arrays.results import Array
 from kayser.daemon.watching.arrays import CoreSet, Mosaics, report_run
 from kayser.daemon.watching.lookout import Errands, Teller
 from kayser.drivers.folder import Acquisition, FolderWatcher, Key

@@ -12,7 +12,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from kayser.daemon.array_results import Array
+from kayser.daemon.arrays.results import Array
 from kayser.daemon.live.pipeline import Pipeline
 from kayser.daemon.watching.filing import Filing
 from kayser.daemon.watching.lookout import Lookout, Teller

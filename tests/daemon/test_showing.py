@@ -9,9 +9,9 @@ from support import AXIS, envi_files, mosaic_files, running, small_scan, stored_
 import kayser
 from kayser.analysis import absorbance, analyze, load_recipe
 from kayser.analysis.views import view_folder
-from kayser.daemon.exhibits import exhibits_at
 from kayser.daemon.inquiry.subject import Subject
 from kayser.daemon.showing import showing, shown_map
+from kayser.daemon.showing.exhibits import exhibits_at
 from kayser.errors import KayserError
 from kayser.protocol.messages import State
 from kayser.protocol.questions import AskClusters, AskPixel
@@ -133,7 +133,7 @@ def test_each_image_of_a_results_folder_is_a_map_of_its_own(tmp_path, monkeypatc
         np.testing.assert_array_equal(raw, cube[30, 5])
 
     assert shown_map(tmp_path / "out/maps.h5/part4").tiles == shown["part4"].tiles
-    monkeypatch.setattr("kayser.daemon.exhibits.MAX_IMAGES", 9)
+    monkeypatch.setattr("kayser.daemon.showing.exhibits.MAX_IMAGES", 9)
     for path, cause in (("out", "too many images"), ("out/maps.h5/part", "no image part")):
         with pytest.raises(KayserError, match=f"{cause}.* Name one, as in .*part0"):
             shown_map(tmp_path / path)

@@ -24,8 +24,8 @@ from kayser.analysis.classifying.provenance import Provenance
 from kayser.analysis.classifying.tile_classifier import TileClassifier
 from kayser.analysis.final_pass import choose_method
 from kayser.daemon.live import classes as live_classes
+from kayser.daemon.live.agenda import Agenda
 from kayser.daemon.live.classes import LiveClasses
-from kayser.daemon.live.job import Job
 from kayser.daemon.live.pipeline import Pipeline
 from kayser.daemon.live.push import LiveRun
 from kayser.daemon.live.tasks import MapTile
@@ -72,21 +72,21 @@ def in_one_process(folder, classifier):
     worker = Worker(method_of(classifier), lambda w: w.update and apply_update(maps, w.update))
 
     def work(_=None):
-        job.refresh()
-        while job.state != "finished" and (task := job.next_task()):
+        agenda.refresh()
+        while agenda.state != "finished" and (task := agenda.next_task()):
             done = worker.perform(task)
             assert done.error is None
-            apply_update(maps, job.done(task, done))
+            apply_update(maps, agenda.done(task, done))
         return maps[str(run.path)]
 
     def finish():
-        job.finish("complete")
+        agenda.finish("complete")
         return work()
 
     with RunWriter(folder, "test") as run:
         run.declare(IMAGE.region)
-        job = Job(run, IMAGE.region)
-        apply_update(maps, MapUpdate(str(run.path), status=job.status()))
+        agenda = Agenda(run, IMAGE.region)
+        apply_update(maps, MapUpdate(str(run.path), status=agenda.status()))
         pushing = LiveRun(run, SimpleNamespace(announce=work), IMAGE.region, ARRAY_AXIS, None)
         yield SimpleNamespace(push=pushing.push, map=work, finish=finish, worker=worker, run=run)
         worker._drop(str(run.path))

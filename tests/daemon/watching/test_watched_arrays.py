@@ -23,7 +23,7 @@ from kayser.analysis.arrays.matching import Orientation
 from kayser.analysis.arrays.sheet import read_core_sheet
 from kayser.analysis.gauges.tiles import TileGauges
 from kayser.cli.main import commands
-from kayser.daemon.array_results import Array
+from kayser.daemon.arrays.results import Array
 from kayser.daemon.live.pipeline import Pipeline
 from kayser.daemon.report.writing import write_report
 from kayser.daemon.watching import lookout

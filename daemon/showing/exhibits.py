@@ -22,7 +22,7 @@ from kayser.analysis.results.result import Result
 from kayser.analysis.results.stored import source_image
 from kayser.analysis.views import view_folder, viewed_results
 from kayser.daemon.inquiry.subject import run_name, split_run_name
-from kayser.daemon.stored_map import StoredMap, summaries_in
+from kayser.daemon.showing.stored_map import StoredMap, summaries_in
 from kayser.errors import DamageError, KayserError, explain
 from kayser.files.home import private_folder
 from kayser.files.runs.folder import RunFolder

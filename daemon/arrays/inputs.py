@@ -12,7 +12,7 @@ from kayser.analysis.arrays.matching import Orientation
 from kayser.analysis.arrays.sources import cores_of, run_of, vendor_files
 from kayser.analysis.results.folder import earlier_files, run_around
 from kayser.analysis.results.result import Result
-from kayser.daemon.array_results import (
+from kayser.daemon.arrays.results import (
     Array,
     Progress,
     journal_cores,

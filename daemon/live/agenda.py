@@ -23,7 +23,7 @@ _HOPELESS = (
 
 
 @dataclass
-class Job:
+class Agenda:
     run: RunWriter
     region: Region
     state: State = State.SCANNING

@@ -9,9 +9,9 @@ from typing import Any
 from msgspec.structs import replace
 
 from kayser.analysis.model import Method
-from kayser.daemon.bus.desk import cause_of
+from kayser.daemon.bus.desk import explain_discreetly
 from kayser.daemon.bus.hub import Hub
-from kayser.daemon.exhibits import Exhibit, exhibits_at
+from kayser.daemon.showing.exhibits import Exhibit, exhibits_at
 from kayser.protocol.live_map import LiveMap, apply_update
 from kayser.protocol.messages import MapUpdate, State
 
@@ -62,7 +62,7 @@ def _publish_all(hub: Hub, exhibits: Sequence[Exhibit], stopping: threading.Even
         except _StoppedError:
             return
         except Exception as error:  # of any kind, or the page would wait for ever
-            hub.publish(_meanwhile(exhibit, cause_of(error), State.FAILED))
+            hub.publish(_meanwhile(exhibit, explain_discreetly(error), State.FAILED))
 
 
 def _publish(hub: Hub, exhibit: Exhibit, stopping: threading.Event) -> None:

@@ -1,0 +1,1 @@
+"""Filing the cores of finished images under their sheet."""
