@@ -1,16 +1,37 @@
 """Keeping the computer from going to sleep."""
 
 import ctypes
+import logging
 import select
 import subprocess
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 from kayser.daemon.alerts import one_line
 from kayser.processes import APART
 
+_log = logging.getLogger(__name__)
+
 _CONTINUOUS, _SYSTEM_REQUIRED = 0x8000_0000, 0x1  # ES_… in Windows' winbase.h
+
+
+class Vigil:
+    """A hold that one thread takes and lets go as work comes and goes. A refusal is told once."""
+
+    def __init__(self, reason: str) -> None:
+        self._reason, self._hold = reason, ExitStack()
+        self._wanted = self._refused = False
+
+    def keep(self, wanted: bool) -> None:
+        if wanted and not self._wanted:
+            agreed = self._hold.enter_context(kept_awake(self._reason))
+            if not agreed and not self._refused:
+                _log.warning("The computer has not agreed to stay awake. Turn its sleep off.")
+            self._refused = not agreed
+        elif not wanted:
+            self._hold.close()
+        self._wanted = wanted
 
 
 @contextmanager

@@ -15,7 +15,7 @@ from kayser.analysis.model_file import load_model
 from kayser.analysis.shapes import read_shapes
 from kayser.analysis.training import read_labelled
 from kayser.errors import KayserError
-from kayser.files.toml import read_toml
+from kayser.files.toml import parse_toml, read_toml
 
 ROOT = Path(__file__).parent.parent
 UNITS = {"": 1, "KiB": 1 << 10, "MiB": 1 << 20, "GiB": 1 << 30, "million": 10**6}
@@ -32,11 +32,11 @@ CONSTANTS = {
     "Commands that wait in a daemon": "daemon.bus.desk:MAX_SLOW_COMMANDS MAX_STEERS",
     "Requests that wait in a viewer": "viewer.gateway:MAX_OPEN_QUESTIONS MAX_OPEN_COMMANDS",
     "A connection that has shown no key": "protocol.keys:HANDSHAKE_LIMIT_S",
-    "A plan, recipe or configuration": "files.toml:MAX_TOML_BYTES",
+    "A plan, recipe or configuration": "files.toml:MAX_TOML_BYTES MAX_KEY_PARTS",
     "The files that a plan names": "daemon.night.parcel:MAX_PARCEL_BYTES",
     "A plan's array": "daemon.night.sketch:MAX_CORES MAX_CORE_FIELDS",
     "A whole area": "drivers.planning.plan:MAX_FIELDS",
-    "The queue": "daemon.service.store:MAX_UNFINISHED MAX_PARCEL_BYTES",
+    "The queue": "daemon.service.store:MAX_UNFINISHED MAX_QUEUED_BYTES",
     "An image or a map": "image:MAX_REGION_PIXELS axis:MAX_BANDS",
     "One row of an image": "image:MAX_PIECE_BYTES",
     "A tile that is pushed from Python": "image:MAX_PIECE_PIXELS",
@@ -124,6 +124,15 @@ def test_too_much_in_a_file_is_refused(tmp_path, monkeypatch, limit, name, read)
     monkeypatch.setattr(f"kayser.{limit}", 2)
     with pytest.raises(KayserError, match=r"(limit (of|is)|over|or) 2\b"):
         read(tmp_path / name)
+
+
+@pytest.mark.parametrize("part", ["a", " a-1\t", r'"a.\"b"', "'a b'", '""'])
+@pytest.mark.parametrize("line", ["{} = 1.5", "[{}]", "b = {{ {} = 1 }}"])
+def test_a_key_of_too_many_parts_is_refused_however_it_is_spelt(part, line):
+    assert parse_toml(line.format(".".join([part] * 16)) + "  # " + "." * 99, "A plan")
+    for parts in (17, 20_000):
+        with pytest.raises(KayserError, match="limit of 16 dotted parts"):
+            parse_toml(line.format(".".join([part] * parts)), "A plan")
 
 
 @pytest.mark.parametrize("value", ["[" * 5000, "1" * 5000], ids=["deep", "long"])

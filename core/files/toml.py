@@ -13,6 +13,10 @@ from msgspec import inspect
 from kayser.errors import FormatError
 
 MAX_TOML_BYTES = 1 << 20
+MAX_KEY_PARTS = 16  # tomllib's memory grows with their square
+
+_KEY_PART = r"""(?:[A-Za-z0-9_-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')"""
+_LONG_KEY = re.compile(rf"(?:\.[ \t]*+{_KEY_PART}[ \t]*+){{{MAX_KEY_PARTS}}}")
 
 
 def read_toml_text(path: Path) -> str:
@@ -28,6 +32,11 @@ def read_toml_text(path: Path) -> str:
 
 
 def parse_toml(text: str, source: object) -> dict[str, Any]:
+    if _LONG_KEY.search(text):
+        raise FormatError(
+            f"{source} has a key over the limit of {MAX_KEY_PARTS} dotted parts. Check that it is "
+            "the file that you mean."
+        )
     try:
         return tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:

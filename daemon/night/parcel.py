@@ -76,11 +76,6 @@ def kept_plan(run: Path) -> Parcel:
     return read_plan(listing.with_name(_PLAN))
 
 
-def plan_toml(plan: NightPlan) -> str:
-    """With every default spelt out."""
-    return toml_text(plan)
-
-
 def unpack(parcel: Parcel, folder: Path) -> None:
     """Into ``folder/plan``, where `kept_plan` would find the same parcel again."""
     plan, home = parcel.plan, folder / "plan"
@@ -91,7 +86,7 @@ def unpack(parcel: Parcel, folder: Path) -> None:
         if name and _copy_in(home, name) not in copies:
             raise ConfigError(f"The plan came without its {name}. Submit it from its file again.")
     make_folder(home)
-    copies[home / _PLAN] = plan_toml(plan).encode()
+    copies[home / _PLAN] = toml_text(plan).encode()
     checksums = {path.name: xxhash.xxh3_128_hexdigest(content) for path, content in copies.items()}
     for path, content in {home / _CHECKSUMS: _FORMAT.encode(_Listing(checksums)), **copies}.items():
         if not path.is_file() or path.read_bytes() != content:

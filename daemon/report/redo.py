@@ -7,9 +7,9 @@ from typing import TypeVar
 from msgspec.structs import replace
 
 from kayser.analysis.arrays.identities import statements_in
-from kayser.daemon.night.parcel import plan_toml
 from kayser.daemon.night.plan import ArrayPlan, Parcel, SchedulePlan
 from kayser.daemon.report.evidence import Evidence
+from kayser.files.toml import toml_text
 
 _Value = TypeVar("_Value")
 
@@ -52,7 +52,7 @@ def redo_plan(evidence: Evidence, parcel: Parcel, places: Sequence[str]) -> Redo
         ),
         schedule=SchedulePlan(),
     )
-    return RedoPlan("".join(f"# {line}\n" for line in advice) + "\n" + plan_toml(narrowed), advice)
+    return RedoPlan("".join(f"# {line}\n" for line in advice) + "\n" + toml_text(narrowed), advice)
 
 
 def _as_corrected(evidence: Evidence, array: ArrayPlan) -> ArrayPlan:

@@ -1,13 +1,12 @@
 """What becomes of jobs when a person submits, pauses, resumes or cancels."""
 
-from contextlib import suppress
-
-from kayser.daemon.scan.control import Control
-from kayser.daemon.service.jobs import Job, statuses
-from kayser.daemon.service.schedule import BY_HAND, Schedule
+from kayser.daemon.service.jobs import BY_HAND, Attempt, Job, statuses
+from kayser.daemon.service.schedule import Schedule
 from kayser.errors import KayserError
 from kayser.files.runs.journal import Ended
 from kayser.protocol.service import Answer, Steer, Submit
+
+_NOT_STORED = "The job has heard, but a restart would undo that until the queue can record it."
 
 
 class Commands:
@@ -58,30 +57,30 @@ class Commands:
             return Answer(job=shown[job.number], notes=(*notes, *filter(None, [clash])))
 
     def steer(self, command: Steer) -> Answer:
-        with self._schedule.changing():
-            if answer := self._store.answer(command.id):
-                return answer
-            job, action = self._chosen(command), command.action
-            if job.finished or job.state == "cancelling":
-                if action != "cancel":
-                    raise KayserError(f"Job {job.number} is {job.state}, and cannot {action}.")
-                return self._answer(command, job)
-            if action == "cancel":
-                self._cancel(job, "A person asked for that.")
-                return self._answer(command, job, *["Its schedule has ended."] * bool(job.cron))
-            # The running job hears first, so that a failing disk cannot keep it going.
-            if control := self._control(job):
-                (control.pause if action == "pause" else control.resume)()
-            job.paused = (job.paused or BY_HAND) if action == "pause" else ""
-            job.fruitless_starts = 0  # they count against a loop of crashes that nobody sees
-            self._store.save(job)
-            self._schedule.say(job, f"It is told to {action}.")
-            notes = [
-                f"Job {other.number} is paused{' too' * (action == 'pause')}."
-                for other in self._loaded()
-                if other.paused and other.number != job.number
-            ]
-            return self._answer(command, job, *notes)
+        """The running job hears first, so that a failing disk cannot keep it going."""
+        heard: Attempt | None = None
+        try:
+            with self._schedule.changing():
+                if answer := self._store.answer(command.id):
+                    return answer
+                job, action = self._chosen(command), command.action
+                if job.finished or job.state == "cancelling":
+                    if action != "cancel":
+                        raise KayserError(f"Job {job.number} is {job.state}, and cannot {action}.")
+                    return self._answer(command, job)
+                if action == "cancel":
+                    heard = self._attempt_at(job)
+                    self._cancel(job, "A person asked for that.")
+                    return self._answer(command, job, *["Its schedule has ended."] * bool(job.cron))
+                if attempt := self._attempt_at(job):
+                    (attempt.pause if action == "pause" else attempt.resume)()
+                    heard = attempt
+                return self._pause_or_resume(command, job)
+        except KayserError as error:
+            if heard is None:
+                raise
+            shown = statuses([job], heard, self._schedule.now())
+            return Answer(job=shown[job.number], notes=(_NOT_STORED, str(error)))
 
     def promised_bytes(self) -> int:
         """The disk that unfinished jobs are yet to fill."""
@@ -105,16 +104,27 @@ class Commands:
             raise KayserError(f"No job has started. Say which to {command.action}: {_of(current)}.")
         return current[0]
 
-    def _control(self, job: Job) -> Control | None:
+    def _attempt_at(self, job: Job) -> Attempt | None:
         attempt = self._schedule.attempt
-        return attempt.control if attempt and attempt.job.number == job.number else None
+        return attempt if attempt and attempt.job.number == job.number else None
+
+    def _pause_or_resume(self, command: Steer, job: Job) -> Answer:
+        pausing = command.action == "pause"
+        job.paused = (job.paused or BY_HAND) if pausing else ""
+        job.fruitless_starts = 0  # they count against a loop of crashes that nobody sees
+        self._store.save(job)
+        self._schedule.say(job, f"It is told to {command.action}.")
+        notes = [
+            f"Job {other.number} is paused{' too' * pausing}."
+            for other in self._loaded()
+            if other.paused and other.number != job.number
+        ]
+        return self._answer(command, job, *notes)
 
     def _cancel(self, job: Job, why: str) -> None:
-        if control := self._control(job):
-            with suppress(KayserError):  # it has just ended
-                control.cancel()
-            job.state, job.text = "cancelling", why
-            self._store.save(job)
+        if attempt := self._attempt_at(job):
+            attempt.cancel(why)
+            self._store.save(attempt.updated(job))
         else:
             self._schedule.abandon(job, Ended("cancelled", why))
 

@@ -46,7 +46,7 @@ def demo_server(
         return ended
 
     # `say` tells of each alert, and nobody needs this computer to stay awake.
-    for name in ("kayser.daemon.alerts", Server.__module__):
+    for name in ("kayser.daemon.alerts", "kayser.daemon.awake"):
         logging.getLogger(name).addHandler(logging.NullHandler())
     first = read_plan(scene.plan)
     settings = replace(

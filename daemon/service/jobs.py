@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
@@ -9,8 +10,11 @@ import msgspec
 
 from kayser.daemon.night.host import Progress
 from kayser.daemon.scan.control import Control, Phase
+from kayser.errors import KayserError
 from kayser.files.runs.journal import Ended
 from kayser.protocol.service import JobState, JobStatus
+
+BY_HAND = "A person asked for a pause."
 
 
 class Job(msgspec.Struct, kw_only=True):
@@ -47,11 +51,16 @@ class Job(msgspec.Struct, kw_only=True):
 
 @dataclass
 class Attempt:
-    """A job on its thread, which sets `progress` and what follows it."""
+    """A job on its thread, which sets `progress` and what follows it.
+
+    It keeps what it was told, so that a queue that cannot be written catches up later.
+    """
 
     job: Job
     parcel: bytes
     control: Control = field(default_factory=Control)
+    paused_by_hand: bool = False
+    cancelled_for: str = ""
     progress: Progress | None = None
     ended: Ended | None = None  # stays None if it is interrupted
     raised: bool = False  # so that `ended` is not its own word
@@ -59,6 +68,35 @@ class Attempt:
 
     def hear(self, progress: Progress) -> None:
         self.progress = progress
+
+    def pause(self) -> None:
+        self.paused_by_hand |= self.control.phase is Phase.RUNNING
+        self.control.pause()
+
+    def resume(self) -> None:
+        self.control.resume()
+        self.paused_by_hand = False
+
+    def cancel(self, why: str) -> None:
+        with suppress(KayserError):  # it has just ended
+            self.control.cancel()
+        self.cancelled_for = why
+
+    def updated(self, stored: Job) -> Job:
+        """A copy of its job's record, as things stand now."""
+        job, phase, progress = msgspec.structs.replace(stored), self.control.phase, self.progress
+        if self.cancelled_for:
+            job.state, job.text = "cancelling", self.cancelled_for
+        if phase is Phase.RUNNING:
+            job.paused = ""
+        elif phase in (Phase.PAUSING, Phase.PAUSED):
+            own_reason = (progress and progress.doing) or "It has paused itself."
+            job.paused = BY_HAND if self.paused_by_hand else own_reason
+        if progress:
+            job.tiles_planned = progress.tiles_planned or job.tiles_planned
+            if progress.tiles_done > job.tiles_done:
+                job.tiles_done, job.fruitless_starts = progress.tiles_done, 0
+        return job
 
 
 def precedence(job: Job) -> tuple[bool, int, datetime, float]:
@@ -68,8 +106,8 @@ def precedence(job: Job) -> tuple[bool, int, datetime, float]:
 
 def statuses(jobs: Iterable[Job], attempt: Attempt | None, now: datetime) -> dict[int, JobStatus]:
     """By number. Times are forecast by playing the queue forward."""
-    jobs = list(jobs)
     attempts = {attempt.job.number: attempt} if attempt else {}
+    jobs = [attempts[j.number].updated(j) if j.number in attempts else j for j in jobs]
     times = {job.number: (job.started, job.finished) for job in jobs}
     waiting = [job for job in jobs if not job.finished and (job.started or not job.paused)]
     free = now

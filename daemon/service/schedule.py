@@ -4,23 +4,27 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta, tzinfo
+from functools import partial
 from pathlib import Path
 from threading import RLock
 
 from msgspec.structs import replace
 
 from kayser.daemon.night.host import Clock
-from kayser.daemon.scan.control import Phase
-from kayser.daemon.service.jobs import Attempt, Job, precedence
+from kayser.daemon.service.jobs import BY_HAND, Attempt, Job, precedence
 from kayser.daemon.service.store import Store
 from kayser.daemon.service.timing import local_text, next_start
+from kayser.errors import KayserError
 from kayser.files.durable import safe_name, unused_path
 from kayser.files.runs.journal import Ended, Event, journal_of
 from kayser.protocol.service import JobState
 
-BY_HAND = "A person asked for a pause."
 _AFTER_RESTART = "It would arm the laser, and the daemon has restarted."
-_AFTER_SAFE = "`kayser safe` has ended the process that held the instrument."
+# The mark of a halt is a file's absence, so the two cannot be told apart.
+_AFTER_SAFE = (
+    "Either `kayser safe` has ended the daemon, or the state folder has no record of the "
+    "instrument, as after a restore."
+)
 _AGAIN = ("Submit it again.", "Its schedule goes on; to scan now, submit it again without one.")
 _FRUITLESS_STARTS = 3
 _FRUITLESS = (
@@ -46,7 +50,7 @@ class Schedule:
         self.unreported: list[tuple[Job, Ended]] = []  # ended without writing their own report
         self._clock, self._runs, self._tell = clock, runs, tell
         self._mutex = RLock()
-        self._news: list[tuple[Event, Job]] = []
+        self._once_stored: list[Callable[[], None]] = []
 
     def now(self) -> datetime:
         return self._clock.now().astimezone(UTC)
@@ -54,21 +58,22 @@ class Schedule:
     @contextmanager
     def changing(self) -> Iterator[None]:
         with self._mutex:
-            self._news = []
+            self._once_stored = []
             with self.store.transaction():
                 yield
-            for event, job in self._news:
-                self._tell(event, job)
+            for effect in self._once_stored:
+                effect()
 
     def say(self, job: Job, text: str, alert: str = "") -> None:
-        self._news.append((Event(text=text, alert=alert, time=self.now()), job))
+        event = Event(text=text, alert=alert, time=self.now())
+        self._once_stored.append(partial(self._tell, event, job))
 
     def recover(self, halted: bool = False) -> None:
         """If a person has `halted` the instrument, nothing may move until a person says so."""
         with self.changing():
             for job in self.store.jobs():  # the daemon may have died before their reports
                 if job.state in ("cancelled", "failed") and _lacks_report(job):
-                    self.unreported.append((job, Ended(job.state, job.text)))
+                    self._owe_report(job, Ended(job.state, job.text))
             for job in self.store.unfinished():
                 if job.state == "cancelling":
                     self.abandon(job, Ended("cancelled", job.text))
@@ -97,16 +102,15 @@ class Schedule:
                 return
             over = attempt.over  # before the rest, which its thread sets earlier
             with self.changing():
-                job = next(j for j in self.store.unfinished() if j.number == attempt.job.number)
-                before = replace(job)
-                _take_progress(job, attempt)
+                stored = next(j for j in self.store.unfinished() if j.number == attempt.job.number)
+                job = attempt.updated(stored)
                 if over:
                     job.fruitless_starts = 0
                 if over and attempt.ended and attempt.raised:
                     self.abandon(job, attempt.ended)
                 elif over and attempt.ended:
                     self._end(job, attempt.ended.outcome, job.text or attempt.ended.text)
-                elif job != before:
+                elif job != stored:
                     self.store.save(job)
             if over:
                 self.attempt = None
@@ -123,9 +127,7 @@ class Schedule:
     def abandon(self, job: Job, ended: Ended) -> None:
         """End a job that cannot say so in its own journal."""
         if job.run and Path(job.run).is_dir():
-            with suppress(OSError):
-                journal_of(Path(job.run)).add(replace(ended, time=self.now()))
-            self.unreported.append((job, ended))
+            self._once_stored.append(partial(self._owe_report, job, ended))
         if ended.outcome == "failed":
             self.say(job, f"It has failed. {ended.text}", "job")
         self._end(job, ended.outcome, ended.text)
@@ -135,6 +137,13 @@ class Schedule:
             for stored in self.store.jobs():
                 if stored.number == job.number:
                     self.store.save(replace(stored, report=str(page)))
+
+    def _owe_report(self, job: Job, ended: Ended) -> None:
+        with suppress(KayserError, OSError):  # the report will meet the fault, and tell of it
+            journal = journal_of(Path(job.run))
+            if not (told := journal.last(Ended)) or told.outcome != ended.outcome:
+                journal.add(replace(ended, time=self.now()))
+        self.unreported.append((job, ended))
 
     def _falls_due(self, job: Job) -> bool:
         if job.state != "scheduled":
@@ -246,15 +255,3 @@ class Schedule:
 
 def _lacks_report(job: Job) -> bool:
     return bool(job.run) and not job.report and os.access(Path(job.run, "run.json"), os.R_OK)
-
-
-def _take_progress(job: Job, attempt: Attempt) -> None:
-    phase, progress = attempt.control.phase, attempt.progress
-    if phase is Phase.RUNNING:
-        job.paused = ""
-    elif phase in (Phase.PAUSING, Phase.PAUSED) and job.paused != BY_HAND:
-        job.paused = (progress and progress.doing) or "It has paused itself."
-    if progress:
-        job.tiles_planned = progress.tiles_planned or job.tiles_planned
-        if progress.tiles_done > job.tiles_done:
-            job.tiles_done, job.fruitless_starts = progress.tiles_done, 0

@@ -1,8 +1,6 @@
 """`kayser serve`: it owns an instrument, works through its queue, and watches folders."""
 
-import logging
 import threading
-from collections import deque
 from collections.abc import Callable
 from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
@@ -14,16 +12,17 @@ from typing import Self
 import filelock
 
 from kayser.daemon.alerts import Alerts
-from kayser.daemon.awake import kept_awake
+from kayser.daemon.awake import Vigil
 from kayser.daemon.bus.desk import explain_discreetly
 from kayser.daemon.bus.hub import Hub
 from kayser.daemon.night.duty import Interrupted
 from kayser.daemon.night.host import Clock, Host
 from kayser.daemon.night.job import run_night
 from kayser.daemon.notify import Notifier
+from kayser.daemon.service.bulletin import Bulletin
 from kayser.daemon.service.clock_jumps import ClockJumps
 from kayser.daemon.service.commands import Commands
-from kayser.daemon.service.jobs import Attempt, Job, statuses
+from kayser.daemon.service.jobs import Attempt, Job
 from kayser.daemon.service.owner import Owner
 from kayser.daemon.service.running import RunJob, report_on, work
 from kayser.daemon.service.schedule import Schedule
@@ -40,9 +39,7 @@ from kayser.files.durable import make_folder
 from kayser.files.home import private_folder
 from kayser.files.runs.journal import Ended, Event, journal_of
 from kayser.protocol.night import RedoCores, ScanRegion
-from kayser.protocol.service import ALERTS_KEPT, Alert, Answer, ServiceStatus, Steer, Submit
-
-_log = logging.getLogger(__name__)
+from kayser.protocol.service import Answer, Steer, Submit
 
 _TICK_S = 0.5
 _LOOP_LIMIT_S = 120  # this and the next pass without progress before the watchdog goes unfed
@@ -63,15 +60,13 @@ class Server:
         self._clock, self._run_job = clock or Clock(), run_job
         self._owner = Owner(self.settings.instrument) if self.settings.instrument else None
         self._watches = [LastingWatch(table, self.settings) for table in self.settings.watches]
-        self._unsaved: deque[Alert] = deque(maxlen=ALERTS_KEPT)
         self._wake: SimpleQueue[None] = SimpleQueue()  # unlike an event, safe in a signal handler
         self._stopping = False
         self._threads: list[threading.Thread] = []
         self._fault: BaseException | None = None
-        self._awake: ExitStack | None = None
-        self._may_sleep = False
+        self._vigil = Vigil("A measurement is under way, or due")
         self._jumps = ClockJumps()
-        self._trouble = self._summary = ""
+        self._trouble = ""
 
     def __enter__(self) -> Self:
         settings, owner = self.settings, self._owner
@@ -79,30 +74,30 @@ class Server:
             self._notifier = stack.enter_context(Notifier())
             if owner:
                 stack.enter_context(claim_instrument(stage := owner.config.table("stage")))
-            self._alerts = stack.enter_context(Alerts(settings.serve.alert_command))
+            alerts = stack.enter_context(Alerts(settings.serve.alert_command))
             early: list[Event] = []
             if owner:  # before anything else can fail
                 owner.take_over(early.append)
                 make_folder(settings.runs)
             store = self._open_store(stack)
+            instrument = owner.config.microscope.instrument if owner else ""
+            offered = "" if settings.demo else instrument  # to commands that name no daemon
+            self.hub = stack.enter_context(Hub(service=settings.name, instrument=offered))
+            self._bulletin = Bulletin(self.hub, alerts, self._notifier, instrument, self._watches)
+            self._tell = self._bulletin.tell
             self._schedule = Schedule(store, self._clock, settings.zone, settings.runs, self._tell)
             self._commands = Commands(self._schedule)
-            self._instrument = owner.config.microscope.instrument if owner else ""
-            offered = "" if settings.demo else self._instrument  # to commands that name no daemon
-            self.hub = stack.enter_context(Hub(service=settings.name, instrument=offered))
             self.hub.on_command(Submit, self.submit)
             self.hub.on_command(Steer, self._steer)
             self.hub.on_command(ScanRegion, self._add_sequel)
             self.hub.on_command(RedoCores, self._add_sequel)
-            with store.transaction():
-                for alert in store.alerts():
-                    self.hub.alert(alert)
+            self._bulletin.recall_alerts(self._schedule)
             for event in early:
                 self._tell(event)
             self._schedule.recover(halted=owner is not None and is_halted(stage))
             if owner:
                 clear_halt(stage)
-            self._publish()
+            self._bulletin.publish(self._schedule)
             self._resources = stack.pop_all()
         return self
 
@@ -144,7 +139,7 @@ class Server:
             for thread in self._threads:
                 thread.join()
             self._tick(self._schedule.follow)
-            self._let_sleep()
+            self._vigil.keep(False)
         if self._fault:
             raise DaemonError(f"The daemon has stopped. {explain_discreetly(self._fault)}")
 
@@ -178,12 +173,8 @@ class Server:
             try:
                 step()
             finally:
-                self._publish()
-            if alerts := list(self._unsaved):
-                with self._schedule.changing():
-                    self._schedule.store.add_alerts(alerts)
-                for _ in alerts:
-                    self._unsaved.popleft()
+                self._bulletin.publish(self._schedule)
+            self._bulletin.save_alerts(self._schedule)
             self._trouble = ""
         except (KayserError, OSError) as error:
             if (cause := explain_discreetly(error)) != self._trouble:
@@ -234,20 +225,9 @@ class Server:
         """Not only during a job: a computer that sleeps before a start would miss it."""
         status = self.hub.status
         assert status
-        wanted = any(not job.ended for job in status.jobs) or any(w.runs for w in status.watches)
-        if wanted and not self._awake:
-            self._awake = ExitStack()
-            agreed = self._awake.enter_context(kept_awake("A measurement is under way, or due"))
-            if not agreed and not self._may_sleep:
-                _log.warning("The computer has not agreed to stay awake. Turn its sleep off.")
-            self._may_sleep = not agreed
-        elif self._awake and not wanted:
-            self._let_sleep()
-
-    def _let_sleep(self) -> None:
-        if self._awake:
-            self._awake.close()
-            self._awake = None
+        self._vigil.keep(
+            any(not job.ended for job in status.jobs) or any(w.runs for w in status.watches)
+        )
 
     def submit(self, command: Submit, into: Path | None = None, sequel: bool = False) -> Answer:
         """For one thread at a time."""
@@ -276,30 +256,6 @@ class Server:
         return self._owner
 
     def _heeded(self, answer: Answer) -> Answer:
-        self._publish()  # so that its sender's next look at the status shows it
+        self._bulletin.publish(self._schedule)  # for its sender's next look at the status
         self._wake.put(None)
         return answer
-
-    def _tell(self, event: Event, job: Job | None = None) -> None:
-        """From any thread. It never waits."""
-        number, run = (str(job.number), job.run) if job else ("", getattr(event, "run", ""))
-        self._alerts.send(event, number and f"job {number}", run)
-        if event.alert:
-            alert = Alert(
-                time=event.time, subject=event.alert, text=event.text, job=number, run=run
-            )
-            self.hub.alert(alert)
-            self._unsaved.append(alert)
-
-    def _publish(self) -> None:
-        schedule = self._schedule
-        with schedule.changing():
-            jobs = statuses(schedule.store.jobs(), schedule.attempt, schedule.now()).values()
-            watches = tuple(watch.status() for watch in self._watches)
-            self.hub.status = ServiceStatus(
-                instrument=self._instrument, jobs=tuple(jobs), watches=watches
-            )
-            states = [f"job {job.number} {job.state}" for job in jobs if not job.ended]
-            if (summary := ", ".join(states) or "no job") != self._summary:
-                self._summary = summary
-                self._notifier.status(summary)

@@ -15,7 +15,7 @@ from kayser.files.formats import Format
 from kayser.protocol.service import ALERTS_KEPT, Alert, Answer
 
 MAX_UNFINISHED = 100
-MAX_PARCEL_BYTES = 1 << 30  # of all unfinished jobs together
+MAX_QUEUED_BYTES = 1 << 30  # the parcels of all unfinished jobs together
 _ENDED_KEPT = 200
 _ANSWERS_KEPT = 1000
 _FORMAT = Format(
@@ -110,10 +110,10 @@ class Store:
         row = digest, content, xxhash.xxh3_128_hexdigest(content)
         self._db.execute("INSERT OR IGNORE INTO parcels VALUES (?, ?, ?)", row)
         (size,) = self._db.execute("SELECT SUM(LENGTH(content)) FROM parcels").fetchone()
-        if size > MAX_PARCEL_BYTES or len(self.unfinished()) >= MAX_UNFINISHED:
+        if size > MAX_QUEUED_BYTES or len(self.unfinished()) >= MAX_UNFINISHED:
             raise KayserError(
                 f"The queue is full: it holds {MAX_UNFINISHED} unfinished jobs, or "
-                f"{MAX_PARCEL_BYTES >> 20} MiB of their files. Cancel some, or let them finish."
+                f"{MAX_QUEUED_BYTES >> 20} MiB of their files. Cancel some, or let them finish."
             )
 
     def parcel(self, digest: str) -> bytes:

@@ -3,7 +3,7 @@
 import os
 import sqlite3
 import stat
-from contextlib import closing
+from contextlib import closing, contextmanager
 from datetime import timedelta
 from pathlib import Path
 from zoneinfo import ZoneInfo
@@ -66,6 +66,12 @@ class Queue:
     def finish(self, outcome="complete"):
         self.schedule.attempt.ended, self.schedule.attempt.over = Ended(outcome), True
         self.schedule.follow()
+
+    @contextmanager
+    def unwritable(self):
+        self.store._db.execute("PRAGMA query_only = ON")
+        yield
+        self.store._db.execute("PRAGMA query_only = OFF")
 
     def __getitem__(self, number):
         return statuses(self.store.jobs(), self.schedule.attempt, self.clock.time)[number]
@@ -305,7 +311,7 @@ def test_a_command_that_could_mean_several_jobs_or_none_is_refused(queue):
         queue.steer("resume", 1)
 
 
-@pytest.mark.parametrize(("limit", "value"), [("MAX_UNFINISHED", 2), ("MAX_PARCEL_BYTES", 30)])
+@pytest.mark.parametrize(("limit", "value"), [("MAX_UNFINISHED", 2), ("MAX_QUEUED_BYTES", 30)])
 def test_a_full_queue_refuses_and_changes_nothing(queue, monkeypatch, limit, value):
     monkeypatch.setattr(store, limit, value)
     queue.submit("a")
@@ -313,6 +319,49 @@ def test_a_full_queue_refuses_and_changes_nothing(queue, monkeypatch, limit, val
     with pytest.raises(KayserError, match="queue is full"):
         queue.submit("c", new_slide=True)
     assert queue.states == ["due", "due"]
+
+
+@pytest.mark.parametrize(
+    ("actions", "state", "text", "after_restart"),
+    [
+        (["pause"], "pausing", "A person asked for a pause.", "paused"),
+        (["pause", "resume"], "running", "Measuring", "running"),
+        (["cancel"], "cancelling", "A person asked for that.", "cancelled"),
+    ],
+)
+def test_the_running_job_is_steered_while_the_queue_cannot_be_written(
+    queue, actions, state, text, after_restart
+):
+    queue.submit()
+    queue.starts()
+    queue.schedule.attempt.progress = Progress("Measuring")
+    with queue.unwritable():
+        for action in actions:
+            answer = queue.steer(action)
+            assert "a restart would undo" in answer.notes[0]
+        assert (answer.job.state, queue[1].state, queue[1].text) == (state, state, text)
+        assert queue.schedule.attempt.control.phase == state
+    queue.schedule.follow()
+    queue.restart()
+    assert queue.states == [after_restart]
+
+
+def test_an_end_that_the_queue_cannot_record_leaves_no_trace_until_it_can(queue):
+    queue.submit(arm=True)
+    queue.starts()
+    (run := Path(queue[1].run)).mkdir()
+    queue.restart()
+    with queue.unwritable(), pytest.raises(KayserError, match="jobs are kept"):
+        queue.steer("cancel")
+    queue.steer("resume")
+    queue.starts()
+    queue.schedule.attempt.raised = True
+    for _ in range(3):
+        with queue.unwritable(), pytest.raises(KayserError, match="jobs are kept"):
+            queue.finish("failed")
+    queue.schedule.follow()
+    assert [ended.outcome for ended in journal_of(run).all(Ended)] == ["failed"]
+    assert len(queue.schedule.unreported) == 1
 
 
 def test_a_sheet_is_private_and_erased_with_its_job(queue):

@@ -185,7 +185,7 @@ def test_after_safe_has_ended_a_daemon_the_next_moves_nothing_unasked(ftir, plan
         patch.setattr(safe, "_holding", lambda kind, link: [SimpleNamespace(process=None)])
         assert safe.make_safe(stage_table=ftir.stage).safe
     with serving(ftir, job) as client:
-        assert "kayser safe" in in_state(client, 1, "paused").text
+        assert "Either `kayser safe`" in in_state(client, 1, "paused").text
         assert job.starts.empty()
         client.resume()
         job.started()
@@ -245,7 +245,7 @@ def test_the_computer_is_asked_to_stay_awake_and_a_refusal_told_once(
         holds.pop()
 
     holds = []
-    monkeypatch.setattr(server, "kept_awake", kept_awake)
+    monkeypatch.setattr("kayser.daemon.awake.kept_awake", kept_awake)
     with serving(ftir, clock=SetClock()) as client:
         assert not holds
         for _ in range(2):
