@@ -1,7 +1,8 @@
 """numba's cache of compiled kernels, made safe to lose.
 
 numba runs whatever its files hold, and fails when it cannot write them. Here each file is sealed,
-and one that is damaged or cannot be stored only means compiling again.
+and one that is damaged or cannot be stored only means compiling again. numba has no public way
+to do so, and pyproject.toml therefore admits only the releases that this is known to fit.
 """
 
 import io
