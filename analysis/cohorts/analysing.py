@@ -16,7 +16,8 @@ from kayser.analysis.cohorts.store import locked_store
 from kayser.analysis.cohorts.table import require_no_foreign_table
 from kayser.analysis.final_pass import Progress
 from kayser.analysis.model import Method
-from kayser.analysis.results.folder import Summary, earlier_files, replace_set
+from kayser.analysis.results.folder import earlier_files, replace_set
+from kayser.analysis.results.summary import Summary
 
 Stage = Callable[[str], AbstractContextManager[Progress]]  # by its title
 

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kayser.analysis.csv_text import csv_bytes
-from kayser.analysis.results.folder import Summary
+from kayser.analysis.results.summary import Summary
 from kayser.errors import KayserError
 
 TABLE_NAME = "results.csv"

@@ -10,32 +10,27 @@ import shutil
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
-from importlib import import_module
 from itertools import chain, count
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
 
 import filelock
 import h5py
 import msgspec
-import numpy as np
 import xxhash
 
-import kayser
-from kayser.analysis.arrays.filing import FiledCore
 from kayser.analysis.figures.map_picture import layer_png, map_png
 from kayser.analysis.labelling import LabelMap
 from kayser.analysis.model_file import MODEL_NAME, load_model, model_bytes
 from kayser.analysis.results.maps_file import (
     MAPS,
     RESULTS_FORMAT,
-    RESULTS_NAME,
     SUMMARY,
     open_maps,
     write_maps,
 )
-from kayser.analysis.results.result import RegionMaps, Result, count_rejections
+from kayser.analysis.results.result import RegionMaps, Result
+from kayser.analysis.results.summary import Summary, summary_of
 from kayser.errors import DamageError, KayserError
 from kayser.files.drafts import PARTIAL_SUFFIX
 from kayser.files.durable import (
@@ -53,8 +48,6 @@ from kayser.files.runs.records import is_run
 CORES_TABLE = "cores.csv"
 _MARKS = rb'"format": *"kayser-results"|"checksum": *"[0-9a-f]{16}"\s*}\s*\Z'
 _STAGING, _UNFINISHED = ".results-", ".unfinished"
-
-Summary = dict[str, Any]
 
 
 def save_result(result: Result, folder: Path) -> Summary:
@@ -118,7 +111,7 @@ def write_set(regions: dict[str, RegionMaps], folder: Path, with_models: bool = 
     write_maps(folder / MAPS, regions)
     models = _model_files(regions) if with_models else ()
     names = write_files(folder, chain(models, _map_files(regions)))
-    return write_summary(folder, _summary(regions, [MAPS, *names]))
+    return write_summary(folder, summary_of(regions, [MAPS, *names]))
 
 
 def write_files(folder: Path, files: Iterable[tuple[str, bytes]]) -> list[str]:
@@ -245,63 +238,3 @@ def distinct_names(wanted: Iterable[str], taken: Collection[str]) -> list[str]:
             name = f"{base}-{copy}"
         names[name.casefold()] = name
     return list(names.values())
-
-
-def _summary(regions: dict[str, RegionMaps], files: list[str]) -> Summary:
-    models = [maps.model for maps in regions.values()]
-    largest = max(models, key=lambda model: len(model.centres))
-    shared = all(model is largest for model in models)
-    classified = next(iter(regions.values())).classified
-    versions = {name: import_module(name).__version__ for name in ("numpy", "numba", "h5py")}
-    return {
-        "format": RESULTS_NAME,
-        "version": RESULTS_FORMAT.version,
-        "files": files,
-        "clusters": len(largest.centres),
-        "colours": list(largest.colours),
-        "fit": dict(largest.facts) if shared else {"per_image": True},
-        "regions": {
-            name: _region_summary(maps) | ({} if shared else {"fit": dict(maps.model.facts)})
-            for name, maps in regions.items()
-        },
-        **({"classifier": classified.classifier.description} if classified else {}),
-        "recipe": msgspec.to_builtins(largest.recipe),
-        "seed": largest.recipe.clustering.seed,
-        "versions": {"kayser": kayser.__version__, **versions},
-    }
-
-
-def _region_summary(maps: RegionMaps) -> dict[str, object]:
-    kept, rejected = int(maps.sums.pixels.sum()), int(np.count_nonzero(maps.reasons))
-    classified = maps.classified.summary if maps.classified else {}
-    calls = {core["name"]: core for core in classified.get("cores", ())}
-    cores = {core.name: _core_summary(core, maps, calls.get(core.name)) for core in maps.cores}
-    return {
-        "rows": maps.region.rows,
-        "columns": maps.region.columns,
-        "pixel_size_um": maps.region.pixel_size_um,
-        "kept": kept,
-        "rejected": rejected,
-        "not_scanned": maps.labels.size - kept - rejected,
-        "cluster_pixels": maps.sums.pixels.tolist(),
-        "rejections": maps.rejections,
-        "notes": list(maps.notes),
-        **({"classified": classified} if classified else {}),
-        **({"cores": cores} if cores else {}),
-    }
-
-
-def _core_summary(
-    core: FiledCore, whole: RegionMaps, called: dict[str, Any] | None
-) -> dict[str, object]:
-    """It counts the core's own pixels, and not the rest of its window."""
-    rejections = count_rejections(whole.reasons[core.window.slices][core.own_pixels()])
-    return {
-        "window": msgspec.to_builtins(core.window),
-        "scanned_share": core.scanned_share,
-        "kept": int(core.sums.pixels.sum()),
-        "rejected": sum(rejections.values()),
-        "rejections": rejections,
-        "cluster_pixels": core.sums.pixels.tolist(),
-        **({key: called[key] for key in ("percent", "unknown_percent", "call")} if called else {}),
-    }
