@@ -32,7 +32,7 @@ class TileStore:
 
     def __init__(self, run: Path) -> None:
         self.folder, self.opening = run / "tiles", read_opening(run)
-        self._background: dict[Hashable, object] = {}
+        self._background: tuple[Hashable, object] | None = None
 
     def path(self, number: int) -> Path:
         return self.folder / f"{number:06}.h5"
@@ -96,10 +96,11 @@ class TileStore:
         return Interferograms(records, transform, shared, served, header.full_scale or math.inf)
 
     def _held(self, key: Hashable, read: Callable[[], _Held]) -> _Held:
-        if key not in self._background:
-            self._background.clear()  # free the old one first
-            self._background[key] = read()
-        return cast(_Held, self._background[key])
+        held = self._background  # another thread may replace it meanwhile
+        if held is None or held[0] != key:
+            self._background = held = None  # free the old one first
+            self._background = held = key, read()
+        return cast(_Held, held[1])
 
     def _dark(self, header: TileHeader) -> NDArray[np.float32]:
         if header.dark is None:
