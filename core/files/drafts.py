@@ -58,4 +58,6 @@ def _origin() -> str:
         user = str(os.getuid())
         with suppress(OSError):
             user += str(Path("/proc/self/ns/pid").readlink())
+        with suppress(OSError):  # two machines on one share may well have one name
+            user += Path("/etc/machine-id").read_text()
     return xxhash.xxh32_hexdigest(os.fsencode(f"{socket.gethostname()} {user}"))
