@@ -27,6 +27,7 @@ from kayser.daemon.service.settings import settings_of
 from kayser.daemon.service.store import Store
 from kayser.errors import DamageError
 from kayser.files.home import private_folder
+from kayser.files.runs.writer import RunWriter
 
 RUN = Path("finished")
 ONE_OF_EACH = [
@@ -145,6 +146,35 @@ def test_verify_names_a_file_with_one_flipped_bit(name):
     flip(RUN / name, 4 * (RUN / name).stat().st_size // 8 * 8)
     (problem,) = command("verify", RUN, status=1).splitlines()
     assert f"{RUN / name} is damaged" in problem
+
+
+def test_a_run_that_was_zipped_moved_and_browsed_is_not_damaged():
+    shutil.unpack_archive(shutil.make_archive("run", "zip", RUN), moved := Path("für Zoë"))
+    shutil.rmtree(RUN)
+    command("export", moved / "results", "cores.png", "--core", "all")
+    Path("new").mkdir()
+    for folder in [Path("new"), Path("cores"), moved, *filter(Path.is_dir, moved.rglob("*"))]:
+        for name in (".DS_Store", "Thumbs.db", *(f"._{p.name}" for p in folder.iterdir())):
+            (folder / name).write_bytes(b"\0\5\26\7")
+    assert "All 12 tile files are intact" in command("verify", moved)
+    assert (trained_on(moved) == "stroma").sum() == 49
+    command("export", moved / "results", "cores.png", "--core", "all", "--overwrite")
+    RunWriter(Path("new"), "a scan").release()
+
+
+def test_opening_for_writing_is_no_damage_but_a_change_is():
+    analyze(kayser.open("export.h5"), clusters=2).save("results")
+    command("export", "export.h5", "again.h5")
+    for path in (maps := Path("results/maps.h5"), Path("again.h5"), RUN / "tiles/000006.h5"):
+        written = path.read_bytes()
+        for mode in ("r+", "a"):
+            h5py.File(path, mode).close()
+            assert path.read_bytes() == written
+    command("verify", "results")
+    command("info", "again.h5")
+    with h5py.File(maps, "r+") as file:
+        file["export/labels"][0, 0] += 1
+    assert "maps.h5 is damaged" in command("verify", "results", status=1)
 
 
 def test_a_correction_is_never_undone_by_damage():

@@ -8,6 +8,7 @@ import msgspec
 from kayser.analysis.exports.formats import ENVI, Format
 from kayser.analysis.exports.part import CREDIT, SIGNATURE
 from kayser.errors import KayserError
+from kayser.files.durable import entries_of
 from kayser.files.fileset import group_files
 from kayser.files.runs.records import is_run
 
@@ -40,7 +41,7 @@ def require_free(
 ) -> None:
     """The targets are the files of one export, or its folder."""
     if targets[0].is_dir():
-        present = sorted(targets[0].iterdir())
+        present = entries_of(targets[0])
         listed = _listed(targets[0])
         ours = {path for path in present if path.name in listed and path.is_file()}
     else:

@@ -41,7 +41,7 @@ def add_to_hdf5(part: Part, output: Path) -> None:
 
 def _empty_file() -> bytes:
     content = io.BytesIO()
-    with h5py.File(content, "w", track_order=True) as file:
+    with h5py.File(content, "w", libver="earliest", track_order=True) as file:
         file.attrs.update(format=EXPORT_FORMAT, version=EXPORT_VERSION, credit=SIGNATURE)
     return content.getvalue()
 

@@ -16,7 +16,7 @@ from kayser.analysis.reasons import Reason
 from kayser.analysis.results.result import RegionMaps
 from kayser.errors import FormatError
 from kayser.files.durable import atomic_file, reserve
-from kayser.files.formats import Format, has_seal, is_sealed, seal
+from kayser.files.formats import Format, has_seal, is_sealed, lengthen_hdf5, seal
 
 SUMMARY, MAPS = "summary.json", "maps.h5"
 RESULTS_NAME = "kayser-results"
@@ -32,10 +32,11 @@ _METADATA_BYTES = 1 << 13  # for each dataset, and far more than it needs
 @contextmanager
 def new_maps(path: Path, size_bytes: int) -> Iterator[h5py.File]:
     with atomic_file(path) as raw:
-        with h5py.File(raw, "w", track_order=True) as file:
+        with h5py.File(raw, "w", libver="earliest", track_order=True) as file:
             reserve(raw, size_bytes)  # HDF5 does not survive a full disk
             file.attrs.update(format=RESULTS_NAME, version=RESULTS_FORMAT.version)
             yield file
+        lengthen_hdf5(raw)
         seal(raw)
 
 

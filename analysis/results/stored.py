@@ -113,7 +113,10 @@ def source_image(results: Path, name: str | None = None) -> Image:
         )
     image = kayser.open(source.path, **source.reading)
     if fingerprint(image) != source.fingerprint:
-        raise KayserError(f"{source.path} has changed since it was analysed. Analyse it again.")
+        raise KayserError(
+            f"{source.path} has changed since it was analysed, or was copied without its times. "
+            "Analyse it again."
+        )
     return image
 
 

@@ -14,6 +14,8 @@ from typing import IO, BinaryIO
 from kayser.errors import FailedWriteError
 from kayser.files.drafts import PARTIAL_SUFFIX, draft_path
 
+_CLUTTER = re.compile(r"\.DS_Store|\._.+|Thumbs\.db|desktop\.ini|\.directory", re.IGNORECASE)
+
 
 @contextmanager
 def atomic_file(path: Path, reserve_bytes: int = 0, *, private: bool = False) -> Iterator[BinaryIO]:
@@ -114,6 +116,11 @@ def replace(source: Path, target: Path) -> None:
         else:
             return
     source.replace(target)
+
+
+def entries_of(folder: Path) -> list[Path]:
+    """Without what a file manager leaves wherever it has looked."""
+    return sorted(path for path in folder.iterdir() if not _CLUTTER.fullmatch(path.name))
 
 
 def safe_name(text: str) -> str:

@@ -20,6 +20,7 @@ _VOUCHED = b'none"}'  # a person has checked the text, and put this in place of 
 _SEAL_MARK = b"\nKayser xxh3-128 "
 _SEAL_BYTES = len(_SEAL_MARK) + 32
 _CHUNK_BYTES = 1 << 20
+_HDF5_LENGTH_AT = 40  # the "end of file address" in a superblock of version 0
 
 
 @dataclass(frozen=True)
@@ -87,6 +88,16 @@ def _ending(body: bytes) -> bytes:
 def seal(file: IO[bytes]) -> None:
     """End a file with a checksum of it all. HDF5, ZIP and pickle ignore what follows their data."""
     file.write(_seal_of(file, file.seek(0, os.SEEK_END)))
+
+
+def lengthen_hdf5(file: IO[bytes], seal_bytes: int = _SEAL_BYTES) -> None:
+    """Have a file that was written with ``libver="earliest"`` count its coming seal as its own.
+
+    Otherwise a program that opens it for writing cuts the seal off, even if it changes nothing.
+    """
+    length = file.seek(0, os.SEEK_END) + seal_bytes
+    file.seek(_HDF5_LENGTH_AT)
+    file.write(length.to_bytes(8, "little"))
 
 
 def is_sealed(file: IO[bytes]) -> bool:

@@ -14,7 +14,7 @@ import xxhash
 
 from kayser.errors import FormatError
 from kayser.files.fileset import FileImage
-from kayser.files.formats import Format
+from kayser.files.formats import Format, lengthen_hdf5
 from kayser.files.pieces import pieces_of
 from kayser.files.raw import RawCube, Stamp
 from kayser.image import Region, pitch_um
@@ -29,6 +29,7 @@ _CHUNK_BYTES = 1 << 20
 
 def seal(file: BinaryIO, groups: int, start: int, length: int) -> None:
     """Only a file of one group can be opened again, so no other needs a checksum."""
+    lengthen_hdf5(file, _SEAL.size)
     end = file.seek(0, os.SEEK_END)
     checksum = _checksum(file, start, length, end) if groups == 1 else b""
     file.seek(end)

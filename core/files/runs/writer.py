@@ -11,13 +11,14 @@ from msgspec.structs import replace
 import kayser
 from kayser.errors import RunFolderError
 from kayser.files.drafts import PARTIAL_SUFFIX
-from kayser.files.durable import make_folder, sync_folder, write_atomically
+from kayser.files.durable import entries_of, make_folder, sync_folder, write_atomically
 from kayser.files.runs.folder import RunFolder, record_path
 from kayser.files.runs.records import (
     RUN_FORMAT,
     Opening,
     Record,
     RegionDeclared,
+    is_run,
     note_last_tile,
     now,
     read_opening,
@@ -89,13 +90,13 @@ class RunWriter(RunFolder):
 
 
 def _require_own_folder(path: Path, source: str) -> None:
-    if (path / "run.json").exists() or (path / "tiles/000001.h5").exists():
+    if is_run(path):
         if (held := read_opening(path).source) != source:
             raise RunFolderError(
                 f"{path} holds another run ({held}), which is left as it is. Choose a new folder."
             )
     elif path.exists() and any(
-        entry.name != _LOCK_NAME and entry.suffix != PARTIAL_SUFFIX for entry in path.iterdir()
+        entry.name != _LOCK_NAME and entry.suffix != PARTIAL_SUFFIX for entry in entries_of(path)
     ):
         raise RunFolderError(f"{path} is not empty and is not a run folder. Choose a new folder.")
 
