@@ -18,7 +18,7 @@ from kayser.daemon.live.cache import LiveCache
 from kayser.daemon.live.tasks import Done
 from kayser.daemon.night.duty import Duty
 from kayser.daemon.night.host import Host
-from kayser.daemon.watching.lookout import Errands
+from kayser.daemon.watching.errands import Errands
 from kayser.errors import UnwritableError, explain, is_unwritable
 from kayser.files.durable import write_atomically
 from kayser.files.home import scratch_folder
@@ -104,7 +104,7 @@ def test_a_final_pass_that_the_disk_stopped_leaves_the_run_open(tmp_path):
 
 
 def test_an_errand_that_the_disk_stopped_is_told_once_and_done_later(tmp_path, monkeypatch):
-    monkeypatch.setattr("kayser.daemon.watching.lookout._RETRY_S", 0)
+    monkeypatch.setattr("kayser.daemon.watching.errands._RETRY_S", 0)
     told, done, fail = [], [], failing(times=2)
     errands = Errands("test", lambda folder, why: told.append(why))
     errands.start(tmp_path, lambda: done.append(fail()))

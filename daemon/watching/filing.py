@@ -6,8 +6,10 @@ from pathlib import Path
 
 from kayser.analysis.model import Method
 from kayser.daemon.arrays.results import Array
-from kayser.daemon.watching.arrays import CoreSet, Mosaics, report_run
-from kayser.daemon.watching.lookout import Errands, Teller
+from kayser.daemon.watching.core_set import CoreSet
+from kayser.daemon.watching.errands import Errands
+from kayser.daemon.watching.lookout import Teller
+from kayser.daemon.watching.mosaics import Mosaics, report_run
 from kayser.drivers.folder import Acquisition, FolderWatcher, Key
 from kayser.files.runs.journal import Event
 

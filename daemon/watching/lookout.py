@@ -6,7 +6,6 @@ What has been gauged and told is in the journals, so a restart repeats neither.
 import shutil
 import time
 from collections.abc import Callable
-from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -14,13 +13,13 @@ from pathlib import Path
 from typing import Self
 
 from kayser.analysis.gauges.tiles import TileGauges, Trend, gauge_tile
-from kayser.errors import KayserError, explain, is_unwritable
+from kayser.daemon.watching.errands import Errands
+from kayser.errors import KayserError
 from kayser.files.runs.journal import Event, Reading, journal_of
 from kayser.files.runs.tile_store import TileStore
 from kayser.files.runs.writer import RunWriter
 
 _RESERVE_BYTES = 1e9
-_RETRY_S = 30.0
 _COMING_AGAIN = "Tiles are coming again."
 
 
@@ -40,46 +39,6 @@ class Teller:
         self._on_event(
             RunEvent(time=event.time, text=event.text, alert=event.alert, run=str(folder))
         )
-
-
-class Errands:
-    """Work on a thread of its own, one task at a time. A task that fails is told of."""
-
-    def __init__(self, name: str, on_failure: Callable[[Path, str], None]) -> None:
-        self._thread = ThreadPoolExecutor(1, f"kayser-{name}")
-        self._on_failure = on_failure
-        self._last: Future[None] | None = None
-        self._unstored: dict[Path, Callable[[], None]] = {}  # each folder's last, if a disk failed
-        self._retry_s = 0.0
-
-    def start(self, folder: Path, task: Callable[[], None]) -> None:
-        def guarded() -> None:
-            told = self._unstored.pop(folder, None)
-            try:
-                task()
-            except (KayserError, OSError) as error:
-                if is_unwritable(error):
-                    self._unstored[folder], self._retry_s = task, time.monotonic() + _RETRY_S
-                if not (told and is_unwritable(error)):
-                    self._on_failure(folder, explain(error))
-            except Exception as error:
-                self._on_failure(folder, f"{error!r}.")
-
-        self._last = self._thread.submit(guarded)
-
-    def retry(self) -> None:
-        """Now and then, what a disk has stopped. Never while a later task may replace it."""
-        if self._last and self._last.done() and time.monotonic() >= self._retry_s:
-            for folder, task in list(self._unstored.items()):
-                self.start(folder, task)
-
-    def wait(self) -> None:
-        with suppress(CancelledError):
-            if self._last:
-                self._last.result()
-
-    def close(self) -> None:
-        self._thread.shutdown(cancel_futures=True)
 
 
 @dataclass
@@ -104,7 +63,7 @@ class Lookout:
     """Tiles are gauged on a thread of its own. A series is known by the folder of its journal."""
 
     def __init__(self, tell: Teller, notify: Callable[[str], None], stall_s: float) -> None:
-        self._tell, self._stall_s = tell, stall_s
+        self.tell, self._stall_s = tell, stall_s
         self.errands = Errands("gauges", lambda run, why: notify(f"{run} is not gauged: {why}"))
         self._series: dict[Path, _Series] = {}
         self._awaited: dict[Path, tuple[float, str]] = {}  # since when, and how far it has come
@@ -121,7 +80,7 @@ class Lookout:
         self._awaited.pop(series, None)
         if self._is_stalled(series):
             self._stalled[series] = False
-            self._tell(series, Event(text=_COMING_AGAIN))
+            self.tell(series, Event(text=_COMING_AGAIN))
 
     def expect(self, series: Path, progress: str | None) -> None:
         """More tiles, after so much `progress`; or with None, no more."""
@@ -136,7 +95,7 @@ class Lookout:
                 if not self._is_stalled(series):
                     self._stalled[series] = True
                     text = f"No tile has come for {self._stall_s:g} s, after {progress}."
-                    self._tell(series, Event(text=f"{text} Check the instrument.", alert="stalled"))
+                    self.tell(series, Event(text=f"{text} Check the instrument.", alert="stalled"))
 
     def _is_stalled(self, series: Path) -> bool:
         if series not in self._stalled:
@@ -170,7 +129,7 @@ class Lookout:
             except (KayserError, OSError):
                 continue  # the analysis names a tile that cannot be read
             for kind, text in series.trend.add(gauges):
-                self._tell(folder, Event(text=f"Tile {tile} of {region.name}: {text}", alert=kind))
+                self.tell(folder, Event(text=f"Tile {tile} of {region.name}: {text}", alert=kind))
             reading = partial(Reading, good=not series.trend.faulty, **gauges._asdict())
             journal.add(reading(tile=tile))
             series.tiles += 1
@@ -184,6 +143,6 @@ class Lookout:
                 if (free := shutil.disk_usage(place).free) < max(needed, 0) + _RESERVE_BYTES:
                     text = f"The disk of {place} has only {free / 1e9:.1f} GB free"
                     text += f", and tiles to come need {needed / 1e9:.1f} GB" * (needed > 1e8)
-                    self._tell(series, Event(text=f"{text}. Make room on it.", alert="disk"))
+                    self.tell(series, Event(text=f"{text}. Make room on it.", alert="disk"))
                     return True
         return False

@@ -80,8 +80,7 @@ def take_in(
     last_tile, waiting = run.last_tile, []
 
     def commit(window: Window, frames: Frames | None = None, **origin: Any) -> None:
-        covers = any(window.overlaps(header.window) for header in run.samples.values())
-        if run.closed and covers and not run.rewritten_tiles():
+        if run.closed and run.samples_meeting(window) and not run.rewritten_tiles():
             run.shelve_results()  # what they were made from is being overwritten
             run.shelve_teaching()
         run.declare(_region(run.region, image.region, tiles_changed=True))

@@ -119,7 +119,7 @@ def test_each_acquisition_already_there_becomes_one_run_and_the_folder_is_untouc
     before = snapshot(vendor)
     watch, runs = catch_up(vendor)
     assert snapshot(vendor) == before
-    assert not watch.problems
+    assert not watch.unresolved
     assert len(runs) == 5
     for run, shift in zip(runs, [0, 1, 2, 0, 0], strict=True):
         assert run.closed.ending == "complete"
@@ -218,7 +218,7 @@ def test_a_run_that_the_recipe_does_not_suit_fails_clearly_and_can_be_tried_agai
         tmp_path / "vendor", {f.name: f.read_bytes() for f in (data / "agilent").iterdir()}
     )
     watch, runs = catch_up(vendor)
-    assert not watch.problems
+    assert not watch.unresolved
     assert [run.region.name for run in runs] == ["4_noimage_agg256", "5_Mosaic_agg1024"]
     assert all("--recipe plain" in run.closed.analysis_error for run in runs)
     _, runs = catch_up(vendor, recipe="plain")
@@ -230,9 +230,7 @@ def test_an_unreadable_file_is_reported_and_stops_nothing(vendor):
     write_files(vendor, {"broken.fsm": b"PEPE", **MOSAIC})
     watch, runs = catch_up(vendor)
     assert len(runs) == 1
-    assert ["broken.fsm" in problem for each in watch.problems.values() for problem in each] == [
-        True
-    ]
+    assert ["broken.fsm" in problem for problem in watch.unresolved] == [True]
 
 
 def real_files(data, *patterns):
@@ -273,11 +271,16 @@ def test_a_run_of_interferograms_waits_for_its_background_and_then_holds_to_it(d
     write_files(vendor, real_files(data, "4_*.seq", "4_*.bsp"))
     watch, runs = catch_up(vendor, recipe="plain")
     assert not runs
-    assert "background_agg256.seq" in next(iter(watch.problems.values()))[0]
+    assert "background_agg256.seq" in watch.unresolved[0]
 
     write_files(vendor, real_files(data, "background_agg256.seq", "background_agg256.bsp"))
     watch, (run,) = catch_up(vendor, recipe="plain")
-    assert (run.closed.ending, run.closed.analysis_error, watch.problems) == ("complete", None, {})
+    assert (run.closed.ending, run.closed.analysis_error) == ("complete", None)
+    assert not watch.unresolved
+        "complete",
+        None,
+        [],
+    )
     assert verify(run.path).ok
 
     shutil.copyfile(vendor / "4_noimage_agg256.seq", vendor / "background_agg256.seq")
@@ -347,7 +350,7 @@ def test_a_name_that_is_not_text_stops_nothing(vendor):
     write_files(vendor, {"5\udcb5m.fsm": fsm_bytes(100 * 10**-CUBE, AXIS), **MOSAIC})
     watch, (run,) = catch_up(vendor)
     assert run.closed
-    assert "5?m.fsm is not valid UTF-8" in next(iter(watch.problems.values()))[0]
+    assert "5?m.fsm is not valid UTF-8" in watch.unresolved[0]
 
 
 def test_a_slide_swapped_in_while_the_watcher_was_down_gets_its_own_run(vendor):

@@ -90,7 +90,7 @@ def with_a_label(array, label="tumour"):
 def set_back(monkeypatch, behind_s):
     """The daemon's clock, against that of the files."""
     behind = SimpleNamespace(time_ns=lambda: time.time_ns() - behind_s * 10**9)
-    monkeypatch.setattr("kayser.daemon.watching.arrays.time", behind)
+    monkeypatch.setattr("kayser.daemon.watching.core_set.time", behind)
 
 
 def test_a_mosaic_is_filed_and_reported_once_and_analyze_keeps_its_cores(lab, tmp_path):
@@ -228,14 +228,14 @@ def test_a_watch_that_is_interrupted_at_its_start_leaves_a_set_as_it_is(lab, pip
     write_files(lab.vendor, core_files(["A3", "B1", "B2", "B3"]))
     lab.catch_up(array=lab.array())
     watch = Watch(lab.vendor, lab.out, pipeline, WatchSettings(0.02), array=lab.array())
-    follow, calls = watch._follow, iter([False, True])
+    follow, calls = watch._intake.follow, iter([False, True])
 
     def interrupted(acquisition):
         if next(calls):
             raise KeyboardInterrupt
         follow(acquisition)
 
-    watch._follow = interrupted
+    watch._intake.follow = interrupted
     with pytest.raises(KeyboardInterrupt):
         watch.run()
     watch.conclude()

@@ -87,7 +87,7 @@ def test_every_format_is_watched_with_typed_and_saved_overrides(tmp_path):
         watch = Watch(tmp_path / "vendor", tmp_path / "runs", pipeline, settings)
         watch.run(until_idle_s=0)
     watch.release()
-    assert (watch.problems, len(list(tmp_path.glob("runs/*")))) == ({}, len(sets))
+    assert (watch.unresolved, len(list(tmp_path.glob("runs/*")))) == ([], len(sets))
     direct = {name: kayser.open(tmp_path / "vendor" / name, **options) for name in sets}
     assert direct["fsm"].pixel_size_um == (7, 7)
     save_overrides(tmp_path / "vendor/fsm", flip="both", pixel_size_um=9)
