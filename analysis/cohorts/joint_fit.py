@@ -42,7 +42,7 @@ class JointFit:
         by_name = sorted(roll.members, key=lambda member: member.name)
         self._key = self._job.key(by_name)
         self._drawn: set[str] = set()  # the images that are in the sample, with every tile
-        self._sample_file = job.store.folder / f"{self._key}.npz"
+        self._sample_file = job.store.folder / f"{self._key}.arrays"
         self.entries = [self._sample_file.name]  # in the store
 
     def fitted(self, progress: Callable[[float], None]) -> Job:

@@ -35,6 +35,7 @@ from kayser.tile import Tile
 OUT_OF_DATE = "This tree is out of date. Ask for the tree again."
 
 _MOST_CODES = 16384
+_CODES_AT_ONCE = 2048
 _WITHIN = "Ward's linkage within each cluster, and then between clusters"
 
 LeavesOf = Callable[[Subject, int], LeafMap]  # of a tile; it may have come after the tree was made
@@ -149,53 +150,63 @@ def _of_codes(subject: Subject) -> Division:
     cache = subject.cache()
     if (program := cache.program()) is None:
         raise _no_tissue(subject)
-    lookups = {tile: np.frombuffer(subject.live.lookups[tile], np.int8) for tile in subject.tiles}
-
-    def features_of(codebook: Codebook) -> Points:
-        return np.nan_to_num(program.transform(codebook.spectra)[0], copy=False)
-
-    def codebooks() -> Iterator[tuple[int, Codebook, Points]]:
-        for tile in (tile for tile, lookup in lookups.items() if (lookup >= 0).any()):
-            codebook = shown_codebook(subject, cache, tile)
-            yield tile, codebook, features_of(codebook)
-
-    every = np.concatenate([np.zeros(0, np.int8), *lookups.values()])
-    if not (every >= 0).any():
+    # All tiles' codes lie end to end, since objects for each tile would weigh more than they do.
+    tiles, lookups = np.array(subject.tiles), [subject.live.lookups[n] for n in subject.tiles]
+    labels, bounds = np.frombuffer(b"".join(lookups), np.int8), np.cumsum([0, *map(len, lookups)])
+    if not (labels >= 0).any():
         raise _no_tissue(subject)
-    weights = np.split(_thinned(every), np.cumsum(list(map(len, lookups.values()))))
-    weight_of = dict(zip(lookups, weights, strict=False))
-    parts = [
-        (features[own], (codebook.pixels * weight_of[tile])[own], lookups[tile][own])
-        for tile, codebook, features in codebooks()
-        if (own := weight_of[tile] > 0).any()
-    ]
-    points, point_weights, labels = map(np.concatenate, zip(*parts, strict=True))
-    leaves, _ = _grown(points, point_weights, labels.astype(np.intp))
 
-    count, tables = len(leaves.labels), {tile: np.zeros(0, np.uint8) for tile in lookups}
+    def features_of(spectra: Spectra) -> Points:
+        return np.nan_to_num(program.transform(spectra)[0], copy=False)
+
+    def batches(wanted: NDArray[np.bool_]) -> Iterator[tuple[Labels, Spectra, Counts]]:
+        """Some of the wanted codes, with their spectra and their numbers of pixels."""
+        codes = np.flatnonzero(wanted)
+        for batch in np.split(codes, range(_CODES_AT_ONCE, len(codes), _CODES_AT_ONCE)):
+            owners = np.searchsorted(bounds, batch, "right") - 1
+            spectra, sizes = [], []
+            for index in np.unique(owners):
+                codebook = shown_codebook(subject, cache, int(tiles[index]))
+                own = batch[owners == index] - bounds[index]
+                spectra.append(codebook.spectra[own])
+                sizes.append(codebook.pixels[own])
+            yield batch, np.concatenate(spectra), np.concatenate(sizes)
+
+    weights = _thinned(labels)
+    sample = [
+        (features_of(spectra), sizes * weights[codes], labels[codes].astype(np.intp))
+        for codes, spectra, sizes in batches(weights > 0)
+    ]
+    points, point_weights, point_labels = map(np.concatenate, zip(*sample, strict=True))
+    leaves, _ = _grown(points, point_weights, point_labels)
+
+    count, tables = len(leaves.labels), np.full(len(labels), NO_LEAF, np.uint8)
     raw, centres = GroupMeans(count, program.wavenumber.size), GroupMeans(count, points.shape[1])
     pixels = np.zeros(count, np.int64)
-    for tile, codebook, features in codebooks():
-        tables[tile] = leaves.of_points(features, lookups[tile])
-        found, sizes = tables[tile][kept := lookups[tile] >= 0], codebook.pixels[kept]
-        raw.add(codebook.spectra[kept], sizes, found)
-        centres.add(features[kept], sizes, found)
+    for codes, spectra, sizes in batches(labels >= 0):
+        features = features_of(spectra)
+        tables[codes] = found = leaves.of_points(features, labels[codes])
+        raw.add(spectra, sizes, found)
+        centres.add(features, sizes, found)
         np.add.at(pixels, found, sizes)
 
     def leaves_of(subject: Subject, tile: int) -> LeafMap:
-        table = tables.get(tile)
-        codebook = shown_codebook(subject, cache, tile) if table is None else cache.codebook(tile)
+        known = np.flatnonzero(tiles == tile)
+        codebook = cache.codebook(tile) if len(known) else shown_codebook(subject, cache, tile)
         if codebook is None:
             raise KayserError(OUT_OF_DATE)
-        if table is None:  # a later tile, whose clusters need not be the tree's any more
+        if len(known):
+            table = tables[bounds[known[0]] : bounds[known[0] + 1]]
+        else:  # a later tile, whose clusters need not be the tree's any more
             kept = np.frombuffer(subject.live.lookups[tile], np.int8) >= 0
-            table = leaves.of_points(features_of(codebook), np.where(kept, MAX_CLUSTERS, REJECTED))
+            features = features_of(codebook.spectra)
+            table = leaves.of_points(features, np.where(kept, MAX_CLUSTERS, REJECTED))
         table = np.pad(table, (0, 256 - len(table)), constant_values=NO_LEAF)
         return table.take(codebook.codes)
 
     merges = merges_within(np.nan_to_num(centres.means()), pixels.clip(1.0), leaves.labels)
     return Division(
-        _version(leaves.centres, *tables.values()), merges, leaves.labels, pixels, True,
+        _version(leaves.centres, tables), merges, leaves.labels, pixels, True,
         raw.means(), centres.means(), False, program, _WITHIN, leaves_of,
     )  # fmt: skip
 

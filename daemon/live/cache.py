@@ -38,12 +38,12 @@ class LiveCache:
             shutil.rmtree(outdated, ignore_errors=True)
 
     def codebook(self, tile: int) -> Codebook | None:
-        return self._unstored.get(tile) or Codebook.load(self._folder / f"{tile:06}.npz")
+        return self._unstored.get(tile) or Codebook.load(self._folder / f"{tile:06}.arrays")
 
     def keep_codebook(self, tile: int, codebook: Codebook) -> None:
         try:
             self._folder.mkdir(parents=True, exist_ok=True)
-            codebook.save(self._folder / f"{tile:06}.npz")
+            codebook.save(self._folder / f"{tile:06}.arrays")
         except OSError:
             self._unstored[tile] = codebook
 
@@ -68,7 +68,7 @@ class LiveCache:
         write_arrays(memory, arrays)
         with suppress(OSError):
             staged.write_bytes(memory.getbuffer())
-            staged.replace(self._folder / "model.npz")
+            staged.replace(self._folder / "model.arrays")
 
     def _model(self) -> dict[str, np.typing.NDArray[np.float32]]:
-        return read_arrays(self._folder / "model.npz")
+        return read_arrays(self._folder / "model.arrays")

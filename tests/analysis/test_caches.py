@@ -26,8 +26,8 @@ def test_a_damaged_kernel_is_compiled_again(tmp_path, monkeypatch):
 
 
 def test_arrays_whose_shape_has_changed_are_not_used(tmp_path):
-    with (path := tmp_path / "a.npz").open("w+b") as file:
+    with (path := tmp_path / "a.arrays").open("w+b") as file:
         write_arrays(file, {"values": np.arange(30_000)})
     np.testing.assert_array_equal(read_arrays(path)["values"], np.arange(30_000))
-    path.write_bytes(path.read_bytes().replace(b"(30000,", b"(20000,"))
+    path.write_bytes(path.read_bytes().replace((30_000).to_bytes(2), (20_000).to_bytes(2), 1))
     assert read_arrays(path) == {}

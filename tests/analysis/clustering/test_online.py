@@ -91,7 +91,7 @@ def test_tiles_without_tissue_give_an_empty_legend(tmp_path):
 
 
 def test_a_codebook_survives_the_disk_and_a_torn_one_is_ignored(tmp_path):
-    book, path = Live(tmp_path, CUBE, 64).books[0], tmp_path / "book.npz"
+    book, path = Live(tmp_path, CUBE, 64).books[0], tmp_path / "book.arrays"
     book.save(path)
     np.testing.assert_array_equal(Codebook.load(path).spectra, book.spectra)
     path.write_bytes(path.read_bytes()[:-100])

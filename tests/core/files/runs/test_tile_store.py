@@ -78,7 +78,7 @@ def test_a_changed_transform_applies_to_earlier_tiles_and_restarts_the_live_map(
     assert live.suits(replace(REGION, rows=16))
     assert not live.suits(changed)
     LiveAnalysis(run.path, changed, load_recipe())
-    assert not list(run.path.glob("cache/*/*.npz"))
+    assert not list(run.path.glob("cache/*/*.arrays"))
     run.declare(changed)
     expected = reference_absorbance(SAMPLE, BLANK, changed.transform)
     np.testing.assert_allclose(absorbance(kayser.open(run.path)), expected, atol=2e-5)
