@@ -58,7 +58,7 @@ class FolderWatcher:
     next_look_s: float = math.inf  # when time alone will change the answer
     present: set[Key] = field(default_factory=set)  # as of the last poll
     found_at_start: set[Key] | None = None  # when the folder was first there
-    _reported: dict[Key, object] = field(default_factory=dict)
+    _reported: dict[Key, object] = field(default_factory=dict)  # in brief, as files are many
     _passed_over: set[Key] = field(default_factory=set)  # such as a log, which never goes quiet
     _went_s: float = -math.inf
 
@@ -96,7 +96,7 @@ class FolderWatcher:
             lacks_axis = one.files.is_mosaic and one.files.members.get(".dmt") not in ready
             needs_others = lacks_axis or one.files.has_only_interferograms
             nearby = [backgrounds[f] for f in folders if f in backgrounds] if needs_others else []
-            state = (ready, len(one.stamps), idle, nearby)
+            state = (hash(frozenset(ready.items())), len(one.stamps), idle, nearby)
             if ready and self._reported.get(_key(one)) != state:
                 if acquisition := self._read(one, ready, idle, nearby):
                     yield acquisition

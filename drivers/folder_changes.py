@@ -42,7 +42,7 @@ class FolderChanges(events.FileSystemEventHandler):
         self.unreadable: tuple[str, ...] = ()  # folders in it that the last scan could not list
         self.outage = ""  # why the last scan did not find the folder itself
         self._identity: tuple[int, int] | None = None  # its device and inode
-        self._since: dict[Path, tuple[Stamp, float]] = {}
+        self._since: dict[str, tuple[Stamp, float]] = {}  # a `Path` weighs three times as much
         self._stirred = threading.Event()
         self._scan_s = 0.0
         self._observer = Observer()
@@ -78,11 +78,12 @@ class FolderChanges(events.FileSystemEventHandler):
                 stamps = {path: Stamp.of(path.stat()) for path in files.paths}
             except OSError:  # renamed or removed a moment ago
                 continue
-            now_s = time.monotonic()
+            now_s, steady_s = time.monotonic(), {}
             for path, stamp in stamps.items():
-                held = self._since.get(path)
-                since[path] = held if held and held[0] == stamp else (stamp, now_s)
-            found.append(SeenSet(files, stamps, {path: now_s - since[path][1] for path in stamps}))
+                held = self._since.get(name := str(path))
+                since[name] = held = held if held and held[0] == stamp else (stamp, now_s)
+                stamps[path], steady_s[path] = held[0], now_s - held[1]
+            found.append(SeenSet(files, stamps, steady_s))
         self._since, self._scan_s = since, time.monotonic() - started_s
         self.outage = self._find_root()
         if self.outage:

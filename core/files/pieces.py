@@ -27,7 +27,7 @@ class FileBackground:
         return Background(load, self.transform)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class FilePiece:
     """The rows of a raw cube from `first_row` on, turned, and placed at `window`."""
 
