@@ -6,13 +6,11 @@ from pathlib import Path
 
 import click
 
-from kayser.cli.options import PATH, json_option
+from kayser.cli.options import PATH, USUAL_CONFIG, json_option
 from kayser.cli.output import print_json
 from kayser.drivers.check import Check
 from kayser.errors import ConfigError
 from kayser.files.home import private_folder
-
-USUAL_CONFIG = Path("kayser.toml")
 
 
 @click.command()
@@ -62,3 +60,6 @@ def _devices(config: Path | None) -> list[Check]:
             "`kayser doctor --self-test` tries the installation without one."
         )
     return examine(load_config(config or USUAL_CONFIG))
+
+
+COMMANDS = (doctor,)

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 import kayser
-from kayser.cli.options import PATH, json_option
+from kayser.cli.options import PATH, choice, json_option
 from kayser.cli.output import print_json, progress_bar
 from kayser.cli.reading import reading_options
 
@@ -16,7 +16,7 @@ from kayser.cli.reading import reading_options
 @click.argument("output", type=PATH)
 @click.option(
     "--spectra",
-    type=click.Choice(["raw", "corrected", "none"], case_sensitive=False),
+    type=choice("raw", "corrected", "none"),
     help="Absorbance as measured, or the spectra as the analysis corrected them.",
 )
 @click.option(

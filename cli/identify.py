@@ -5,15 +5,13 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from kayser.cli.options import PATH, json_option
+from kayser.cli.options import CORNER, DIRECTION, PATH, json_option
 from kayser.cli.output import note, print_json
 from kayser.errors import KayserError
 
 if TYPE_CHECKING:
     from kayser.analysis.arrays.identities import Identities
     from kayser.files.runs.journal import CoresLocated
-
-_CORNERS = ("top-left", "top-right", "bottom-left", "bottom-right")
 
 
 def _names_by_place(context: object, option: object, pairs: tuple[str, ...]) -> dict[str, str]:
@@ -31,12 +29,8 @@ _NAMES: dict[str, Any] = {"multiple": True, "metavar": "PLACE=NAME", "callback":
 
 @click.command()
 @click.argument("folder", type=PATH)
-@click.option("--a1", type=click.Choice(_CORNERS, case_sensitive=False), help="On the map.")
-@click.option(
-    "--rows-run",
-    type=click.Choice(["across", "down"], case_sensitive=False),
-    help="From A1 to A2, on the map.",
-)
+@click.option("--a1", type=CORNER, help="On the map.")
+@click.option("--rows-run", type=DIRECTION, help="From A1 to A2, on the map.")
 @click.option("--confirm", is_flag=True, help="You have checked the orientation on the slide.")
 @click.option("--core", "anchors", help="A core that you are sure of, to fix the rest.", **_NAMES)
 @click.option("--overrule", is_flag=True, help="Give identities though the pattern speaks against.")

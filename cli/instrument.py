@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from kayser.cli.doctor import USUAL_CONFIG, doctor
 from kayser.cli.options import (
     PATH,
     Numbers,
     all_bands_option,
+    choice,
+    config_argument,
     headless_option,
     json_option,
     recipe_options,
@@ -23,7 +24,6 @@ if TYPE_CHECKING:
     from kayser.analysis.model import Method
     from kayser.drivers.devices import Position
 
-_config_argument = click.argument("config", type=PATH, default=USUAL_CONFIG, metavar="[CONFIG]")
 _arm_option = click.option(
     "--arm", is_flag=True, help="Permit arming the laser, for this command only."
 )
@@ -33,12 +33,9 @@ _background_option = click.option(
 
 
 @click.command()
-@_config_argument
+@config_argument
 @click.option(
-    "--instrument",
-    type=click.Choice(["qcl", "fpa", "line", "point"], case_sensitive=False),
-    default="qcl",
-    show_default=True,
+    "--instrument", type=choice("qcl", "fpa", "line", "point"), default="qcl", show_default=True
 )
 @click.option(
     "--stage",
@@ -89,7 +86,7 @@ def safe(config: Path | None, as_json: bool) -> None:
 
 
 @click.command()
-@_config_argument
+@config_argument
 @click.option("--to", type=Numbers("X,Y"), help="Move here first, in µm.")
 @click.option(
     "--home", is_flag=True, help="Run to the end stops first. Clear objective and condenser."
@@ -113,7 +110,7 @@ def stage(config: Path, to: "Position | None", home: bool, as_json: bool) -> Non
 
 
 @click.command()
-@_config_argument
+@config_argument
 @click.option("--at", type=Numbers("X,Y"), required=True, help="A spot with structure, in µm.")
 @_background_option
 @_arm_option
@@ -140,7 +137,7 @@ def calibrate(
 
 
 @click.command()
-@_config_argument
+@config_argument
 @click.option("--rectangle", type=Numbers("X0,Y0,X1,Y1"), help="Two opposite corners, in µm.")
 @click.option("--circle", type=Numbers("X,Y,DIAMETER"), help="In µm.")
 @click.option(
@@ -204,4 +201,4 @@ def scan(
         run_scan(Engine(instrument, plan, arm=arm), devices, out, method, headless, as_json)
 
 
-COMMANDS = (init, doctor, safe, stage, calibrate, scan)
+COMMANDS = (init, safe, stage, calibrate, scan)

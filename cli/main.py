@@ -9,6 +9,7 @@ import click
 
 import kayser
 from kayser.cli import (
+    doctor,
     export,
     figures,
     identify,
@@ -62,6 +63,7 @@ def commands(threads: int | None) -> None:
 
 for command in (
     *instrument.COMMANDS,
+    *doctor.COMMANDS,
     *live.COMMANDS,
     *service.COMMANDS,
     *view.COMMANDS,

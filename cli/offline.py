@@ -149,8 +149,6 @@ def recipes(name: str | None, settings: dict[str, object], as_json: bool) -> Non
 
     For example: kayser recipes tissue > mine.toml
     """
-    import msgspec
-
     from kayser.analysis.recipe import built_in_recipes, load_recipe, recipe_text
     from kayser.files.toml import toml_text
 
@@ -163,7 +161,7 @@ def recipes(name: str | None, settings: dict[str, object], as_json: bool) -> Non
         return
     recipe = load_recipe(name, settings)
     if as_json:
-        print_json(msgspec.to_builtins(recipe))
+        print_json(recipe)
     else:
         click.echo(toml_text(recipe) if settings else recipe_text(name), nl=False)
 
@@ -176,14 +174,12 @@ def verify(run: Path, as_json: bool) -> None:
 
     It changes nothing. The exit status is 1 if anything is damaged, changed or missing.
     """
-    import msgspec
-
     from kayser.daemon.verifying import verify_folder
 
     with progress_bar("Verifying") as progress:
         found = verify_folder(run, progress)
     if as_json:
-        print_json(msgspec.to_builtins(found))
+        print_json(found)
     else:
         intact = f"All {found.tiles} tile files" if found.tiles else "The folder's files"
         click.echo("\n".join(found.problems) or f"{intact} are intact.")

@@ -12,8 +12,17 @@ from typing import Any
 
 import click
 
-PATH = click.Path(path_type=Path)
 
+def choice(*names: str) -> "click.Choice[str]":
+    return click.Choice(names, case_sensitive=False)
+
+
+PATH = click.Path(path_type=Path)
+CORNER = choice("top-left", "top-right", "bottom-left", "bottom-right")
+DIRECTION = choice("across", "down")
+USUAL_CONFIG = Path("kayser.toml")
+
+config_argument = click.argument("config", type=PATH, default=USUAL_CONFIG, metavar="[CONFIG]")
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the report as JSON.")
 headless_option = click.option("--headless", is_flag=True, help="Start no viewer.")
 all_bands_option = click.option(
@@ -34,9 +43,7 @@ def origin_options(command: Callable[..., None]) -> Callable[..., None]:
     instrument = click.option(
         "--instrument", metavar="NAME", help="What measured the data.  [default: as the file says]"
     )
-    modes = click.Choice(
-        ["transmission", "transflection", "reflection", "atr"], case_sensitive=False
-    )
+    modes = choice("transmission", "transflection", "reflection", "atr")
     return instrument(click.option("--mode", type=modes, help="Its optical mode.")(command))
 
 
@@ -46,16 +53,10 @@ def array_options(command: Callable[..., None]) -> Callable[..., None]:
     @click.option("--sheet", type=PATH, metavar="FILE", help="Whose core is where: CSV or xlsx.")
     @click.option(
         "--a1",
-        type=click.Choice(
-            ["top-left", "top-right", "bottom-left", "bottom-right"], case_sensitive=False
-        ),
+        type=CORNER,
         help="Where A1 is on a mosaic's map. Omit it if each core has a file, named as in B12.",
     )
-    @click.option(
-        "--rows-run",
-        type=click.Choice(["across", "down"], case_sensitive=False),
-        help="Which way A1, A2, A3 run on the map.",
-    )
+    @click.option("--rows-run", type=DIRECTION, help="Which way A1, A2, A3 run on the map.")
     @click.option("--a1-confirmed", is_flag=True, help="You have checked both on this slide.")
     @functools.wraps(command)
     def with_array(

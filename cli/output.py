@@ -21,7 +21,12 @@ _CORES_PRINTED = 24
 
 
 def print_json(report: object) -> None:
-    click.echo(json.dumps(report, indent=2, default=str))
+    from msgspec import Struct, to_builtins
+
+    def plain(value: object) -> object:
+        return to_builtins(value) if isinstance(value, Struct) else str(value)
+
+    click.echo(json.dumps(report, indent=2, default=plain))
 
 
 def note(text: str) -> None:

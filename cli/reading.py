@@ -10,7 +10,7 @@ from typing import Any
 import click
 
 import kayser
-from kayser.cli.options import PATH, json_option, origin_options
+from kayser.cli.options import PATH, choice, json_option, origin_options
 from kayser.cli.output import note, print_json
 
 
@@ -32,23 +32,19 @@ def _pixel_size(context: object, option: object, text: str | None) -> object:
     raise click.BadParameter("give µm with a decimal point, as in 6.25, or by row and column, 5x4")
 
 
-def _choice(*names: str) -> "click.Choice[str]":
-    return click.Choice(names, case_sensitive=False)
-
-
 def override_options(command: Callable[..., None]) -> Callable[..., None]:
     """Add what a user can say over a file's own word."""
 
     @click.option(
         "--signal",
-        type=_choice("absorbance", "transmittance", "percent"),
+        type=choice("absorbance", "transmittance", "percent"),
         help="What the values are, where a file does not say or says wrongly.",
     )
-    @click.option("--axis-unit", type=_choice("cm-1", "um", "nm"), help="Likewise for its axis.")
+    @click.option("--axis-unit", type=choice("cm-1", "um", "nm"), help="Likewise for its axis.")
     @click.option("--transpose", is_flag=True, help="Exchange rows and columns, before any flip.")
     @click.option(
         "--flip",
-        type=_choice("none", "vertical", "horizontal", "both"),
+        type=choice("none", "vertical", "horizontal", "both"),
         help="Vertical exchanges top and bottom. See info --preview.",
     )
     @click.option(

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from kayser.cli.options import PATH, json_option
+from kayser.cli.options import PATH, config_argument, json_option
 from kayser.cli.output import print_json
 from kayser.cli.queue_text import echo, job_lines, status_lines
 
@@ -25,7 +25,7 @@ _job_argument = click.argument(
 
 
 @click.command()
-@click.argument("config", type=PATH, default=Path("kayser.toml"), metavar="[CONFIG]")
+@config_argument
 def serve(config: Path) -> None:
     """Own an instrument, work through its queue, and watch folders.
 
@@ -118,14 +118,12 @@ def status(
 
         follow_status(daemon, key, job, as_json)
         return
-    import msgspec
-
     from kayser.protocol.service_client import ServiceClient
 
     with ServiceClient(daemon, key) as client:
         found = client.status(job)
     if as_json:
-        print_json(msgspec.to_builtins(found))
+        print_json(found)
     else:
         echo(status_lines(found))
 
@@ -146,12 +144,8 @@ def _steering(action: str, summary: str) -> click.Command:
 
 
 def _print_answer(answer: "Answer", as_json: bool, picture: Path | None = None) -> None:
-    import msgspec
-
     if as_json:
-        print_json(
-            {"job": msgspec.to_builtins(answer.job), "notes": answer.notes, "picture": picture}
-        )
+        print_json({"job": answer.job, "notes": answer.notes, "picture": picture})
     else:
         job = job_lines(answer.job) if answer.job else []
         echo([*job, *answer.notes, *[f"Wrote {picture}."] * bool(picture)])

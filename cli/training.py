@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from kayser.cli.options import PATH, json_option, origin_options, set_option
+from kayser.cli.options import PATH, choice, json_option, origin_options, set_option
 from kayser.cli.output import print_json, print_validation, progress_bar
 
 if TYPE_CHECKING:
     from kayser.analysis.training.data.labelled import LabelledData
 
-_METHODS = ["auto", "lda", "svm", "forest", "plsda", "pls", "cnn", "cnn1d", "cnn-spatial"]
-_HELD_OUT = ["patient", "slide", "day", "image", "core", "random"]
+_METHOD = choice("auto", "lda", "svm", "forest", "plsda", "pls", "cnn", "cnn1d", "cnn-spatial")
+_HELD_OUT = choice("patient", "slide", "day", "image", "core", "random")
 
 _model_option = click.option(
     "--out", type=PATH, required=True, metavar="FILE", help="The model, such as colon.kayser."
@@ -72,11 +72,7 @@ def _data_options(command: Callable[..., None]) -> Callable[..., None]:
 
 @click.command()
 @click.argument("data", metavar="DATA...", nargs=-1, required=True, type=PATH)
-@click.option(
-    "--method",
-    type=click.Choice(_METHODS, case_sensitive=False),
-    help="[default: the recipe's, or auto]",
-)
+@click.option("--method", type=_METHOD, help="[default: the recipe's, or auto]")
 @_model_option
 @click.option("--recipe", metavar="NAME|FILE", help="[default: one that suits method and data]")
 @set_option
@@ -87,11 +83,7 @@ def _data_options(command: Callable[..., None]) -> Callable[..., None]:
     metavar="N",
     help="Select so many laser lines, and use no more.",
 )
-@click.option(
-    "--hold-out",
-    type=click.Choice(_HELD_OUT, case_sensitive=False),
-    help="What each fold keeps apart.  [default: patient]",
-)
+@click.option("--hold-out", type=_HELD_OUT, help="What each fold keeps apart.  [default: patient]")
 @click.option("--folds", type=click.IntRange(2, 100), metavar="N", help="[default: 5]")
 @click.option("--positive", metavar="CLASS", help="Of two classes, the one that scores high.")
 @_seed_option
