@@ -277,10 +277,6 @@ def test_a_run_of_interferograms_waits_for_its_background_and_then_holds_to_it(d
     watch, (run,) = catch_up(vendor, recipe="plain")
     assert (run.closed.ending, run.closed.analysis_error) == ("complete", None)
     assert not watch.unresolved
-        "complete",
-        None,
-        [],
-    )
     assert verify(run.path).ok
 
     shutil.copyfile(vendor / "4_noimage_agg256.seq", vendor / "background_agg256.seq")
