@@ -6,7 +6,7 @@ its misfits, the cores where it has none. One misfit may be a phantom, so it sel
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal, get_args
+from typing import get_args
 
 import msgspec
 import numpy as np
@@ -15,9 +15,7 @@ from kayser.analysis.arrays.placements import EMPTY, UNSURE, Indices, Lines, Pla
 from kayser.analysis.arrays.sheet import CoreSheet, SheetEntry
 from kayser.errors import listed
 from kayser.files.runs.journal import Doubt
-
-Corner = Literal["top-left", "top-right", "bottom-left", "bottom-right"]
-Direction = Literal["across", "down"]
+from kayser.protocol.night import Corner, Direction
 
 _MARGIN = 2  # misfits more than the chosen placement, to rule another out
 _COINCIDENCE = 0.02  # the chance that lost cores alone made a fit, up to which one misfit will do

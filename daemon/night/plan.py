@@ -8,8 +8,8 @@ from msgspec import Meta
 
 from kayser.drivers.devices import Position
 from kayser.errors import ConfigError
+from kayser.protocol.night import Corner, Direction
 
-Corner = Literal["top-left", "top-right", "bottom-left", "bottom-right"]
 _Seconds = Annotated[float, Meta(gt=0, le=7 * 86400)]
 _Absorbance = Annotated[float, Meta(gt=0, le=1)]
 
@@ -40,7 +40,7 @@ class ArrayPlan(_Table, frozen=True, kw_only=True):
     core_um: Annotated[float, Meta(ge=200, le=4000)]  # diameter
     sheet: str = ""  # without one, cores are known by position alone
     a1: Corner | None = None  # on the map
-    rows_run: Literal["across", "down"] | None = None  # from A1 to A2, on the map
+    rows_run: Direction | None = None  # from A1 to A2, on the map
     a1_confirmed: bool = False  # a person has checked it on this loading
     grid: Grid | None = None  # in place of finding the cores, as is the next
     cores_um: dict[str, Position] = {}  # by the sheet's names

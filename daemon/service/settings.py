@@ -11,13 +11,13 @@ import tzlocal
 import xxhash
 from msgspec import Meta
 
-from kayser.daemon.night.plan import Corner
 from kayser.drivers.config import Config, load_config
 from kayser.errors import ConfigError
 from kayser.files.home import private_folder
 from kayser.files.signals import AxisUnit
 from kayser.files.toml import allowed_at, cause_of, read_toml
 from kayser.files.turning import Flip
+from kayser.protocol.night import Corner, Direction
 
 _Seconds = Annotated[float, Meta(ge=0, le=7 * 86400)]
 _Text = Annotated[str, Meta(min_length=1)]
@@ -46,7 +46,7 @@ class WatchTable(_Table, frozen=True, kw_only=True):
     model: str = ""
     sheet: str = ""
     a1: Corner | None = None
-    rows_run: Literal["across", "down"] | None = None
+    rows_run: Direction | None = None
     stall_s: Annotated[float, Meta(gt=0, le=7 * 86400)] = 900
     idle_s: _Seconds = 900
     settle_s: _Seconds = 1
