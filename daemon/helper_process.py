@@ -17,7 +17,7 @@ from kayser.protocol.keys import Gate, KeyPair, Socket, connect
 PYTHON_MODULE = (sys.executable, "-P", "-m")
 SILENCE_LIMIT_S = 600.0  # after which a process that has work to do is taken to hang
 
-_NICENESS = 5
+_NICER_BY = 5
 
 
 class _Briefing(msgspec.Struct, frozen=True):
@@ -30,12 +30,11 @@ class _Briefing(msgspec.Struct, frozen=True):
 
 
 class HelperProcess:
-    """One life of a process. `socket` can send once the process has said something."""
+    """One life of a process, at a lower priority. `socket` can send once it has said something."""
 
-    def __init__(self, command: Sequence[str], orders: bytes = b"", yielding: bool = False) -> None:
-        """A `yielding` process has a low priority."""
+    def __init__(self, command: Sequence[str], orders: bytes = b"") -> None:
         own_keys, its_keys, options = KeyPair.new(), KeyPair.new(), dict(APART)
-        if sys.platform == "win32" and yielding:
+        if sys.platform == "win32":
             options["creationflags"] |= subprocess.BELOW_NORMAL_PRIORITY_CLASS
         with ExitStack() as stack:
             gate = stack.enter_context(Gate(own_keys, [its_keys.public]))
@@ -46,9 +45,10 @@ class HelperProcess:
             )
             stack.callback(self._process.wait)
             stack.callback(self._process.kill)
-            if sys.platform != "win32" and yielding:
-                with suppress(OSError):  # the daemon's own may be lower still
-                    os.setpriority(os.PRIO_PROCESS, self._process.pid, _NICENESS)
+            if sys.platform != "win32":
+                niceness = os.getpriority(os.PRIO_PROCESS, 0) + _NICER_BY
+                with suppress(OSError):  # a sandbox may forbid it
+                    os.setpriority(os.PRIO_PROCESS, self._process.pid, niceness)
             assert self._process.stdin is not None
             briefing = _Briefing(endpoint, own_keys.public, its_keys, orders)
             with suppress(OSError), self._process.stdin as pipe:  # an early death shows in `alive`

@@ -24,6 +24,7 @@ from kayser.errors import ConfigError
 from kayser.files import durable
 from kayser.files.fileset import FileImage
 from kayser.files.runs.journal import Event, journal_of
+from kayser.files.runs.records import is_run
 from kayser.image import Image
 
 _INPUTS = ".inputs"  # a digest of the images that a folder's journal and identities are about
@@ -48,7 +49,9 @@ class ArrayInputs:
         drops_sheet = self._array is None and (self._out / FILE_NAME).exists()
         if marker.exists() and (drops_sheet or marker.read_text() != digest):
             notes.append(_shelve(self._out))
-        own = self._located[0] if len(self._images) == 1 and not _is_run(self._out) else None
+        own = (
+            self._located[0] if len(self._images) == 1 and not _belongs_to_run(self._out) else None
+        )
         if self._array or own:
             durable.make_folder(self._out)
             durable.write_atomically(marker, digest.encode())
@@ -93,7 +96,7 @@ class ArrayInputs:
 
 def require_no_run(out: Path) -> None:
     """Its spectra, journal and identities would be taken for those of the results."""
-    if _is_run(out.resolve()):
+    if _belongs_to_run(out.resolve()):
         raise ConfigError(
             f"{out} belongs to a run, with a journal of its own. Choose another --out."
         )
@@ -114,9 +117,9 @@ def _shelve(out: Path) -> Event:
     return Event(text=f"The earlier journal, identities and report are now in {shelf}.")
 
 
-def _is_run(folder: Path) -> bool:
-    """Or a run's own results, which its journal speaks for."""
-    return (folder / "run.json").exists() or run_around(folder) is not None
+def _belongs_to_run(folder: Path) -> bool:
+    """A run's journal also speaks for its own results."""
+    return is_run(folder) or run_around(folder) is not None
 
 
 def _source(image: Image) -> str:

@@ -138,7 +138,7 @@ class _Sitting:
     """One life of the process: what it has been told, and what it owes."""
 
     def __init__(self) -> None:
-        self.process = HelperProcess(INQUIRY_COMMAND, yielding=True)
+        self.process = HelperProcess(INQUIRY_COMMAND)
         self._ready = False
         self._count = 0
         self._unsent: list[bytes] = []
@@ -150,9 +150,7 @@ class _Sitting:
         return bool(self._owed)
 
     def take(self, asked: _Asked) -> None:
-        from kayser.daemon.live.tasks import (
-            method_bytes,  # a daemon with no method loads no numerics
-        )
+        from kayser.daemon.live.tasks import method_bytes  # it loads the numerics
 
         live = replace(asked.live, layers={}, preview=None)
         before, method_before = self._told.pop(live.run, (None, None))

@@ -136,7 +136,7 @@ class Agenda:
 
     def status(self) -> Status:
         region = self.region
-        failed = {t: why for t, why in self._failed.items() if t in self._usable or why == _KILLER}
+        failed = {t: why for t, why in self._failed.items() if self._has_place(t)}
         reasons = dict.fromkeys(f"A tile {w}." if w[0].islower() else w for w in failed.values())
         no_axis = "Tiles are kept; maps wait for the .dmt file, a background's .bsp file or --axis"
         return Status(
@@ -152,6 +152,10 @@ class Agenda:
             message=self.message if region.wavenumber or self.state is State.FAILED else no_axis,
             notes=(*region.notes, *[r for r in reasons if r != self.message][:5]),
         )
+
+    def _has_place(self, tile: int) -> bool:
+        """One that is set aside leaves a hole in the map, until another supersedes it."""
+        return tile in self._usable or (tile in self.run.set_aside and tile in self.run.samples)
 
     def _take_in(self, number: int) -> None:
         if (header := self.run.headers.get(number)) is None:
@@ -185,10 +189,8 @@ class Agenda:
     ) -> None:
         """End the run, unless something arrived during its final pass or a disk stopped that."""
         with self.run.mutex:
-            if self._ending is None or self._finishing != (
-                self.run.last_tile,
-                self.run.last_record,
-            ):
+            revision = self.run.last_tile, self.run.last_record
+            if self._ending is None or self._finishing != revision:
                 self._known.clear()  # the final pass has used up the live analysis
                 self.state, self.message = State.SCANNING, ""
                 self.refresh()

@@ -84,6 +84,7 @@ class Pipeline:
                 return
             known = self._agendas.pop(run.path, None)
             agenda = self._agendas[run.path] = known or Agenda(run, run.region)
+            self.unstored.pop(run.path, None)
             agenda.refresh()
             self.hub.methods[str(run.path)] = self.method
             if message is not None and agenda.state is State.SCANNING:

@@ -177,7 +177,5 @@ def live_run(
             yield LiveRun(run, pipeline, region, given, full_scale and float(full_scale))
             pipeline.announce(run, "", "complete")
             pipeline.wait()
-        if run.closed and run.closed.analysis_error:
-            raise KayserError(
-                f"The tiles are kept in {path}, but have no map. {run.closed.analysis_error}"
-            )
+        if cause := run.closed.analysis_error if run.closed else pipeline.unstored[run.path]:
+            raise KayserError(f"The tiles are kept in {path}, but have no map. {cause}")

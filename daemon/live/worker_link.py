@@ -27,7 +27,7 @@ class WorkerLink(HelperProcess):
     def __init__(self, method: Method, stopping: threading.Event) -> None:
         self._stopping = stopping
         self._decoder = msgspec.msgpack.Decoder(Reply)
-        super().__init__(WORKER_COMMAND, method_bytes(method), yielding=True)
+        super().__init__(WORKER_COMMAND, method_bytes(method))
         try:
             self._await_done(lambda update: None)
         except BaseException:

@@ -1,3 +1,5 @@
+import errno
+
 import numpy as np
 import pytest
 from support import AXIS, simulated_section, stored_labels
@@ -5,7 +7,8 @@ from support import AXIS, simulated_section, stored_labels
 import kayser
 from kayser.analysis import absorbance, analyze
 from kayser.daemon import live_run
-from kayser.errors import FormatError, RunFolderError
+from kayser.errors import FormatError, KayserError, RunFolderError
+from kayser.files.runs.writer import RunWriter
 from kayser.simulators.optics import IDEAL, Bench, Geometry
 from kayser.simulators.slides import Skin
 from kayser.transform import Transform
@@ -77,3 +80,16 @@ def test_a_tile_that_would_hide_part_of_another_is_refused(tmp_path):
         run.push(frames, top=0, left=0)
         with pytest.raises(FormatError, match="edge to edge"):
             run.push(frames, top=0, left=30)
+
+
+def test_a_run_that_a_full_disk_left_open_does_not_pass_for_finished(tmp_path, monkeypatch):
+    def full(run, record):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    def acquire():
+        with live_run(tmp_path, 16, 32, AXIS, signal="absorbance") as run:
+            run.push(np.moveaxis(CUBE, 2, 0), top=0, left=0)
+            monkeypatch.setattr(RunWriter, "record", full)
+
+    with pytest.raises(KayserError, match=r"tiles are kept.*disk is full"):
+        acquire()

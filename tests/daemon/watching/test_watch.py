@@ -1,9 +1,12 @@
+import errno
 import json
 import os
+import queue
 import shutil
 import sys
 import threading
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -29,6 +32,7 @@ from kayser.daemon.watching.watch import Watch
 from kayser.drivers.folder import WatchSettings
 from kayser.files.runs.folder import RunFolder
 from kayser.files.runs.verify import verify
+from kayser.files.runs.writer import RunWriter
 from kayser.simulators.vendor.agilent_files import metadata_bytes, tile_bytes
 
 CUBE = simulated_section(32, 48)[0]
@@ -55,12 +59,30 @@ def watching(vendor, idle_s=900, **recipe):
     watch.release()
 
 
-def catch_up(vendor, **recipe):
-    with Pipeline(load_recipe(**recipe)) as pipeline:
-        watch = Watch(vendor, vendor.parent / "runs", pipeline, WatchSettings(0.05))
+@pytest.fixture(scope="module")
+def pipelines(tmp_path_factory):
+    """By recipe. They keep nothing of a run that has ended, so a new watch is a restart."""
+    with ExitStack() as stack:
+
+        @cache
+        def of(**recipe):
+            with pytest.MonkeyPatch.context() as patch:
+                patch.setenv("KAYSER_HOME", str(tmp_path_factory.mktemp("home")))
+                return stack.enter_context(Pipeline(load_recipe(**recipe)))
+
+        yield of
+
+
+@pytest.fixture
+def catch_up(vendor, pipelines):
+    def watch_until_idle(beat=lambda: None, **recipe):
+        out = vendor.parent / "runs"
+        watch = Watch(vendor, out, pipelines(**recipe), WatchSettings(0.02), beat=beat)
         watch.run(until_idle_s=0)
-    watch.release()
-    return watch, [RunFolder(path) for path in sorted(vendor.parent.glob("runs/*"))]
+        watch.release()
+        return watch, [RunFolder(path) for path in sorted(out.glob("*"))]
+
+    return watch_until_idle
 
 
 def snapshot(folder):
@@ -102,7 +124,9 @@ def test_the_real_section_gives_one_partition_in_order_shuffled_and_through_anal
             assert inertia(features, labels[kept]) <= 1.01 * best
 
 
-def test_each_acquisition_already_there_becomes_one_run_and_the_folder_is_untouched(vendor):
+def test_each_acquisition_already_there_becomes_one_run_and_the_folder_is_untouched(
+    vendor, catch_up
+):
     extras = {"Scan.dms": tile_bytes(CUBE), "Scan.dat": tile_bytes(CUBE)}
     for slide in range(3):
         write_files(
@@ -117,7 +141,7 @@ def test_each_acquisition_already_there_becomes_one_run_and_the_folder_is_untouc
     )
     write_files(vendor, envi_files(CUBE, AXIS, "Background 2", z_plot_titles="{cm-1, Single beam}"))
     before = snapshot(vendor)
-    watch, runs = catch_up(vendor)
+    watch, runs = catch_up()
     assert snapshot(vendor) == before
     assert not watch.unresolved
     assert len(runs) == 5
@@ -128,28 +152,28 @@ def test_each_acquisition_already_there_becomes_one_run_and_the_folder_is_untouc
         )
 
 
-def test_a_backlog_larger_than_the_limit_is_worked_through(vendor, monkeypatch):
+def test_a_backlog_larger_than_the_limit_is_worked_through(vendor, catch_up, monkeypatch):
     monkeypatch.setattr("kayser.daemon.watching.watch._MAX_BACKLOG", 2)
     for number in range(7):
         write_files(vendor, envi_files(CUBE[8:16], AXIS, f"core{number}"))
-    assert [bool(run.closed) for run in catch_up(vendor)[1]] == [True] * 7
+    assert [bool(run.closed) for run in catch_up()[1]] == [True] * 7
 
 
-def test_a_restart_takes_up_only_what_is_new(vendor):
+def test_a_restart_takes_up_only_what_is_new(vendor, catch_up):
     write_files(
         vendor, {name: content for name, content in MOSAIC.items() if "0002_0001" not in name}
     )
-    _, (run,) = catch_up(vendor)
+    _, (run,) = catch_up()
     assert run.closed.ending == "idle"
     assert (stored_labels(run.results_path)[16:, 32:] == -2).all()
 
     write_files(vendor, MOSAIC)  # one new tile, and five rewritten with the same content
-    _, (run,) = catch_up(vendor)
+    _, (run,) = catch_up()
     assert (run.last_tile, run.closed.ending) == (6, "complete")
     np.testing.assert_array_equal(stored_labels(run.results_path), EXPECTED)
 
     results = snapshot(run.results_path)
-    watch, _ = catch_up(vendor)
+    watch, _ = catch_up()
     assert watch.earlier_runs == {run.path}
     assert snapshot(run.results_path) == results
 
@@ -213,22 +237,52 @@ def test_an_abandoned_mosaic_gets_its_final_pass_when_it_goes_idle(vendor):
     assert (final.labels != -2).sum() == 256
 
 
-def test_a_run_that_the_recipe_does_not_suit_fails_clearly_and_can_be_tried_again(data, tmp_path):
-    vendor = write_files(
-        tmp_path / "vendor", {f.name: f.read_bytes() for f in (data / "agilent").iterdir()}
-    )
-    watch, runs = catch_up(vendor)
+def test_a_run_that_the_recipe_does_not_suit_fails_clearly_and_can_be_tried_again(
+    data, vendor, catch_up
+):
+    write_files(vendor, real_files(data, "*"))
+    watch, runs = catch_up()
     assert not watch.unresolved
     assert [run.region.name for run in runs] == ["4_noimage_agg256", "5_Mosaic_agg1024"]
     assert all("--recipe plain" in run.closed.analysis_error for run in runs)
-    _, runs = catch_up(vendor, recipe="plain")
+    _, runs = catch_up(recipe="plain")
     summaries = [json.loads((run.results_path / "summary.json").read_bytes()) for run in runs]
     assert [region["kept"] for each in summaries for region in each["regions"].values()] == [64, 32]
 
 
-def test_an_unreadable_file_is_reported_and_stops_nothing(vendor):
+def test_a_second_final_pass_that_the_disk_stopped_is_made_later(vendor, catch_up, pipelines):
+    def take_one_away():
+        if len(list(vendor.parent.glob("runs/*/tiles/*.h5"))) == 6 and not away.exists():
+            (vendor / away.name).rename(away)
+
+    def full_once(run, record):
+        disk.undo()
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    write_files(vendor, MOSAIC)
+    away, events = vendor.parent / "Scan_0000_0000.dmd", queue.Queue()
+    _, (run,) = catch_up(beat=take_one_away)
+    assert len(run.closed.unread) == 1
+    away.rename(vendor / away.name)
+    with pytest.MonkeyPatch.context() as patch, pytest.MonkeyPatch.context() as disk:
+        patch.setattr("kayser.daemon.watching.troubles._FIRST_DISK_RETRY_S", 0)
+        disk.setattr(RunWriter, "record", full_once)
+        settings = WatchSettings(0.02)
+        watch = Watch(vendor, run.path.parent, pipelines(), settings, on_event=events.put)
+        (thread := threading.Thread(target=watch.run)).start()
+        try:
+            assert "disk is full" in events.get(timeout=60).text
+            assert "can be written again" in events.get(timeout=60).text
+        finally:
+            watch.stop()
+            thread.join()
+            watch.release()
+    assert RunFolder(run.path).closed.unread == ()
+
+
+def test_an_unreadable_file_is_reported_and_stops_nothing(vendor, catch_up):
     write_files(vendor, {"broken.fsm": b"PEPE", **MOSAIC})
-    watch, runs = catch_up(vendor)
+    watch, runs = catch_up()
     assert len(runs) == 1
     assert ["broken.fsm" in problem for problem in watch.unresolved] == [True]
 
@@ -267,20 +321,22 @@ def test_interferograms_are_mapped_until_the_vendors_spectra_replace_them(data, 
     np.testing.assert_array_equal(absorbance(kayser.open(run)), expected)
 
 
-def test_a_run_of_interferograms_waits_for_its_background_and_then_holds_to_it(data, vendor):
+def test_a_run_of_interferograms_waits_for_its_background_and_then_holds_to_it(
+    data, vendor, catch_up
+):
     write_files(vendor, real_files(data, "4_*.seq", "4_*.bsp"))
-    watch, runs = catch_up(vendor, recipe="plain")
+    watch, runs = catch_up(recipe="plain")
     assert not runs
     assert "background_agg256.seq" in watch.unresolved[0]
 
     write_files(vendor, real_files(data, "background_agg256.seq", "background_agg256.bsp"))
-    watch, (run,) = catch_up(vendor, recipe="plain")
+    watch, (run,) = catch_up(recipe="plain")
     assert (run.closed.ending, run.closed.analysis_error) == ("complete", None)
     assert not watch.unresolved
     assert verify(run.path).ok
 
     shutil.copyfile(vendor / "4_noimage_agg256.seq", vendor / "background_agg256.seq")
-    watch, (run,) = catch_up(vendor, recipe="plain")
+    watch, (run,) = catch_up(recipe="plain")
     assert (run.last_tile, watch.earlier_runs) == (1, {run.path})
     assert "background_agg256.seq has changed" in verify(run.path).problems[0]
     with pytest.raises(kayser.KayserError, match="has changed"):
@@ -289,43 +345,43 @@ def test_a_run_of_interferograms_waits_for_its_background_and_then_holds_to_it(d
 
 @pytest.mark.parametrize("background", [True, False])
 @pytest.mark.parametrize("order", [1, -1])
-def test_archiving_a_finished_mosaic_file_by_file_leaves_its_run_alone(vendor, background, order):
+def test_archiving_a_finished_mosaic_file_by_file_leaves_its_run_alone(
+    vendor, catch_up, background, order
+):
     files = {"scan.dmt": b"", **MOSAIC, "Scan.dms": tile_bytes(CUBE)}
     write_files(
         vendor,
         files | ({"blank.bsp": metadata_bytes(AXIS, quantity="Response")} if background else {}),
     )
-    _, (run,) = catch_up(vendor)
+    _, (run,) = catch_up()
     before = snapshot(run.path / "results"), run.last_record, run.last_tile
-    with Pipeline(load_recipe()) as pipeline:
-        for name in list(files)[::order]:
-            (vendor / name).unlink()
-            watch = Watch(vendor, vendor.parent / "runs", pipeline, WatchSettings(0))
-            watch.run(until_idle_s=0)
-            watch.release()
-    (run,) = map(RunFolder, vendor.parent.glob("runs/*"))
+    for name in list(files)[::order]:
+        (vendor / name).unlink()
+        _, (run,) = catch_up()
     assert (snapshot(run.path / "results"), run.last_record, run.last_tile) == before
 
 
-def test_another_slide_under_the_same_name_becomes_another_run(vendor):
+def test_another_slide_under_the_same_name_becomes_another_run(vendor, catch_up):
     write_files(vendor, MOSAIC)
-    catch_up(vendor)
+    catch_up()
     for name in MOSAIC:
         (vendor / name).unlink()
     write_files(vendor, mosaic_files(CUBE[16:, :32], 16))
-    catch_up(vendor)
-    _, (first, second) = catch_up(vendor)
+    catch_up()
+    _, (first, second) = catch_up()
     np.testing.assert_array_equal(stored_labels(first.results_path), EXPECTED)
     assert stored_labels(second.results_path).shape == (16, 32)
 
 
-def test_overwriting_a_finished_mosaic_keeps_its_results_and_says_when_slides_may_be_mixed(vendor):
+def test_overwriting_a_finished_mosaic_keeps_its_results_and_says_when_slides_may_be_mixed(
+    vendor, catch_up
+):
     write_files(vendor, MOSAIC)
-    catch_up(vendor)
+    catch_up()
     other = list(mosaic_files(CUBE[::-1], 16).items())
     for part, mixed in ((other[:2], True), (other[2:], False)):
         write_files(vendor, dict(part))
-        _, (run,) = catch_up(vendor)
+        _, (run,) = catch_up()
         assert any("2 of 6 tiles" in note for note in run.image().region.notes) == mixed
     assert [path.name for path in run.path.glob("results-*")] == ["results-earlier"]
     np.testing.assert_array_equal(stored_labels(run.path / "results-earlier"), EXPECTED)
@@ -342,22 +398,22 @@ def test_a_run_whose_files_vanish_in_mid_scan_still_ends(vendor):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such a name")
-def test_a_name_that_is_not_text_stops_nothing(vendor):
+def test_a_name_that_is_not_text_stops_nothing(vendor, catch_up):
     write_files(vendor, {"5\udcb5m.fsm": fsm_bytes(100 * 10**-CUBE, AXIS), **MOSAIC})
-    watch, (run,) = catch_up(vendor)
+    watch, (run,) = catch_up()
     assert run.closed
     assert "5?m.fsm is not valid UTF-8" in watch.unresolved[0]
 
 
-def test_a_slide_swapped_in_while_the_watcher_was_down_gets_its_own_run(vendor):
+def test_a_slide_swapped_in_while_the_watcher_was_down_gets_its_own_run(vendor, catch_up):
     write_files(vendor, MOSAIC)
-    catch_up(vendor)
+    catch_up()
     write_files(
         vendor, {"scan.dmt": metadata_bytes(AXIS + 20, (2, 3))}
     )  # the next one's comes first
-    _, (run,) = catch_up(vendor)
+    _, (run,) = catch_up()
     assert run.region.wavenumber[0] == 950
     write_files(vendor, mosaic_files(CUBE[::-1], 16))
-    _, (first, second) = catch_up(vendor)
+    _, (first, second) = catch_up()
     np.testing.assert_array_equal(stored_labels(first.results_path), EXPECTED)
     np.testing.assert_array_equal(stored_labels(second.results_path), EXPECTED[::-1])

@@ -1,3 +1,4 @@
+import errno
 import json
 import os
 import queue
@@ -12,6 +13,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 from array_files import GAPS, NAMES, cell, core_files, envi, filed_names, mosaic, tma, write_sheet
+from class_support import ARRAY_AXIS
 from click.testing import CliRunner
 from msgspec.structs import replace
 from support import mosaic_files, write_files
@@ -26,9 +28,10 @@ from kayser.cli.main import commands
 from kayser.daemon.arrays.results import Array
 from kayser.daemon.live.pipeline import Pipeline
 from kayser.daemon.report.writing import write_report
-from kayser.daemon.watching import lookout
+from kayser.daemon.watching import lookout, mosaics
 from kayser.daemon.watching.watch import Watch
 from kayser.drivers.folder import WatchSettings
+from kayser.files.overrides import Overrides
 from kayser.files.runs.journal import CoresLocated, Event, Reading, journal_of
 
 CONFIRMED = Orientation("top-left", "across", confirmed=True)
@@ -48,8 +51,8 @@ def pipeline(tmp_path_factory):
 def lab(tmp_path, pipeline):
     vendor, out = write_files(tmp_path / "vendor", {}), tmp_path / "runs"
 
-    def new(on_event, idle_s=900, **options):
-        settings = WatchSettings(0.02, idle_s)
+    def new(on_event, idle_s=900, reading=None, **options):
+        settings = WatchSettings(0.02, idle_s, overrides=Overrides.of(**reading or {}))
         return Watch(vendor, out, pipeline, settings, on_event=on_event, **options)
 
     def catch_up(**options):
@@ -334,3 +337,26 @@ def test_a_crash_while_a_set_is_shelved_keeps_the_doubt(lab):
     lab.catch_up(array=lab.array())
     (lab.out / "array").rename(lab.out / "array-earlier")
     assert "another slide" in lab.catch_up(array=lab.array())[-1].text
+
+
+def test_a_sheet_that_the_disk_refused_is_given_later(lab, monkeypatch):
+    def full_once(*arguments):
+        monkeypatch.setattr(mosaics, "attach", attach)
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    attach = mosaics.attach
+    monkeypatch.setattr(mosaics, "attach", full_once)
+    monkeypatch.setattr("kayser.daemon.watching.troubles._FIRST_DISK_RETRY_S", 0)
+    write_files(lab.vendor, envi(tma(), "slide"))
+    with lab.watching(array=lab.array(CONFIRMED)) as next_event:
+        assert next_event().alert == "disk"
+        assert "can be written again" in next_event().text
+        assert "15 of 15 cores" in next_event().text
+
+
+def test_a_set_may_be_of_tables_which_a_run_copies(lab):
+    spectra = np.vstack([ARRAY_AXIS, tma()[cell("A3")].reshape(-1, ARRAY_AXIS.size)])
+    np.savetxt(lab.vendor / "TMA7_A3.csv", spectra, "%.5f", ",")
+    reading = {"grid": (24, 24), "pixel_size_um": 37.5, "signal": "absorbance"}
+    assert "1 of 1 cores" in lab.catch_up(array=lab.array(), reading=reading)[-1].text
+    assert filed_names(lab.out / "array") == ["A3"]
