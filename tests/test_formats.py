@@ -20,6 +20,7 @@ from teaching_support import trained_on
 import kayser
 from kayser.analysis import absorbance, analyze
 from kayser.analysis.arrays.identities import identities_of
+from kayser.analysis.results.maps_file import new_maps
 from kayser.daemon.night.job import run_night
 from kayser.daemon.service.client import Client
 from kayser.daemon.service.server import Server
@@ -128,7 +129,7 @@ def test_a_newer_version_is_refused_by_name_and_left_alone(name, kind, lines):
 
 
 def test_newer_maps_and_state_are_refused_by_name(home):
-    with h5py.File(RUN / "results/maps.h5", "r+") as file:
+    with new_maps(RUN / "results/maps.h5", 1 << 16) as file:
         file.attrs["version"] = 2
     (private_folder("keys") / "access.json").write_text('{"version": 2}')
     (home / "overrides.toml").write_text("version = 2\nall = 'new'")
@@ -173,6 +174,7 @@ def test_opening_for_writing_is_no_damage_but_a_change_is():
     command("verify", "results")
     command("info", "again.h5")
     with h5py.File(maps, "r+") as file:
+        assert "closing it there" in command("verify", "results", status=1)
         file["export/labels"][0, 0] += 1
     assert "maps.h5 is damaged" in command("verify", "results", status=1)
 

@@ -27,6 +27,8 @@ RESULTS_FORMAT = Format(
 )
 
 _METADATA_BYTES = 1 << 13  # for each dataset, and far more than it needs
+_WRITER_FLAG_AT = 20  # in the superblock
+_HELD = "another program has opened it for writing, and closing it there may be all that it needs"
 
 
 @contextmanager
@@ -52,6 +54,8 @@ def _require_sound(path: Path, *stamp: int) -> None:
     """The checksum comes first, since one wrong byte can make the HDF5 library hang."""
     with path.open("rb") as raw:
         if not (sound := is_sealed(raw)) and has_seal(raw):
+            if raw.seek(_WRITER_FLAG_AT) and raw.read(1) == b"\1":
+                raise RESULTS_FORMAT.damaged(path, _HELD)
             raise RESULTS_FORMAT.damaged(path)
     name = None
     with suppress(OSError), h5py.File(path, "r", locking=False) as file:

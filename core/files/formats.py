@@ -86,7 +86,7 @@ def _ending(body: bytes) -> bytes:
 
 
 def seal(file: IO[bytes]) -> None:
-    """End a file with a checksum of it all. HDF5, ZIP and pickle ignore what follows their data."""
+    """End a file with a checksum of it all. HDF5 and pickle ignore what follows their data."""
     file.write(_seal_of(file, file.seek(0, os.SEEK_END)))
 
 
