@@ -11,6 +11,7 @@ import click
 from kayser.cli.options import PATH, config_argument, json_option
 from kayser.cli.output import print_json
 from kayser.cli.queue_text import echo, job_lines, status_lines
+from kayser.processes import share_one_heap
 
 if TYPE_CHECKING:
     from kayser.protocol.service import Answer
@@ -33,6 +34,7 @@ def serve(config: Path) -> None:
     """
     from kayser.daemon.service.server import Server
 
+    share_one_heap()
     server = Server(config)
     log = logging.getLogger("kayser")
     log.setLevel(logging.INFO)

@@ -24,6 +24,7 @@ from kayser.files.runs.folder import RunFolder
 from kayser.files.runs.records import read_opening
 from kayser.files.runs.writer import RunWriter
 from kayser.files.toml import toml_text
+from kayser.processes import share_one_heap
 from kayser.protocol.service import Steer
 from kayser.viewer.launch import browser_at, viewer_process
 
@@ -35,6 +36,7 @@ if TYPE_CHECKING:
 
 @contextmanager
 def daemon(method: Method, headless: bool) -> Iterator[tuple[Pipeline, RunBoard]]:
+    share_one_heap()
     board = RunBoard()
     with Pipeline(method, board.show) as pipeline, _viewer(pipeline.hub, headless):
         yield pipeline, board

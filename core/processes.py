@@ -1,7 +1,9 @@
 """Starting Kayser's processes."""
 
 import atexit
+import ctypes
 import gc
+import platform
 import subprocess
 import sys
 import threading
@@ -16,6 +18,7 @@ else:
     APART = {"start_new_session": True}
 
 _START_UP_S = 1.0
+_M_ARENA_MAX = -8  # from glibc's malloc.h
 
 
 def allow_many_connections() -> None:
@@ -26,6 +29,12 @@ def allow_many_connections() -> None:
         _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
         with suppress(ValueError, OSError):  # some systems name a limit that they do not grant
             resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+
+
+def share_one_heap() -> None:
+    """Among the threads that start later. glibc gives each its own, which stays at its largest."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
 
 
 def start_briskly() -> None:

@@ -25,7 +25,7 @@ class Signal(StrEnum):
     INTERFEROGRAM = "interferogram"
 
 
-class Window(msgspec.Struct, frozen=True):
+class Window(msgspec.Struct, frozen=True, gc=False):
     """A rectangle of a region's pixels. Row 0 is at the top."""
 
     top: int

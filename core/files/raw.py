@@ -28,7 +28,7 @@ MAX_FILE_PIECE_BYTES = 1 << 26  # unlike a piece of an array, it is copied, and 
 _CACHED_BYTES = 1 << 18
 
 
-class Stamp(msgspec.Struct, frozen=True):
+class Stamp(msgspec.Struct, frozen=True, gc=False):
     """What tells, without reading a file, that it has not changed."""
 
     size: int
@@ -51,7 +51,7 @@ def checksum_at(path: Path, stamp: Stamp) -> str:
     return checksum_of(path)
 
 
-class RawCube(msgspec.Struct, frozen=True, omit_defaults=True):
+class RawCube(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     """The place and order of a cube's values in a file."""
 
     path: str

@@ -45,7 +45,7 @@ class Cluster(msgspec.Struct, frozen=True):
     pixels: int
 
 
-class TileCodes(msgspec.Struct, frozen=True):
+class TileCodes(msgspec.Struct, frozen=True, gc=False):
     tile: int
     window: Window
     codes: bytes  # one for each pixel, row by row

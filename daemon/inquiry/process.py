@@ -12,6 +12,7 @@ from kayser.daemon.inquiry.dispatch import answer
 from kayser.daemon.inquiry.letters import Letter, Returned
 from kayser.daemon.inquiry.subject import Subject
 from kayser.daemon.live.tasks import method_from_bytes
+from kayser.processes import share_one_heap
 from kayser.protocol.live_map import LiveMap, apply_update
 from kayser.protocol.requests import Command, Question
 
@@ -44,6 +45,7 @@ def _reply(request: msgspec.Raw, subject: Subject) -> bytes:
 
 
 def main() -> None:
+    share_one_heap()
     link, _ = join_daemon()
     link.send(msgspec.msgpack.encode(Returned(0)))
     mirror, owed = _Mirror(), dict[int, Future[bytes]]()

@@ -40,7 +40,7 @@ class Role(StrEnum):
     CHECK = "check"  # a sample's place measured again, to see that the slide has not moved
 
 
-class VendorRows(msgspec.Struct, frozen=True):
+class VendorRows(msgspec.Struct, frozen=True, gc=False):
     """Where a tile's values lie, when they stay in a vendor's file."""
 
     cube: RawCube
@@ -56,7 +56,7 @@ class Copied(msgspec.Struct, frozen=True):
     values: str
 
 
-class TileHeader(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+class TileHeader(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     """What a tile is. Other tiles of the run are named by their numbers."""
 
     role: Role
