@@ -9,12 +9,12 @@ from kayser.analysis.cohorts.table import TABLE_NAME, table_bytes
 from kayser.analysis.model_file import MODEL_NAME
 from kayser.analysis.results.folder import (
     CORES_TABLE,
-    Summary,
     read_summary,
     write_files,
     write_summary,
 )
 from kayser.analysis.results.maps_file import MAPS, core_groups, new_maps, open_maps
+from kayser.analysis.results.summary import Summary
 
 _GROUP_BYTES = 1 << 13  # a copy's headers may be laid out less tightly than its original's
 
