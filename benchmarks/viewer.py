@@ -14,7 +14,7 @@ import kayser
 from benchmarks.fields import QCL
 from benchmarks.harness import Harness, median_s, verdict
 from kayser.daemon import live_run
-from kayser.daemon.showing import showing
+from kayser.daemon.showing.gallery import showing
 from kayser.protocol.live_map import LiveMap
 from kayser.protocol.questions import MAX_TILES_ASKED, AskLayer, AskPixel, AskRegion, AskTree, Tree
 from kayser.simulators.slides import BowelWall

@@ -78,7 +78,7 @@ def view(
     with ExitStack() as stack, suppress(KeyboardInterrupt):
         notifier = stack.enter_context(Notifier())
         if source:
-            from kayser.daemon.showing import showing
+            from kayser.daemon.showing.gallery import showing
 
             daemon = stack.enter_context(showing(source, method, **reading))
 

@@ -8,6 +8,7 @@ from kayser.daemon.inquiry.subject import Subject
 from kayser.daemon.live.agenda import Agenda
 from kayser.daemon.live.push import LiveRun
 from kayser.daemon.live.worker import Worker
+from kayser.daemon.showing.exhibits import exhibits_at
 from kayser.files.runs.writer import RunWriter
 from kayser.image import Region
 from kayser.protocol.live_map import apply_update
@@ -23,6 +24,16 @@ CUBE = simulated_section(ROWS, COLUMNS)[0]
 CUBE[*DEAD, 350] = np.nan
 CUBE[*BLACK] += 4
 CUBE.flags.writeable = False
+
+
+def shown_map(path, method=None, **reading):
+    """The map that `showing` ends with, of the first image. It needs no daemon."""
+    exhibit, maps = exhibits_at(path, method, reading)[0], {}
+    if exhibit.due:
+        exhibit.analyse(lambda done: None)
+    for update in exhibit.updates():
+        apply_update(maps, update)
+    return maps[exhibit.run]
 
 
 class Scan:

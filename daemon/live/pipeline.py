@@ -70,6 +70,11 @@ class Pipeline:
     def worker_process_id(self) -> int | None:
         return worker.process_id if (worker := self._worker) else None
 
+    @property
+    def is_down(self) -> bool:
+        """Whether the analysis process keeps failing to start. It may yet recover."""
+        return self._failed_starts >= _STARTS_BEFORE_GIVING_UP or not self._thread.is_alive()
+
     def announce(
         self,
         run: RunWriter,
@@ -126,7 +131,7 @@ class Pipeline:
         with self._changed:
             while not holds():
                 beat()
-                if self._failed_starts >= _STARTS_BEFORE_GIVING_UP or not self._thread.is_alive():
+                if self.is_down:
                     raise DaemonError(
                         "The analysis process cannot run; its errors are above. Every tile is "
                         "kept, and the same command takes the run up again."

@@ -27,6 +27,7 @@ from kayser.errors import DamageError, KayserError, explain
 from kayser.files.home import private_folder
 from kayser.files.runs.folder import RunFolder
 from kayser.files.runs.journal import CoresLocated, journal_of
+from kayser.files.runs.records import is_run
 from kayser.files.runs.tile_file import TileHeader
 from kayser.image import Image, Region, strips
 from kayser.protocol.messages import Layout, MapUpdate, State, Status
@@ -109,7 +110,7 @@ def exhibits_at(path: Path, method: Method | None, reading: Mapping[str, Any]) -
         path = path.parent
     image = kayser.open(path, **reading)
     require_sample(image.region.signal)
-    if (path / "run.json").exists():
+    if is_run(path):
         return [_of_run(RunFolder(path), image, method)]
     folder = view_folder(image)
     exhibit = Exhibit(str(folder), folder, _status(image.region), _windows_of(image))

@@ -12,7 +12,6 @@ from kayser.analysis.model import Method
 from kayser.daemon.bus.desk import explain_discreetly
 from kayser.daemon.bus.hub import Hub
 from kayser.daemon.showing.exhibits import Exhibit, exhibits_at
-from kayser.protocol.live_map import LiveMap, apply_update
 from kayser.protocol.messages import MapUpdate, State
 
 _HEAD_START_S = 1.0  # in which most stored results are published whole
@@ -43,16 +42,6 @@ def showing(path: Path, method: Method | None = None, **reading: Any) -> Iterato
         finally:
             stopping.set()
             thread.join()
-
-
-def shown_map(path: Path, method: Method | None = None, **reading: Any) -> LiveMap:
-    """The map that `showing` ends with, of the first image. It needs no daemon."""
-    exhibit, maps = exhibits_at(path, method, reading)[0], dict[str, LiveMap]()
-    if exhibit.due:
-        exhibit.analyse(lambda done: None)
-    for update in exhibit.updates():
-        apply_update(maps, update)
-    return maps[exhibit.run]
 
 
 def _publish_all(hub: Hub, exhibits: Sequence[Exhibit], stopping: threading.Event) -> None:

@@ -9,6 +9,10 @@ from kayser.files.runs.journal import Event
 
 _FIRST_DISK_RETRY_S, _RETRY_S = 2.0, 30.0
 _MEANWHILE = "The watch keeps trying. Leave the vendor's files where they are."
+_NO_ANALYSIS = (
+    "The analysis process cannot run, so no maps are made. The runs are kept. See its errors in "
+    "the daemon's output, and whether the computer runs out of memory."
+)
 
 
 class Troubles:
@@ -22,13 +26,14 @@ class Troubles:
         self.unstored: dict[Key, str] = {}  # why, until something of it has been stored again
         self._watcher, self._notify, self._on_event = watcher, notify, on_event
         self._problems: dict[Key, tuple[str, ...]] = {}
+        self._no_analysis = ""
         self._retry_s: dict[Key, float] = {}
         self._disk_retry_s = _FIRST_DISK_RETRY_S
 
     @property
     def unresolved(self) -> list[str]:
         texts = (text for each in self._problems.values() for text in each)
-        return [*filter(None, [self.outage]), *texts, *self.unstored.values()]
+        return [*filter(None, [self.outage, self._no_analysis]), *texts, *self.unstored.values()]
 
     def before_look(self) -> None:
         for key in [key for key, due_s in self._retry_s.items() if due_s <= time.monotonic()]:
@@ -53,6 +58,13 @@ class Troubles:
         elif self.outage and not changes.outage:
             self.outage = ""
             self._on_event(Event(f"The watched folder {changes.root} is back."))
+
+    def notice_analysis(self, is_down: bool) -> None:
+        if is_down and not self._no_analysis:
+            self._on_event(Event(f"{_NO_ANALYSIS} {_MEANWHILE}", "analysis"))
+        elif self._no_analysis and not is_down:
+            self._on_event(Event("The analysis runs again."))
+        self._no_analysis = _NO_ANALYSIS * is_down
 
     def report(
         self, key: Key, problems: tuple[str, ...], error: KayserError | OSError | None = None

@@ -88,6 +88,7 @@ class Watch:
             while not self._stopping.is_set():
                 self._beat()
                 all_seen = self._look()
+                self._troubles.notice_analysis(self._pipeline.is_down)
                 quiet_s = min(watcher.quiet_s, time.monotonic() - started_s)
                 if all_seen and quiet_s >= limit_s:
                     self._end_everything()

@@ -3,15 +3,15 @@ import shutil
 import numpy as np
 import pytest
 from class_support import ARRAY_AXIS, ARRAY_PIXEL_UM, array_cube, scoring_classifier
-from inquiry_support import CUBE, WINDOWS, Scan, ask, byte_map
+from inquiry_support import CUBE, WINDOWS, Scan, ask, byte_map, shown_map
 from support import AXIS, envi_files, mosaic_files, running, small_scan, stored_labels, write_files
 
 import kayser
 from kayser.analysis import absorbance, analyze, load_recipe
 from kayser.analysis.views import view_folder
 from kayser.daemon.inquiry.subject import Subject
-from kayser.daemon.showing import showing, shown_map
 from kayser.daemon.showing.exhibits import exhibits_at
+from kayser.daemon.showing.gallery import showing
 from kayser.errors import KayserError
 from kayser.protocol.messages import State
 from kayser.protocol.questions import AskClusters, AskPixel

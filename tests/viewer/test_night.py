@@ -7,6 +7,7 @@ from functools import partial
 from queue import SimpleQueue
 
 import pytest
+from inquiry_support import shown_map
 from msgspec.structs import replace
 from playwright.sync_api import expect
 from report_support import EVENING, Night
@@ -19,7 +20,6 @@ from kayser.analysis.arrays.identities import identities_of
 from kayser.analysis.arrays.matching import Orientation
 from kayser.daemon.bus.desk import steer_scan
 from kayser.daemon.bus.hub import Hub
-from kayser.daemon.showing import shown_map
 from kayser.files.runs.journal import Event
 from kayser.protocol.messages import Activity, Layout, MapUpdate
 from kayser.protocol.night import RedoCores, ScanRegion

@@ -2,6 +2,7 @@ import re
 
 import numpy as np
 import pytest
+from inquiry_support import shown_map
 from playwright.sync_api import expect
 from support import before_sweeps, running, small_scan
 from teaching_support import (
@@ -31,7 +32,7 @@ from viewer_support import (
 )
 
 from kayser import KayserError
-from kayser.daemon.showing import showing, shown_map
+from kayser.daemon.showing.gallery import showing
 
 HOLD_COMMANDS = """() => {
     const [plainFetch, released] = [fetch, new Promise((go) => (window.releaseCommands = go))];

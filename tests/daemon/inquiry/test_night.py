@@ -7,6 +7,7 @@ import msgspec
 import pytest
 from array_files import core_files, filed_names, mosaic, tma, write_sheet
 from click.testing import CliRunner
+from inquiry_support import shown_map
 from report_support import EVENING, Night, table_of
 from support import write_files
 
@@ -17,7 +18,6 @@ from kayser.daemon.inquiry.dispatch import answer
 from kayser.daemon.inquiry.night_trends import trends_of
 from kayser.daemon.inquiry.subject import Subject
 from kayser.daemon.report.writing import write_report
-from kayser.daemon.showing import shown_map
 from kayser.errors import KayserError
 from kayser.files.runs.journal import Event, Reading
 from kayser.protocol.live_map import LiveMap

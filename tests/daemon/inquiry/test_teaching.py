@@ -11,6 +11,7 @@ import numpy as np
 import PIL.Image
 import pytest
 from click.testing import CliRunner
+from inquiry_support import shown_map
 from support import AXIS, envi_files, running, small_scan, write_files
 from teaching_support import (
     AREAS,
@@ -37,7 +38,6 @@ from kayser.daemon.inquiry.dispatch import answer
 from kayser.daemon.inquiry.subject import Subject
 from kayser.daemon.inquiry.trees import leaves_of
 from kayser.daemon.live.pipeline import Pipeline
-from kayser.daemon.showing import shown_map
 from kayser.daemon.watching.watch import Watch
 from kayser.drivers.folder import WatchSettings
 from kayser.protocol import teaching as wire

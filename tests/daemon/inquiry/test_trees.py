@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from inquiry_support import CUBE, WINDOWS, Scan, ask, byte_map, cut, same_partition
+from inquiry_support import CUBE, WINDOWS, Scan, ask, byte_map, cut, same_partition, shown_map
 from scipy.cluster import hierarchy
 from scipy.spatial.distance import cdist
 from support import AXIS, inertia, reference_features
@@ -9,7 +9,6 @@ import kayser
 from kayser.analysis import analyze, load_recipe
 from kayser.daemon.inquiry import trees
 from kayser.daemon.inquiry.subject import Subject
-from kayser.daemon.showing import shown_map
 from kayser.errors import KayserError
 from kayser.protocol.questions import MAX_LEAVES, AskLayer, AskTree
 

@@ -46,17 +46,24 @@ def vendor(tmp_path):
 
 
 @contextmanager
+def told(vendor, pipeline, idle_s=900):
+    """Runs a watch, and gives a way to wait for its next event."""
+    settings, events = WatchSettings(0.05, idle_s), queue.Queue()
+    watch = Watch(vendor, vendor.parent / "runs", pipeline, settings, on_event=events.put)
+    (thread := threading.Thread(target=watch.run)).start()
+    try:
+        yield lambda: events.get(timeout=60)
+    finally:
+        watch.stop()
+        thread.join()
+        watch.release()
+
+
+@contextmanager
 def watching(vendor, idle_s=900, **recipe):
-    with followed(pipeline := Pipeline(load_recipe(**recipe))) as follower:
-        watch = Watch(vendor, vendor.parent / "runs", pipeline, WatchSettings(0.05, idle_s))
-        thread = threading.Thread(target=watch.run)
-        thread.start()
-        try:
-            yield follower
-        finally:
-            watch.stop()
-            thread.join()
-    watch.release()
+    pipeline = Pipeline(load_recipe(**recipe))
+    with followed(pipeline) as follower, told(vendor, pipeline, idle_s):
+        yield follower
 
 
 @pytest.fixture(scope="module")
@@ -260,24 +267,28 @@ def test_a_second_final_pass_that_the_disk_stopped_is_made_later(vendor, catch_u
         raise OSError(errno.ENOSPC, "No space left on device")
 
     write_files(vendor, MOSAIC)
-    away, events = vendor.parent / "Scan_0000_0000.dmd", queue.Queue()
+    away = vendor.parent / "Scan_0000_0000.dmd"
     _, (run,) = catch_up(beat=take_one_away)
     assert len(run.closed.unread) == 1
     away.rename(vendor / away.name)
     with pytest.MonkeyPatch.context() as patch, pytest.MonkeyPatch.context() as disk:
         patch.setattr("kayser.daemon.watching.troubles._FIRST_DISK_RETRY_S", 0)
         disk.setattr(RunWriter, "record", full_once)
-        settings = WatchSettings(0.02)
-        watch = Watch(vendor, run.path.parent, pipelines(), settings, on_event=events.put)
-        (thread := threading.Thread(target=watch.run)).start()
-        try:
-            assert "disk is full" in events.get(timeout=60).text
-            assert "can be written again" in events.get(timeout=60).text
-        finally:
-            watch.stop()
-            thread.join()
-            watch.release()
+        with told(vendor, pipelines()) as next_event:
+            assert "disk is full" in next_event().text
+            assert "can be written again" in next_event().text
     assert RunFolder(run.path).closed.unread == ()
+
+
+def test_an_analysis_that_cannot_start_is_told_of_and_so_is_its_return(vendor, monkeypatch):
+    command = "kayser.daemon.live.worker_link.WORKER_COMMAND"
+    monkeypatch.setattr("kayser.daemon.live.pipeline._STARTS_BEFORE_GIVING_UP", 1)
+    with pytest.MonkeyPatch.context() as broken:
+        broken.setattr(command, (sys.executable, "-c", ""))
+        with Pipeline(load_recipe()) as pipeline, told(vendor, pipeline) as next_event:
+            assert next_event().alert == "analysis"
+            broken.undo()
+            assert "runs again" in next_event().text
 
 
 def test_an_unreadable_file_is_reported_and_stops_nothing(vendor, catch_up):
