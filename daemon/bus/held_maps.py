@@ -4,6 +4,7 @@ A subscriber that joins or falls behind fetches only what it lacks, a page at a 
 is kept for it meanwhile. So any number can catch up at once, in little memory.
 """
 
+import sys
 from bisect import bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -38,7 +39,7 @@ class HeldMaps:
         self._serials = count(1)
 
     def apply(self, update: MapUpdate, sequence: int) -> None:
-        run, parts = update.run, []
+        run, parts = sys.intern(update.run), []  # or each part would keep a copy
         if update.reset or run not in self.maps:
             self._stamps = {part: at for part, at in self._stamps.items() if part.run != run}
             self._changed.pop(run, None)
