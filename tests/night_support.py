@@ -11,8 +11,10 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 from types import SimpleNamespace
+from unittest import mock
 
 import numpy as np
+from msgspec import structs
 
 from kayser.daemon.bus.hub import Hub
 from kayser.daemon.night.host import Host
@@ -39,6 +41,7 @@ QUICK_QCL = QclSettings(
     pixel_size_um=20, step_cm1=10, dark_frames=2, settle_frames=1,
     name="simulated QCL microscope", mode="transmission",
 )  # fmt: skip
+COARSE_QCL = structs.replace(QUICK_QCL, step_cm1=20)  # each band costs two calls to the guard
 SMALL_TMA = ColonTma(TmaLayout(2, 4, 900, 600, missing_fraction=0.13, torn_fraction=0), seed=2)
 
 
@@ -52,11 +55,16 @@ class Holder(Slide):
         return self.slide.view(x_um - self.shift_um, y_um, *rest)
 
 
+def without_charts():
+    """They take most of a report's time, and have tests of their own."""
+    return mock.patch("kayser.daemon.report.page.charts", return_value={})
+
+
 @contextmanager
 def night(
     folder,
     tma=SMALL_TMA,
-    settings=QUICK_QCL,
+    settings=COARSE_QCL,
     field=(48, 48),
     sheet=None,
     artefacts=TYPICAL,
@@ -66,6 +74,7 @@ def night(
     holder, hooks, changed = Holder(tma), {}, threading.Condition()
     with (
         virtual_instrument(settings, holder, field, artefacts=artefacts) as virtual,
+        without_charts(),
         Hub() as hub,
         ThreadPoolExecutor(1) as pool,
     ):

@@ -103,6 +103,7 @@ def test_a_filling_disk_suspends_it_and_a_background_is_renewed_by_age(tmp_path,
 def test_drift_renews_the_background(tmp_path):
     with night(
         tmp_path,
+        settings=QUICK_QCL,
         artefacts=Artefacts(drift_per_hour=0.5),
         supervision={"check_every_s": 30, "light_loss": 0.2},
     ) as job:
@@ -149,7 +150,7 @@ def test_a_slide_that_lies_mirrored_is_measured_by_position_alone(tmp_path):
 def test_a_grid_by_hand_on_a_camera_that_is_turned_and_mirrored(tmp_path):
     corners = {"a1_um": 0, "row_end_um": 3, "column_end_um": 4}
     grid = {key: list(SMALL_TMA.places[n].centre_um) for key, n in corners.items()}
-    settings = type(QUICK_QCL)(pixel_size_um=20, step_cm1=10, rotation_deg=80, mirrored=True)
+    settings = type(QUICK_QCL)(pixel_size_um=20, step_cm1=20, rotation_deg=80, mirrored=True)
     with night(
         tmp_path,
         settings=settings,
@@ -184,10 +185,19 @@ def test_a_line_scan_takes_the_paraffin_and_shuns_a_waxed_background(tmp_path):
     assert measured(job.folder) == true_patients(job.folder, tma)
 
 
+def test_a_paraffin_spot_without_wax_costs_an_alert_and_not_the_night(tmp_path):
+    tables = {"slide": {"paraffin_um": [-3000, 0]}, "analysis": {"recipe": "dewax"}}
+    with night(tmp_path, array={"only": ["r1c1"]}, **tables) as job:
+        assert job.run().outcome == "complete"
+    assert job.alerts() == ["analysis"]
+    assert list(measured(job.folder)) == ["r1c1"]
+
+
 def test_selected_lines_and_a_full_spectrum_only_where_they_leave_doubt(tmp_path):
     model = colon_model(bands=12)
     model.save(tmp_path / "lines.kayser")
-    with night(tmp_path, analysis={"model": "lines.kayser", "unsure_below": 0.7}) as job:
+    analysis = {"model": "lines.kayser", "unsure_below": 0.7}
+    with night(tmp_path, settings=QUICK_QCL, analysis=analysis) as job:
         assert job.run().outcome == "complete"
     np.testing.assert_allclose(kayser.open(job.folder).wavenumber, model.wavenumber)
     assert kayser.open(job.folder / "full-spectra").shape[2] == 86

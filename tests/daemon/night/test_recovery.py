@@ -76,11 +76,15 @@ def test_tiles_too_plain_to_compare_do_not_hold_a_section_for_ever(tmp_path, top
     assert job.alerts() == asked
 
 
-def test_a_background_taken_in_a_passing_dimness_is_not_used(tmp_path, monkeypatch):
+@pytest.mark.parametrize(
+    ("warming_s", "why"),
+    [(300, "is brighter than its background"), (100_000, "has a background without light")],
+)
+def test_a_background_taken_in_a_passing_dimness_is_not_used(tmp_path, monkeypatch, warming_s, why):
     def dimly(taker, spot_um):
         monkeypatch.setattr(TileTaker, "background", real)
         job.virtual.bench.empty_dewar()
-        job.virtual.exposures.elapsed_s += 300
+        job.virtual.bench._light_path.dewar_filled_s -= warming_s
         dim.append(real(taker, spot_um))
         job.virtual.bench.refill_dewar()
         return dim[0]
@@ -91,6 +95,23 @@ def test_a_background_taken_in_a_passing_dimness_is_not_used(tmp_path, monkeypat
         assert acquire(job)
     run = RunFolder(job.folder)
     assert dim[0].result() not in {run.headers[tile].background for tile in run.usable_tiles()}
+    assert set(run.set_aside.values()) == {why}
+
+
+def test_a_tile_that_was_damp_between_two_good_checks_is_measured_again(tmp_path, monkeypatch):
+    def damply(taker, *arguments):
+        monkeypatch.setattr(TileTaker, "sample", real)
+        job.virtual.bench.restart_purge()
+        damp.append(real(taker, *arguments))
+        job.virtual.exposures.elapsed_s += 3600
+        return damp[0]
+
+    real, damp = TileTaker.sample, []
+    monkeypatch.setattr(TileTaker, "sample", damply)
+    with night(tmp_path, TMA, FPA, (24, 24)) as job:
+        assert acquire(job)
+    assert RunFolder(job.folder).set_aside == {damp[0].result(): "shows water vapour"}
+    assert job.alerts() == []
 
 
 def test_a_disk_that_is_suddenly_full_is_waited_for_longer_than_a_device(tmp_path, monkeypatch):

@@ -11,6 +11,7 @@ import night_support
 import numpy as np
 import pytest
 from click.testing import CliRunner
+from msgspec.structs import replace
 from night_support import EVENING, long_tma, report_rows, true_patients
 
 import kayser
@@ -19,6 +20,7 @@ from kayser.files.runs.folder import RunFolder
 from kayser.files.runs.journal import Event, journal_of
 from kayser.files.runs.tile_file import Role
 from kayser.files.runs.verify import verify
+from kayser.simulators.instruments import virtual_instrument
 from kayser.simulators.night import sheet_text, write_plan
 
 SIDE = 11 if os.environ.get("KAYSER_LONG_NIGHT") else 4
@@ -67,7 +69,14 @@ def test_a_night_of_faults_ends_with_every_core_right_and_no_spoiled_tile(tmp_pa
     print(f"{len(rows)} cores, {len(used)} tiles, {len(run.set_aside)} set aside, {hours:.1f} h")
 
 
-def test_the_demo_shows_a_small_one(tmp_path):
+def test_the_demo_shows_a_small_one(tmp_path, monkeypatch):
+    """Its fields and times, with a quarter of the pixels. The tutorial's test runs it as it is."""
+
+    def binned(settings, slide, field, **options):
+        coarse = replace(settings, pixel_size_um=2 * settings.pixel_size_um)
+        return virtual_instrument(coarse, slide, (field[0] // 2, field[1] // 2), **options)
+
+    monkeypatch.setattr("kayser.simulators.night.virtual_instrument", binned)
     line = ["demo", "--tma", "--headless", "--fast", "--out", str(tmp_path / "run"), "--json"]
     outcome = CliRunner().invoke(commands, line, catch_exceptions=False)
     assert json.loads(outcome.stdout)["ending"] == "complete"

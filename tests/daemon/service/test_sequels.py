@@ -8,7 +8,15 @@ import numpy as np
 import pytest
 from click.testing import CliRunner
 from msgspec.structs import replace
-from night_support import EVENING, QUICK_QCL, SMALL_TMA, Holder, report_rows, true_patients
+from night_support import (
+    COARSE_QCL,
+    EVENING,
+    SMALL_TMA,
+    Holder,
+    report_rows,
+    true_patients,
+    without_charts,
+)
 from PIL import Image
 from service_support import until
 
@@ -41,11 +49,12 @@ def test_sequels_are_jobs_of_the_same_loading_under_all_of_its_checks(tmp_path):
     def tell(kind, **fields):
         return client.command(kind(run=str(first), id=new_id(), **fields))
 
-    holder, settings = Holder(SMALL_TMA), replace(QUICK_QCL, step_cm1=20)
+    holder = Holder(SMALL_TMA)
     array = {"a1_confirmed": True, "only": ["r1c1"]}
     plan = write_plan(tmp_path, SMALL_TMA, sheet_text(SMALL_TMA), array=array)
     with (
-        virtual_instrument(settings, holder, (48, 48)) as virtual,
+        without_charts(),
+        virtual_instrument(COARSE_QCL, holder, (48, 48)) as virtual,
         Server(virtual.config, clock=BenchClock(virtual.exposures, EVENING)) as server,
         ThreadPoolExecutor(1) as thread,
         Client(server.hub.address.daemon, timeout_s=60) as client,
