@@ -59,7 +59,7 @@ class Attempt:
     job: Job
     parcel: bytes
     control: Control = field(default_factory=Control)
-    paused_by_hand: bool = False
+    paused_for: str = ""  # where `progress` does not tell
     cancelled_for: str = ""
     progress: Progress | None = None
     ended: Ended | None = None  # stays None if it is interrupted
@@ -70,14 +70,16 @@ class Attempt:
         self.progress = progress
 
     def pause(self) -> None:
-        self.paused_by_hand |= self.control.phase is Phase.RUNNING
+        if self.control.phase is Phase.RUNNING:
+            self.paused_for = BY_HAND
         self.control.pause()
 
     def resume(self) -> None:
         self.control.resume()
-        self.paused_by_hand = False
+        self.paused_for = ""
 
     def cancel(self, why: str) -> None:
+        self.paused_for = self._why_paused()  # which may have to hold the other jobs
         with suppress(KayserError):  # it has just ended
             self.control.cancel()
         self.cancelled_for = why
@@ -87,16 +89,17 @@ class Attempt:
         job, phase, progress = msgspec.structs.replace(stored), self.control.phase, self.progress
         if self.cancelled_for:
             job.state, job.text = "cancelling", self.cancelled_for
-        if phase is Phase.RUNNING:
-            job.paused = ""
-        elif phase in (Phase.PAUSING, Phase.PAUSED):
-            own_reason = (progress and progress.doing) or "It has paused itself."
-            job.paused = BY_HAND if self.paused_by_hand else own_reason
+        job.paused = "" if phase is Phase.RUNNING else self._why_paused() or job.paused
         if progress:
             job.tiles_planned = progress.tiles_planned or job.tiles_planned
             if progress.tiles_done > job.tiles_done:
                 job.tiles_done, job.fruitless_starts = progress.tiles_done, 0
         return job
+
+    def _why_paused(self) -> str:
+        if self.paused_for or self.control.phase not in (Phase.PAUSING, Phase.PAUSED):
+            return self.paused_for
+        return (self.progress and self.progress.doing) or "It has paused itself."
 
 
 def precedence(job: Job) -> tuple[bool, int, datetime, float]:

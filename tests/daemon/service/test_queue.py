@@ -386,7 +386,10 @@ def test_a_newer_or_damaged_queue_is_refused_and_left_alone(tmp_path):
 
 
 @pytest.mark.parametrize(("by_hand", "starts"), [(False, None), (True, 2)])
-def test_cancelling_a_job_that_waits_for_a_person_lets_no_other_start(queue, by_hand, starts):
+@pytest.mark.parametrize("recorded", [True, False])
+def test_cancelling_a_job_that_waits_for_a_person_lets_no_other_start(
+    queue, by_hand, starts, recorded
+):
     queue.submit("a", arm=True)
     queue.submit("b", arm=True)
     queue.starts()
@@ -395,7 +398,8 @@ def test_cancelling_a_job_that_waits_for_a_person_lets_no_other_start(queue, by_
     else:
         queue.schedule.attempt.progress = Progress("The interlock is open.")
         queue.schedule.attempt.control.pause()
-    queue.starts()
+    if recorded:
+        queue.starts()
     queue.steer("cancel")
     queue.finish("cancelled")
     assert queue.starts() == starts
