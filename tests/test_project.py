@@ -25,6 +25,13 @@ def test_every_folder_of_source_is_packaged():
     assert found == set(setuptools["packages"])
 
 
+def test_the_architecture_names_every_package_and_no_other():
+    layout = (ROOT / "docs/architecture.md").read_text("utf-8").partition("## Decisions")[0]
+    packages = [name.split(".") for name in PROJECT["tool"]["setuptools"]["packages"]]
+    folders = {name for parts in packages for name in parts[1:3]}
+    assert set(re.findall(r"`(\w+)/`", layout)) == folders | {"core", "tests", "systemd"}
+
+
 def test_the_version_is_stated_alike():
     assert kayser.__version__ == PROJECT["project"]["version"]
 
