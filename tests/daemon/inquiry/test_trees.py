@@ -136,6 +136,17 @@ def test_many_codes_are_thinned_and_still_all_counted(stages, forget, monkeypatc
     assert np.bincount(tree.labels, tree.pixels).tolist() == [c.pixels for c in subject.live.legend]
 
 
+def test_batches_of_codes_that_cut_through_tiles_give_the_same_tree(stages, forget, monkeypatch):
+    subject = stages["kmeans", "scanning"]
+    forget()
+    whole = ask(subject, AskTree)
+    leaves = byte_map(subject, kind="leaves", tree=whole.version)
+    monkeypatch.setattr("kayser.daemon.inquiry.divisions._CODES_AT_ONCE", 23)
+    forget()
+    assert (tree := ask(subject, AskTree)).pixels == whole.pixels
+    np.testing.assert_array_equal(byte_map(subject, kind="leaves", tree=tree.version), leaves)
+
+
 def test_what_is_remembered_stays_within_its_bound():
     recent = trees._Recent(10)
     for key in "abc":
