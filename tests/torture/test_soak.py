@@ -16,7 +16,9 @@ from kayser.files.runs.verify import verify
 from kayser.protocol.service import Steer, new_id
 
 FEW_BANDS = QclSettings(pixel_size_um=25, step_cm1=100, dark_frames=1, settle_frames=0)
-TILE_BYTES = 12_000  # its place in the map and in recent trees, its header, and its file's stamp
+TILE_BYTES = 4000  # its place in the map and in recent trees, its header, and its file's stamp
+# The daemon's tables double near tile 5,000, in a step of 7 MB. A question in hand takes 10 MB.
+TILES_SLACK_BYTES = 12e6
 RUN_BYTES = 8000  # its name and state
 SLACK_BYTES = 24e6  # the allocator's
 
@@ -36,8 +38,8 @@ def mapped(daemon):
 
 
 def test_ten_thousand_tiles(tmp_path, rng, scale, record_property):
-    """A watched mosaic, which comes a row at a time."""
-    side = scale(100, short=16)
+    """A watched mosaic, which comes a few rows at a time."""
+    side, step = scale((100, 400), short=(16, 16))
     cube = np.tile(simulated_section(160, 160)[0][..., ::16], (5, 5, 1))[: 8 * side, : 8 * side]
     *tiles, metadata = mosaic_files(cube, 8, axis=AXIS[::16]).items()
     with scenes.watch(tmp_path, written=False) as scene:
@@ -48,17 +50,19 @@ def test_ten_thousand_tiles(tmp_path, rng, scale, record_property):
         viewer, url = scene.viewer()
         vitals = Vitals(daemon, viewer)
         with Crowd(rng, url) as crowd:
-            for done in range(side, side * side, side):
-                write_files(scene.watched, dict(tiles[done - side : done]))
+            for done in range(step, side * side, step):
+                write_files(scene.watched, dict(tiles[done - step : done]))
                 daemon.wait_for(lambda done=done: mapped(daemon) >= done)
                 if done > side * side // 5:  # by now there is tissue to ask about
                     warmed(crowd, daemon)
                 vitals.note(done)
-        write_files(scene.watched, dict(tiles[-side:]))
+        write_files(scene.watched, dict(tiles[-step:]))
         daemon.wait_for(lambda: daemon.maps[scene.run].final)
         assert daemon.stop() == 0, daemon.said
         record_visits(crowd, record_property)
-        slack_bytes = scale(SLACK_BYTES, short=300e6)  # so early, kernels are still being compiled
+        slack_bytes = scale(
+            TILES_SLACK_BYTES, short=300e6
+        )  # so early, kernels are still being compiled
         vitals.assert_steady(record_property, "tile", TILE_BYTES, slack_bytes, scale(4, short=16))
         assert (verify(scene.run).problems, len(daemon.announced)) == ([], side * side)
 
