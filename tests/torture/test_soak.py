@@ -60,9 +60,7 @@ def test_ten_thousand_tiles(tmp_path, rng, scale, record_property):
         daemon.wait_for(lambda: daemon.maps[scene.run].final)
         assert daemon.stop() == 0, daemon.said
         record_visits(crowd, record_property)
-        slack_bytes = scale(
-            TILES_SLACK_BYTES, short=300e6
-        )  # so early, kernels are still being compiled
+        slack_bytes = scale(TILES_SLACK_BYTES, short=300e6)  # kernels are still being compiled
         vitals.assert_steady(record_property, "tile", TILE_BYTES, slack_bytes, scale(4, short=16))
         assert (verify(scene.run).problems, len(daemon.announced)) == ([], side * side)
 
