@@ -15,9 +15,9 @@ from kayser.analysis.compute.blocks import require_sample
 from kayser.analysis.cubes import piece_absorbance
 from kayser.analysis.figures.parts import STYLE, caption
 from kayser.analysis.figures.scales import FAINT, GRID, usual_range
-from kayser.errors import KayserError
 from kayser.files.durable import atomic_file, make_folder
 from kayser.files.overrides import Overrides
+from kayser.files.own_picture import require_own_png
 from kayser.files.turning import AS_STORED, Flip, Turn
 from kayser.files.vendor_image import VendorImage
 from kayser.image import Image
@@ -31,7 +31,7 @@ _MARK, _UNSCANNED = "#c2410c", "#dbe7f3"
 def save_preview(image: Image, path: Path) -> None:
     """Each panel is titled with the options that give it. A run has only its own orientation."""
     require_sample(image.region.signal)
-    _require_free(path)
+    require_own_png(path, _TITLE)
     band = int(np.abs(image.wavenumber - _AMIDE_I_CM1).argmin())
     values = thumbnail(image, band)
     present, choices = AS_STORED, {"": AS_STORED}
@@ -91,12 +91,3 @@ def _legend(image: Image, band: int) -> str:
         f"Absorbance at {image.wavenumber[band]:.0f} cm⁻¹: dark absorbs, and blue has no value. "
         f"The framed panel is how Kayser reads it now, {size}."
     )
-
-
-def _require_free(path: Path) -> None:
-    if path.suffix.lower() != ".png":
-        raise KayserError(f"The preview is a PNG, so {path.name} must end in .png.")
-    if path.exists():
-        with path.open("rb") as file:
-            if _TITLE.encode() not in file.read(1024):
-                raise KayserError(f"{path} is in the way, and is left alone. Choose another name.")

@@ -24,6 +24,7 @@ from kayser.drivers.config import load_config
 from kayser.drivers.instrument import open_instrument
 from kayser.drivers.planning.facts import Facts, facts_of
 from kayser.errors import ConfigError, KayserError
+from kayser.files.own_picture import require_own_png
 from kayser.files.runs.records import now
 from kayser.files.toml import MAX_TOML_BYTES, cause_of
 from kayser.protocol.service import Answer, Submit, new_id
@@ -71,15 +72,7 @@ def rehearse_alone(parcel: Parcel, config: Path, **options: Any) -> Answer:
 
 
 def check_picture_path(path: Path) -> None:
-    if path.suffix.lower() != ".png":
-        raise KayserError(f"The picture is a PNG, so the name {path} must end in .png.")
-    if path.exists():
-        with path.open("rb") as file:
-            if _MARK.encode() not in file.read(4096):
-                raise KayserError(
-                    f"{path} is not an earlier dry run's picture, and is left as it is. "
-                    "Choose another name."
-                )
+    require_own_png(path, _MARK)
 
 
 def _digest(command: Submit) -> str:
