@@ -10,11 +10,11 @@ demo: .venv/run.installed
 	$(BIN)/kayser demo $(ARGS)
 
 # The tests start hundreds of processes: each would compile the source again, and spin up BLAS's
-# threads on cores that are already full.
+# threads on cores that are already full. Three at a time keep two cores busy while one waits.
 test: export PYTHONDONTWRITEBYTECODE =
 test: export OMP_NUM_THREADS = 1
 test: .venv/test.installed
-	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile $(ARGS)
+	$(BIN)/python -m pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 torture: .venv/test.installed
 	$(BIN)/python -m pytest tests/torture --timeout 3600 $(ARGS)

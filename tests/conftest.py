@@ -1,3 +1,4 @@
+import gc
 import itertools
 import os
 import subprocess
@@ -30,6 +31,13 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
 )
 settings.load_profile("kayser")
+
+
+def pytest_collection_modifyitems(items):
+    """The long files go first, so that no process is left alone with one at the end."""
+    first = "tests/analysis/test_studies", "tests/daemon/night", "tests/viewer"
+    items.sort(key=lambda item: not item.nodeid.startswith(first))
+    gc.freeze()  # or each search for cycles would go through every library that was imported
 
 
 @pytest.fixture(autouse=True)

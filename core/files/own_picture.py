@@ -14,4 +14,6 @@ def require_own_png(path: Path, mark: str) -> None:
     if path.exists():
         with path.open("rb") as file:
             if mark.encode() not in file.read(_METADATA_BYTES):
-                raise KayserError(f"{path} is in the way, and is left alone. Choose another name.")
+                raise KayserError(
+                    f"{path} is in the way, and is left as it is. Choose another name."
+                )

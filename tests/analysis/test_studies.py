@@ -111,10 +111,8 @@ def test_skin_fcm_shows_the_front_as_a_gradient_and_ignores_the_wax():
 
 
 def test_skin_fcm_finds_its_own_k_and_m_on_the_real_section(section):
-    image, sampled = Image.from_array(*section), {"fit_pixels": 2048}  # another third for each seed
-    results = [
-        analyze(image, recipe="skin-fcm", settings=sampled | {"seed": seed}) for seed in range(5)
-    ]
+    image = Image.from_array(*section)
+    results = [analyze(image, recipe="skin-fcm", settings={"seed": seed}) for seed in range(5)]
     counts = [len(result.memberships) for result in results]
     assert max(counts) - min(counts) <= 1
     assert 2 < min(counts) <= max(counts) < 20
