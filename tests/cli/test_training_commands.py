@@ -1,7 +1,5 @@
 import json
 import os
-import subprocess
-import sys
 from pathlib import Path
 
 import h5py
@@ -114,13 +112,3 @@ def test_a_scan_measures_only_the_lines_of_its_model():
     np.testing.assert_allclose(kayser.open("r").wavenumber, colon_model(bands=8).wavenumber)
     classified = summary["regions"]["demo"]["classified"]
     assert (len(classified["cores"]), classified["marks"]) == (4, [])
-
-
-def test_the_demo_trains_and_classifies_without_torch():
-    line = "-X importtime -m kayser.cli demo --classify --tiles 1 --headless --fast --out r --json"
-    ran = subprocess.run([sys.executable, *line.split()], capture_output=True, check=True)
-    assert b" sklearn.svm\n" in ran.stderr
-    assert b" torch\n" not in ran.stderr
-    cores = json.loads(ran.stdout)["regions"]["demo"]["classified"]["cores"]
-    assert [core["name"] for core in cores] == ["r1c1", "r1c2", "r2c1", "r2c2"]
-    assert {core["call"] for core in cores} == {"normal", "tumour"}

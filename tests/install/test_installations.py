@@ -38,6 +38,15 @@ def test_the_demo_runs(user, tmp_path):
         shutil.rmtree(run, ignore_errors=True)  # 1.4 GB
 
 
+def test_the_demo_trains_and_classifies_with_no_extra(from_wheel, tmp_path):
+    line = ["demo", "--classify", "--tiles", "1", "--headless", "--fast", "--out", tmp_path / "run"]
+    from_wheel.run("kayser", *line)
+    summary = json.loads((tmp_path / "run/results/summary.json").read_bytes())
+    cores = summary["regions"]["demo"]["classified"]["cores"]
+    assert [core["name"] for core in cores] == ["r1c1", "r1c2", "r2c1", "r2c2"]
+    assert {core["call"] for core in cores} == {"normal", "tumour"}
+
+
 def test_real_tissue_gives_the_checkouts_map(user, data, tmp_path):
     user.run("kayser", "analyze", data / "tissue", "--out", tmp_path)
     expected = analyze(kayser.open(data / "tissue/waxed-section.fsm")).labels

@@ -23,7 +23,9 @@ def browser():
         )
     with sync_playwright() as playwright, ExitStack() as stack:
         expect.set_options(timeout=1000 * PATIENCE_S)
-        yield stack.enter_context(playwright.chromium.launch(executable_path=chromium, args=["--disable-gpu"]))
+        yield stack.enter_context(
+            playwright.chromium.launch(executable_path=chromium, args=["--disable-gpu"])
+        )
 
 
 @pytest.fixture(scope="session")
