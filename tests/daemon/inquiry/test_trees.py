@@ -143,7 +143,8 @@ def test_batches_of_codes_that_cut_through_tiles_give_the_same_tree(stages, forg
     leaves = byte_map(subject, kind="leaves", tree=whole.version)
     monkeypatch.setattr("kayser.daemon.inquiry.divisions._CODES_AT_ONCE", 23)
     forget()
-    assert (tree := ask(subject, AskTree)).pixels == whole.pixels
+    tree = ask(subject, AskTree)
+    assert tree.pixels == whole.pixels
     np.testing.assert_array_equal(byte_map(subject, kind="leaves", tree=tree.version), leaves)
 
 
