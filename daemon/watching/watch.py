@@ -5,6 +5,7 @@ import math
 import threading
 import time
 from collections.abc import Callable
+from contextlib import ExitStack
 from pathlib import Path
 
 from kayser.daemon.arrays.results import Array
@@ -84,7 +85,8 @@ class Watch:
         """Follow the folder until stopped, or until it has been quiet for `until_idle_s`."""
         watcher, started_s = self._watcher, time.monotonic()
         limit_s = max(until_idle_s, watcher.settings.settle_s)
-        with watcher.changes:
+        with watcher.changes, ExitStack() as afterwards:
+            afterwards.callback(self._intake.release_finished)  # those since the last look
             while not self._stopping.is_set():
                 self._beat()
                 all_seen = self._look()

@@ -81,7 +81,7 @@ def test_a_long_scan(tmp_path, rng, scale, record_property):
         with Crowd(rng, url) as crowd:
             warmed(crowd, daemon)
             steer("resume")
-            for done in range(mapped(daemon), side * side - side, side):
+            for done in range(mapped(daemon), side * side - side, 3):  # often, to find a lull
                 daemon.wait_for(lambda done=done: mapped(daemon) >= done)
                 vitals.note(done)
         scene.finish(daemon)
