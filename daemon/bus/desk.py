@@ -52,7 +52,7 @@ def refusal(error: BaseException) -> bytes:
 
 
 def reply_to(sender: Sender, reply: bytes) -> None:
-    sender[0].send_multipart([sender[1], reply], copy=False)
+    sender[0].send_multipart([sender[1], reply])
 
 
 def steer_scan(control: Control, command: Steer) -> Answer:

@@ -170,7 +170,7 @@ class _Sitting:
         """Send and receive for a moment. Returns whether the process is still of use."""
         with suppress(zmq.Again):  # it has died, which shows below
             while self._ready and self._unsent:
-                self.process.socket.send(self._unsent[0], zmq.NOBLOCK, copy=False)
+                self.process.socket.send(self._unsent[0], zmq.NOBLOCK)
                 del self._unsent[0]
         if self.process.socket.poll(_CHECK_EVERY_MS):
             returned = msgspec.msgpack.decode(self.process.socket.recv(), type=Returned)
