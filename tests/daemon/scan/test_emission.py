@@ -19,7 +19,7 @@ from kayser.simulators import laser, stages
 
 # `kayser scan` itself, with the camera and the stage simulated inside its process.
 DAEMON = """
-import json, sys, msgspec
+import json, signal, sys, msgspec
 from msgspec.structs import replace
 from support import scan_unanalysed, SMALL_QCL
 from kayser.cli.main import main
@@ -28,6 +28,7 @@ from kayser.simulators.instruments import virtual_instrument
 from kayser.simulators.slides import BowelWall
 from types import SimpleNamespace
 
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits none
 far_laser = SimpleNamespace(table=json.loads(sys.argv[1]), light=lambda: None)
 settings = msgspec.structs.replace(SMALL_QCL, step_cm1=0.05)
 with virtual_instrument(settings, BowelWall(900, 900), (4, 4), laser_stand_in=far_laser) as virtual:
